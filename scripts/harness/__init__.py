@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Builds the project in a Debian root and tests it in QEMU guests."""

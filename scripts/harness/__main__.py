@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The Makefile's targets. Their variables arrive in the environment."""
+
+import argparse
+import functools
+import signal
+import sys
+from collections.abc import Callable
+
+from . import build, interactive, kernels, lint, scenarios
+from .host import Failure, say, setting
+
+
+def _build() -> None:
+    if setting("TARGET") in ("", "module") and (build.CHECKOUT / "Kbuild").exists():
+        build.module(kernels.chosen())
+    build.chosen_tools()
+
+
+TARGETS: dict[str, Callable[[], int | None]] = {
+    "build": _build,
+    "format": lint.reformat,
+    "lint": lint.main,
+    "run": interactive.run,
+    "shell": interactive.shell,
+    **{name: functools.partial(scenarios.program, name)
+       for name in ("bench", "demo", "profile", "soak")},
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="harness", description=__doc__)
+    parser.add_argument("target", choices=TARGETS)
+    target = parser.parse_args().target
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return TARGETS[target]() or 0
+    except Failure as failure:
+        say(f"make {target}: {failure}")
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+sys.exit(main())

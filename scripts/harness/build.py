@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Incremental builds of the module and of tools/, in the Debian root."""
+
+import functools
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from . import kernels, root
+from .host import BUILD, CHECKOUT, JOBS, Argv, Failure, locked, output, setting
+
+TOOLS = BUILD / "tools"
+PROGRAMS = TOOLS / "bin"
+STRICT = ("W=1", "KCFLAGS=-Werror")
+_MODULE_SOURCES = ("Kbuild", "drivers/infiniband/sw", "include/compat", "uapi")
+
+Edits = Mapping[str, Callable[[str], str]]
+
+
+def _shown(title: str, argv: Argv) -> None:
+    if subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=2):
+        raise Failure(f"cannot build {title}")
+
+
+def sources(*paths: str) -> list[str]:
+    """The files below these paths, but for those that git ignores."""
+    listed = output(["git", "ls-files", "-zco", "--exclude-standard", "--",
+                     *paths], cwd=CHECKOUT).split("\0")
+    return sorted({name for name in listed if (CHECKOUT / name).is_file()})
+
+
+def _copy_sources(tree: Path, edits: Edits) -> None:
+    """Kbuild writes beside the sources, so each build has its own copy."""
+    names = sources(*_MODULE_SOURCES)
+    if unknown := set(edits) - set(names):
+        raise Failure(f"not among the module's sources: {', '.join(unknown)}")
+    manifest = tree / "copied"
+    if manifest.exists():
+        for gone in set(manifest.read_text().splitlines()) - set(names):
+            (tree / gone).unlink(missing_ok=True)
+    for name in names:
+        text = (CHECKOUT / name).read_text()
+        if name in edits and text == (text := edits[name](text)):
+            raise Failure(f"the edit of {name} changes nothing")
+        copy = tree / name
+        if not copy.exists() or copy.read_text() != text:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(text)
+            copy.chmod((CHECKOUT / name).stat().st_mode)
+    manifest.write_text("\n".join(names))
+
+
+def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
+    """Kbuild on a tree, mounted where its path has no spaces."""
+    return root.inside(
+        ["env", f"PATH=/usr/lib/ccache:{root.PATH}", "make", "-s", f"-j{JOBS}",
+         "-C", kernel.headers, "M=/module", "CONFIG_DEBUG_INFO_BTF_MODULES=",
+         *arguments], {kernels.MOUNT: kernel.layer, "/module": tree})
+
+
+def strip(built: Path, folder: Path) -> Path:
+    """A copy without debug information, which a guest loads much faster."""
+    stripped, fresh = folder / built.name, folder / f"{built.name}.new"
+    output(["strip", "--strip-debug", "-o", fresh, built])
+    return fresh.replace(stripped)
+
+
+def variant(kernel: str, name: str, edits: Edits = {},
+            arguments: Sequence[str] = ()) -> Path:
+    """A module whose sources, named from the checkout, are edited first."""
+    target = kernels.get(kernel)
+    tree = BUILD / kernel / name
+    with locked(tree):
+        tree.mkdir(exist_ok=True)
+        _copy_sources(tree, edits)
+        _shown(f"the module for {kernel}",
+               kbuild(target, tree, *arguments, "modules"))
+        (tree / "stripped").mkdir(exist_ok=True)
+        return strip(tree / "rdma_rxe.ko", tree / "stripped")
+
+
+@functools.cache
+def module(kernel: str) -> Path:
+    return variant(kernel, "module", arguments=STRICT)
+
+
+def configure() -> None:
+    if not (TOOLS / "build.ninja").exists():
+        output(root.inside([
+            "cmake", "-S", "tools", "-B", TOOLS, "-G", "Ninja",
+            "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
+            "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+            "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
+            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]))
+
+
+@functools.cache
+def tools(*targets: str) -> None:
+    """Build these CMake targets, or all of them, into PROGRAMS."""
+    with locked(TOOLS):
+        configure()
+        _shown("tools/", root.inside(
+            ["ninja", "-C", TOOLS, f"-j{JOBS}", *targets]))
+
+
+def chosen_tools() -> None:
+    """What `make ... TARGET=` asked for."""
+    if (target := setting("TARGET")) != "module":
+        tools(*target.split())

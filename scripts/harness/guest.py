@@ -1,0 +1,228 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A QEMU guest with the driver loaded, alone or linked to others."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from . import build, kernels, qemu, root, switch
+from .channel import Channel, Echo, Process
+from .host import CHECKOUT, LOGS, Argv, Failure, tail
+from .qemu import Pmem
+
+__all__ = ["Dax", "Guest", "Pmem", "Process", "linked"]
+
+BOOT_SECONDS = 600
+_COMPLAINT = re.compile(
+    r"WARNING:|BUG:|kernel BUG|Oops|Kernel panic|Call Trace:|UBSAN:|"
+    r"detected stall|blocked for more than|unregister_netdevice: waiting")
+# QEMU is killed when the thread that started it ends; this one lasts as long
+# as the process, however that ends.
+_LAUNCHER = ThreadPoolExecutor(1)
+_NUMBERS = itertools.count(1)
+
+Command = str | Argv
+
+
+@dataclass(frozen=True)
+class Dax:
+    """A device-DAX node, and where its first byte is in the backing file."""
+
+    path: str
+    file: Path
+    offset: int
+
+    def read(self, start: int, length: int) -> bytes:
+        """Read from outside the guest, which need not be running."""
+        with self.file.open("rb") as backing:
+            backing.seek(self.offset + start)
+            return backing.read(length)
+
+
+@dataclass(eq=False)
+class Guest:
+    """Boots on entering `with`; on leaving, a kernel warning is a failure."""
+
+    name: str = "guest"
+    _: KW_ONLY
+    kernel: str = field(default_factory=kernels.chosen)
+    # "ours", "stock", a module from build.module(), or None to load nothing.
+    driver: str | Path | None = "ours"
+    # On a kernel that needs the series: which of its modules to use with ours.
+    series: Sequence[str] = ("ib_uverbs", "ib_cm")
+    module_args: Sequence[str] = ()
+    cpus: int = 2
+    memory_mib: int = 2048
+    icount: bool = False
+    pmem: Sequence[Pmem] = ()
+    kernel_args: Sequence[str] = ()
+    qemu_args: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.dax: list[Dax] = []
+        self.address, self.address6 = "192.0.2.1", "2001:db8::1"
+        self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"
+        self._port: tuple[switch.Switch, int] | None = None
+        self._qemu: subprocess.Popen[bytes] | None = None
+        self._checked = 0
+        self._environment = {"HOME": "/root", "LANG": "C.UTF-8"}
+
+    def __enter__(self) -> "Guest":
+        self.boot()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.kill()
+        if kind is None or issubclass(kind, Exception):
+            self.check_kernel_log()
+        if kind is None:
+            self.console.unlink()
+
+    def boot(self) -> None:
+        """Start, or start again: only persistent memory keeps its contents."""
+        self._power_on()
+        try:
+            self._await(self._configure())
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self) -> None:
+        """Cut the power."""
+        if self._qemu:
+            self._qemu.kill()
+            self._qemu.wait()
+            self._qemu = None
+
+    def spawn(self, command: Command, echo: Echo | None = None) -> Process:
+        """Start a shell command, or a list of words, in the checkout."""
+        if not isinstance(command, str):
+            command = shlex.join(map(str, command))
+        variables = shlex.join(map("=".join, self._environment.items()))
+        return self._channel.spawn(
+            command, f"export {variables}; "
+            f"cd {shlex.quote(str(CHECKOUT))} 2>/dev/null", echo)
+
+    def run(self, command: Command, timeout: float | None = 300,
+            check: bool = True, echo: Echo | None = None) -> Process:
+        """Run a command to its end, and see that the kernel kept quiet."""
+        process = self.spawn(command, echo)
+        try:
+            return process.wait(timeout, check)
+        finally:
+            self.check_kernel_log()
+
+    def check_kernel_log(self) -> None:
+        """Fail if the kernel has complained since the last look."""
+        with self.console.open("rb") as log:
+            log.seek(self._checked)
+            lines = log.read().rpartition(b"\n")[0]
+        self._checked += len(lines)
+        text = lines.decode(errors="replace")
+        if found := _COMPLAINT.search(text):
+            start = text.rfind("\n", 0, found.start()) + 1
+            raise Failure(f"the kernel of {self.name} complained; all of it "
+                          f"is in {self.console}\n{text[start:start + 8000]}")
+
+    def _autopsy(self) -> str:
+        return f"The end of {self.console}:\n{tail(self.console)}"
+
+    def _modules(self) -> list[Path]:
+        if self.driver is None or self.driver == "stock":
+            return []
+        if isinstance(self.driver, Path):
+            return [self.driver]
+        if self.driver != "ours":
+            raise Failure(f"unknown driver '{self.driver}': ours or stock?")
+        return [build.module(self.kernel)]
+
+    def _power_on(self) -> None:
+        if self._qemu:
+            raise Failure(f"{self.name} is running already")
+        root.prepare()
+        kernel = kernels.get(self.kernel)
+        self._replacements = self._modules()
+        LOGS.mkdir(parents=True, exist_ok=True)
+        ours, theirs = socket.socketpair()
+        sockets = [theirs]
+        argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
+                *qemu.processor(kernel, self.cpus, self.icount),
+                *qemu.memory(self.memory_mib, self.pmem),
+                *qemu.system(kernel, self.kernel_args, self.console,
+                             theirs.fileno()), *self.qemu_args]
+        if self._port:
+            hub, number = self._port
+            sockets.append(hub.plug(number))
+            argv += ["-netdev", f"socket,id=link,fd={sockets[1].fileno()}",
+                     "-device", "virtio-net-pci,netdev=link,romfile=,"
+                     f"mac={switch.mac(number).hex(':')}"]
+        with self.console.open("ab") as log:
+            self._qemu = _LAUNCHER.submit(lambda: subprocess.Popen(
+                argv, stderr=log,
+                pass_fds=[end.fileno() for end in sockets])).result()
+        for end in sockets:
+            end.close()
+        self._channel = Channel(ours, self._autopsy)
+
+    def _configure(self) -> Process:
+        self._channel.boot.wait(BOOT_SECONDS)
+        self._environment.update(
+            PATH=f"{build.PROGRAMS}:{root.PATH}", RXE_SCRATCH="1",
+            RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")
+        if os.environ.get("RXE_SLOW"):
+            self._environment["RXE_SLOW"] = "1"
+        scripts = CHECKOUT / "scripts/guest"
+        steps: list[Argv] = [["mkdir", "-p", CHECKOUT],
+                             ["mount", "--bind", "/checkout", CHECKOUT]]
+        if self._port:
+            steps.append([scripts / "link.sh", self.address, self.address6])
+        if self.driver:
+            steps.append([scripts / "driver.sh", " ".join(self.module_args),
+                          *self._replacements])
+            steps.append("rdma link add rxe0 type rxe netdev eth0".split()
+                         if self._port else [scripts / "veth.sh"])
+        if self.driver and self.driver != "stock":
+            steps.append(["grep", "-q", "rxe-flush",
+                          "/sys/module/rdma_rxe/parameters/implementation"])
+        if self.pmem:
+            steps.append([scripts / "dax.sh", str(len(self.pmem)), *sorted({
+                "virtio_pmem" if one.virtio else "nfit"
+                for one in self.pmem})])
+        return self.spawn(" &&\n".join(shlex.join(map(str, words))
+                                       for words in steps))
+
+    def _await(self, configuration: Process) -> None:
+        # QEMU lays the devices out in the order of its command line.
+        regions = sorted((int(start), path, int(offset))
+                         for start, path, offset in re.findall(
+            r"^(\d+) (?:ACPI.NFIT|virtio-pmem) (/dev/dax\S+) (\d+)$",
+            configuration.wait(BOOT_SECONDS).output, re.MULTILINE))
+        self.dax = [Dax(path, device.file, offset) for device,
+                    (_, path, offset) in zip(self.pmem, regions, strict=True)]
+        if self.dax:
+            self._environment["RXE_DAX"] = self.dax[0].path
+        self.check_kernel_log()
+
+
+@contextlib.contextmanager
+def linked(*guests: Guest) -> Iterator[tuple[Guest, ...]]:
+    """Boot guests side by side, each with rxe0 on eth0, on one switch."""
+    hub = switch.Switch()
+    with contextlib.ExitStack() as stack:
+        for number, guest in enumerate(guests, 1):
+            guest.address = f"198.51.100.{number}"
+            guest.address6 = f"2001:db8:1::{number}"
+            guest._port = hub, number
+            guest._power_on()
+            stack.push(guest.__exit__)
+        for guest, process in [(one, one._configure()) for one in guests]:
+            guest._await(process)
+        yield guests

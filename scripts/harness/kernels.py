@@ -1,0 +1,186 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The guests' kernels, each unpacked into a cached layer of its own.
+
+A layer is mounted at /kernel, both in the build root and in a guest.
+"""
+
+import functools
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import apt
+from .host import CACHE, JOBS, Failure, locked, make_disk, output, step
+
+SUITES = {"6.12": "trixie", "7.3": "trixie-backports", "6.1": "bookworm"}
+MOUNT = "/kernel"
+# Most of a kernel's bulk drives hardware that no guest has.
+_UNUSED = ["sound", "net/wireless", "net/bluetooth", "net/mac80211",
+           *(f"drivers/{name}" for name in (
+               "gpu", "media", "staging", "iio", "hid", "usb", "comedi",
+               "input", "hwmon", "platform", "isdn", "bluetooth",
+               "net/wireless", "net/ethernet", "infiniband/hw"))]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+
+    @property
+    def home(self) -> Path:
+        return CACHE / "kernels" / self.name
+
+    @property
+    def layer(self) -> Path:
+        return self.home / "layer"
+
+    @property
+    def disk(self) -> Path:
+        return self.home / "layer.img"
+
+    @property
+    def image(self) -> Path:
+        return self.home / "vmlinux"
+
+    @property
+    def release(self) -> str:
+        """What `uname -r` says."""
+        return next((self.layer / "usr/lib/modules").iterdir()).name
+
+    @property
+    def headers(self) -> str:
+        """KDIR, as seen where the layer is mounted."""
+        return f"{MOUNT}/usr/src/linux-headers-{self.release}"
+
+    def source(self) -> Path:
+        """The tarball of Debian's source at this very version."""
+        tarball = self.home / "source.tar.xz"
+        with locked(tarball):
+            if not tarball.exists():
+                version = (self.home / "version").read_text()
+                _fetch_source(self.name, version, tarball)
+        return tarball
+
+    def unpack(self, *paths: str) -> Path:
+        """A cached tree that holds just these paths of the source."""
+        key = hashlib.sha256(repr(paths).encode()).hexdigest()[:12]
+        tree = self.home / f"source-{key}"
+        with locked(tree):
+            if not tree.exists():
+                partial = tree.with_suffix(".partial")
+                partial.mkdir(exist_ok=True)
+                step(f"unpacking the source of {self.name}", [
+                    "tar", "-xIxz -T0", "-f", self.source(), "-C", partial,
+                    "--strip-components=1", "--no-same-owner",
+                    *(f"linux-source-{self.name}/{path}" for path in paths)])
+                partial.rename(tree)
+        return tree
+
+
+def _fetch_source(name: str, version: str, tarball: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=tarball.parent) as folder:
+        work = Path(folder)
+        try:
+            apt.Suite(SUITES[name]).download(
+                f"downloading the source of {name}",
+                [f"linux-source-{name}={version}"], work)
+        except Failure as failure:
+            raise Failure(f"{failure}\nIf Debian has withdrawn {version}, "
+                          f"remove {tarball.parent} to move to its successor"
+                          ) from None
+        output(["dpkg-deb", "-x", next(work.glob("*.deb")), work])
+        (work / f"usr/src/linux-source-{name}.tar.xz").replace(tarball)
+
+
+def _packages(suite: apt.Suite, name: str) -> list[str]:
+    """The newest image and headers of a series, and their own parts."""
+    headers = suite.names(rf"linux-headers-{re.escape(name)}"
+                          r"(\.\d+)?(-\d+|\+deb[\d+]+)-amd64")
+    images = suite.names("linux-image-.*")
+    complete = [package for package in headers
+                if package.replace("headers", "image") in images]
+    if not complete:
+        raise Failure(f"Debian's {suite.name} offers no kernel {name}")
+    wanted = [complete[-1].replace("headers", "image"), complete[-1]]
+    return wanted + sorted({
+        part for package in wanted for part in re.findall(
+            r"linux-[a-z]+-\d[^ ,]*", suite.field(package, "Depends"))})
+
+
+def _relocate_headers(kernel: Kernel) -> None:
+    modules = kernel.layer / "usr/lib/modules" / kernel.release
+    makefile = kernel.layer / kernel.headers.removeprefix(
+        MOUNT + "/") / "Makefile"
+    makefile.write_text(makefile.read_text().replace(
+        " /usr/src/", f" {MOUNT}/usr/src/"))
+    for name in ("build", "source"):
+        (modules / name).unlink(missing_ok=True)
+    (modules / "build").symlink_to(kernel.headers)
+
+
+def _unpack_image(kernel: Kernel) -> None:
+    """Decompress on the host: under emulation that takes seconds a boot."""
+    packed = next(path for path in kernel.layer.rglob("vmlinuz*")
+                  if not path.is_symlink()).read_bytes()
+    # The x86 boot protocol: setup_sects, payload_offset and payload_length.
+    start = (packed[0x1f1] + 1) * 512 + int.from_bytes(packed[0x248:0x24c],
+                                                       "little")
+    length = int.from_bytes(packed[0x24c:0x250], "little")
+    payload = kernel.image.with_suffix(".zst")
+    payload.write_bytes(packed[start:start + length - 4])
+    output(["zstd", "-dqf", "--rm", payload])
+
+
+def finish_layer(kernel: Kernel) -> None:
+    """Index the modules and pack the layer, which marks it as complete."""
+    (kernel.layer / "lib").symlink_to("usr/lib")
+    output(["/sbin/depmod", "-b", kernel.layer, kernel.release])
+    make_disk(f"packing kernel {kernel.name}", kernel.layer, kernel.disk, "2G")
+
+
+def _fetch(kernel: Kernel) -> None:
+    suite = apt.Suite(SUITES[kernel.name])
+    packages = _packages(suite, kernel.name)
+    (kernel.home / "version").write_text(suite.field(packages[0], "Version"))
+    suite.download(f"downloading kernel {kernel.name}", packages, kernel.home)
+    for package in kernel.home.glob("*.deb"):
+        output(["dpkg-deb", "-x", package, kernel.layer])
+        package.unlink()
+    if (unmerged := kernel.layer / "lib").exists():
+        (unmerged / "modules").rename(kernel.layer / "usr/lib/modules")
+        shutil.rmtree(unmerged)
+    modules = kernel.layer / "usr/lib/modules" / kernel.release / "kernel"
+    for name in _UNUSED:
+        shutil.rmtree(modules / name, ignore_errors=True)
+    step(f"decompressing the modules of {kernel.name}",
+         ["sh", "-c", "find . -name '*.ko.xz' -print0 | "
+          f"xargs -0r -n100 -P{JOBS} xz -d"], cwd=modules)
+    _relocate_headers(kernel)
+    _unpack_image(kernel)
+    finish_layer(kernel)
+
+
+@functools.cache
+def get(name: str) -> Kernel:
+    """A kernel by its series, fetched on first use."""
+    if name not in SUITES:
+        raise Failure(f"unknown kernel '{name}'; choose one of "
+                      f"{', '.join(SUITES)}")
+    kernel = Kernel(name)
+    if not kernel.disk.exists():
+        apt.install_host_packages()
+        with locked(kernel.home):
+            if not kernel.disk.exists():
+                shutil.rmtree(kernel.home, ignore_errors=True)
+                kernel.home.mkdir()
+                _fetch(kernel)
+    return kernel
+
+
+def chosen() -> str:
+    """The kernel that `make ... KERNEL=` asked for."""
+    return os.environ.get("KERNEL") or "6.12"

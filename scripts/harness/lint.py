@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Every linter, on every file that it understands."""
+
+import re
+import shlex
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import build, kernels, root
+from .host import BUILD, CHECKOUT, JOBS, Argv, Failure, output, say, setting
+
+_LICENCE = "SPDX-License-Identifier: "
+_CPP = r"\.[ch]pp$"
+_KERNEL_C = r"^(drivers|include/compat|uapi)/.*\.[ch]$"
+_PYTHON = r"\.py$"
+_SHELL = r"\.sh$|^\.ci/run$|^scripts/guest/init$"
+_SOURCE = rf"\.[ch]$|{_CPP}|{_PYTHON}|{_SHELL}|(Makefile|Kbuild|Lists\.txt)$"
+
+Job = tuple[str, Argv]
+
+
+def _matching(pattern: str, files: list[str]) -> list[str]:
+    return [name for name in files if re.search(pattern, name)]
+
+
+def _chosen() -> list[str]:
+    paths = shlex.split(setting("FILES"))
+    for path in paths:
+        if not build.sources(path):
+            raise Failure(f"no file matches '{path}'")
+    return build.sources(*paths)
+
+
+def _unlicensed(files: list[str]) -> list[str]:
+    return [name for name in _matching(_SOURCE, files) if _LICENCE not in
+            "".join((CHECKOUT / name).read_text().splitlines()[:2])]
+
+
+def _kernel_jobs(files: list[str]) -> Iterator[Job]:
+    code = _matching(_KERNEL_C, files)
+    patches = _matching(r"\.patch$", files)
+    if not code and not patches:
+        return
+    kernel = kernels.get("6.12")
+    linux = kernel.unpack("scripts/checkpatch.pl", "scripts/spelling.txt",
+                          "scripts/const_structs.checkpatch")
+    checkpatch = ["/linux/scripts/checkpatch.pl", "--no-tree", "--terse",
+                  "--quiet", "--show-types"]
+    for kind, names in (("--file", code), ("--patch", patches)):
+        if names:
+            yield "checkpatch", root.inside([*checkpatch, kind, *names],
+                                            {"/linux": linux})
+    if code:
+        build.module(kernel.name)
+        yield "sparse", build.kbuild(
+            kernel, BUILD / kernel.name / "module", *build.STRICT, "C=2",
+            "CF=-Wsparse-error", "modules")
+
+
+def _python_jobs(files: list[str]) -> Iterator[Job]:
+    if not (code := _matching(_PYTHON, files)):
+        return
+    yield "flake8", root.inside(["flake8", *code])
+    # Tests need no annotations. Each directory is a program of its own.
+    typed = [name for name in code if not re.search(
+        r"^tools/testing/scenarios/|(^|/)(test_[^/]*|[^/]*_test)\.py$", name)]
+    for folder in sorted({Path(name).parent for name in typed}):
+        yield f"mypy {folder}", root.inside([
+            "mypy", f"--cache-dir={BUILD}/mypy/{folder}",
+            *(name for name in typed if Path(name).parent == folder)])
+
+
+def _cpp_jobs(files: list[str]) -> Iterator[Job]:
+    if code := _matching(_CPP, files):
+        yield "clang-format", root.inside(
+            ["clang-format", "--dry-run", "--Werror", *code])
+    if units := _matching(r"\.cpp$", files):
+        database = BUILD / "tidy"
+        output(root.inside([
+            "cmake", "-S", "tools", "-B", database, "-G", "Ninja",
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+            "-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON"]))
+        for unit in units:
+            yield f"clang-tidy {unit}", root.inside(
+                ["clang-tidy", "--quiet", "-p", database, unit])
+
+
+def _passes(job: Job) -> bool:
+    name, argv = job
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        say(f"{done.stdout}lint: {name} failed")
+    return not done.returncode
+
+
+def check(files: list[str], workers: int) -> dict[str, bool]:
+    """Whether each linter is content; those that are not have said why."""
+    jobs = [*_python_jobs(files), *_kernel_jobs(files), *_cpp_jobs(files)]
+    if scripts := _matching(_SHELL, files):
+        jobs.append(("shellcheck", root.inside(["shellcheck", "-x",
+                                                *scripts])))
+    for name in (unlicensed := _unlicensed(files)):
+        say(f"{name}: no {_LICENCE}in the first two lines")
+    verdicts = {"licence": not unlicensed}
+    with ThreadPoolExecutor(workers) as pool:
+        for (name, _), passed in zip(jobs, pool.map(_passes, jobs)):
+            linter = name.split()[0]
+            verdicts[linter] = passed and verdicts.get(linter, True)
+    return verdicts
+
+
+def main() -> int:
+    verdicts = check(_chosen(), JOBS)
+    say(", ".join(f"{name} {'ok' if passed else 'FAILED'}"
+                  for name, passed in verdicts.items()))
+    return not all(verdicts.values())
+
+
+def reformat() -> None:
+    if code := _matching(_CPP, _chosen()):
+        output(root.inside(["clang-format", "-i", *code]))

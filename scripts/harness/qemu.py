@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""QEMU's command line, and the initramfs that it boots."""
+
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import root
+from .host import CHECKOUT, Failure, locked, output
+from .kernels import Kernel
+
+QEMU = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+ALIGNMENT = 2 << 20
+_BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
+                 "9pnet_virtio", "9p"]
+# The watchdogs allow for a host that is busy with other guests.
+_KERNEL_ARGUMENTS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic "
+                     "mitigations=off no5lvl no_timer_check tsc=reliable "
+                     "cryptomgr.notests audit=0 watchdog_thresh=30 "
+                     "rcupdate.rcu_cpu_stall_timeout=60")
+
+
+@dataclass(frozen=True)
+class Pmem:
+    """An NVDIMM, or virtio-pmem. The file is made, sparse, if it is absent."""
+
+    file: Path
+    size: int = 256 << 20
+    virtio: bool = False
+
+    def create(self) -> None:
+        if not self.file.exists():
+            if self.size < 16 * ALIGNMENT or self.size % ALIGNMENT:
+                raise Failure("persistent memory needs at least 32 MiB, and "
+                              f"a multiple of 2 MiB; not {self.size} bytes")
+            with self.file.open("xb") as backing:
+                backing.truncate(self.size)
+
+
+def escape(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def _initramfs(kernel: Kernel) -> Path:
+    init = CHECKOUT / "scripts/guest/init"
+    key = hashlib.sha256(init.read_bytes() + repr(_BOOT_MODULES).encode())
+    archive = kernel.home / f"initramfs-{key.hexdigest()[:12]}"
+    if archive.exists():
+        return archive
+    with locked(archive), tempfile.TemporaryDirectory(dir=kernel.home) as name:
+        tree = Path(name, "tree")
+        for folder in ("bin", "modules"):
+            (tree / folder).mkdir(parents=True)
+        shutil.copy(init, tree)
+        shutil.copy(root.TREE / "usr/bin/busybox", tree / "bin")
+        plan = output(["/sbin/modprobe", "-C", "/dev/null", "-d", kernel.layer,
+                       "-S", kernel.release, "-aD", *_BOOT_MODULES])
+        for index, line in enumerate(dict.fromkeys(plan.splitlines())):
+            if line.startswith("insmod "):
+                shutil.copy(line.removeprefix("insmod ").rstrip(),
+                            tree / f"modules/{index:02}.ko")
+        output(["sh", "-c", "find . | bin/busybox cpio -oH newc >../cpio"],
+               cwd=tree)
+        Path(name, "cpio").replace(archive)
+    return archive
+
+
+@functools.cache
+def _accelerator(kernel: Kernel) -> str:
+    """KVM only if a kernel gets as far as missing its root with it."""
+    if chosen := os.environ.get("ACCEL"):
+        if chosen not in ("kvm", "tcg"):
+            raise Failure(f"ACCEL must be kvm or tcg, not '{chosen}'")
+        return chosen
+    try:
+        console = output(["timeout", "-sKILL", "8", *QEMU, "-accel", "kvm",
+                          "-cpu", "host", "-m", "512", "-serial", "stdio",
+                          "-kernel", kernel.image,
+                          "-append", "console=ttyS0 panic=-1"])
+    except (Failure, subprocess.SubprocessError):
+        return "tcg"
+    return "kvm" if "Unable to mount root" in console else "tcg"
+
+
+def processor(kernel: Kernel, cpus: int, icount: bool) -> list[str]:
+    if not icount and _accelerator(kernel) == "kvm":
+        return ["-accel", "kvm", "-cpu", "host", "-smp", str(cpus)]
+    # Emulated, the "fast" string instructions move one byte at a time.
+    return ["-accel", "tcg", "-cpu", "max,-erms,-fsrm",
+            *(["-smp", "1", "-icount", "shift=0,sleep=off"] if icount
+              else ["-smp", str(cpus)])]
+
+
+def memory(mebibytes: int, pmem: Sequence[Pmem]) -> list[str]:
+    if not pmem:
+        return ["-m", f"{mebibytes}M"]
+    arguments = []
+    # Each device gets whole GiB of address space, as memory hotplug needs.
+    total = mebibytes
+    for index, device in enumerate(pmem):
+        device.create()
+        size = device.file.stat().st_size
+        total += (size >> 20) + 1024
+        model = "virtio-pmem-pci" if device.virtio else "nvdimm"
+        arguments += [
+            "-object", f"memory-backend-file,id=pmem{index},share=on,"
+            f"mem-path={escape(device.file)},size={size},align=2M",
+            "-device", f"{model},memdev=pmem{index}"]
+    return ["-M", "nvdimm=on", "-m",
+            f"{mebibytes}M,slots={len(pmem)},maxmem={total}M", *arguments]
+
+
+def system(kernel: Kernel, kernel_args: Sequence[str], console: Path,
+           port: int) -> list[str]:
+    """The kernel, its disks (whose changes are lost) and its ports."""
+    arguments = ["-kernel", str(kernel.image),
+                 "-initrd", str(_initramfs(kernel)),
+                 "-append", " ".join([_KERNEL_ARGUMENTS, *kernel_args])]
+    for disk in (root.DISK, kernel.disk):
+        arguments += ["-drive", f"file={escape(disk)},format=raw,if=virtio,"
+                      "snapshot=on,cache=unsafe"]
+    return [*arguments,
+            "-virtfs", f"local,path={escape(CHECKOUT)},mount_tag=checkout,"
+            "security_model=none,multidevs=remap",
+            "-chardev", f"file,id=console,path={escape(console)},append=on",
+            "-serial", "chardev:console", "-device", "virtio-rng-pci",
+            "-device", "virtio-serial-pci",
+            "-chardev", f"socket,id=commands,fd={port}",
+            "-device", "virtserialport,chardev=commands,nr=1"]

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+cmake_minimum_required(VERSION 3.25)
+project(rxe-flush VERSION 0.1.0 LANGUAGES C CXX)
+
+include(GNUInstallDirs)
+option(BUILD_TESTING "Build the tests" ON)
+enable_testing()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra)
+
+set(parts rflush programs examples bench)
+if(BUILD_TESTING)
+  list(APPEND parts testing/wire testing/rflush testing/selftests/rxe)
+endif()
+foreach(part IN LISTS parts)
+  file(GLOB present CONFIGURE_DEPENDS ${part}/CMakeLists.txt)
+  if(present)
+    add_subdirectory(${part})
+  endif()
+endforeach()
