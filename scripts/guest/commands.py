@@ -37,7 +37,7 @@ def start(number: int, script: bytes) -> None:
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
     pids[number] = os.posix_spawn(
-        "/bin/sh", ["sh", "-c", script], {}, setsid=True, setsigdef=[SIGPIPE],
+        "/bin/sh", [b"sh", b"-c", script], {}, setsid=True, setsigdef=[SIGPIPE],
         file_actions=[(os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
                       (os.POSIX_SPAWN_DUP2, writer, 1),
                       (os.POSIX_SPAWN_DUP2, writer, 2)])

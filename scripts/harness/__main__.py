@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable
 
 from . import build, interactive, kernels, lint, scenarios
-from .host import Failure, say, setting
+from .host import CHECKOUT, Failure, say, setting
 
 
 def _build() -> None:
-    if setting("TARGET") in ("", "module") and (build.CHECKOUT / "Kbuild").exists():
+    if setting("TARGET") in ("", "module") and (CHECKOUT / "Kbuild").exists():
         build.module(kernels.chosen())
     build.chosen_tools()
 

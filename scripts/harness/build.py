@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from . import kernels, root
-from .host import BUILD, CHECKOUT, JOBS, Argv, Failure, locked, output, setting
+from .host import BUILD, CHECKOUT, Argv, Failure, jobs, locked, output, setting
 
 TOOLS = BUILD / "tools"
 PROGRAMS = TOOLS / "bin"
@@ -53,7 +53,7 @@ def _copy_sources(tree: Path, edits: Edits) -> None:
 def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
     """Kbuild on a tree, mounted where its path has no spaces."""
     return root.inside(
-        ["env", f"PATH=/usr/lib/ccache:{root.PATH}", "make", "-s", f"-j{JOBS}",
+        ["env", f"PATH=/usr/lib/ccache:{root.PATH}", "make", "-s", f"-j{jobs()}",
          "-C", kernel.headers, "M=/module", "CONFIG_DEBUG_INFO_BTF_MODULES=",
          *arguments], {kernels.MOUNT: kernel.layer, "/module": tree})
 
@@ -101,7 +101,7 @@ def tools(*targets: str) -> None:
     with locked(TOOLS):
         configure()
         _shown("tools/", root.inside(
-            ["ninja", "-C", TOOLS, f"-j{JOBS}", *targets]))
+            ["ninja", "-C", TOOLS, f"-j{jobs()}", *targets]))
 
 
 def chosen_tools() -> None:

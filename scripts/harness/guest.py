@@ -67,6 +67,8 @@ class Guest:
     qemu_args: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if self.driver == "stock" and self.kernel == "debug":
+            self.kernel = "6.12"  # Stock's own faults are not under test.
         self.dax: list[Dax] = []
         self.address, self.address6 = "192.0.2.1", "2001:db8::1"
         self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"
@@ -188,7 +190,7 @@ class Guest:
             steps.append([scripts / "driver.sh", " ".join(self.module_args),
                           *self._replacements])
             steps.append("rdma link add rxe0 type rxe netdev eth0".split()
-                         if self._port else [scripts / "veth.sh"])
+                         if self._port else [f"{scripts}/veth.sh"])
         if self.driver and self.driver != "stock":
             steps.append(["grep", "-q", "rxe-flush",
                           "/sys/module/rdma_rxe/parameters/implementation"])

@@ -17,7 +17,6 @@ LOGS = BUILD / "logs"
 CACHE = Path(os.environ.get("RXE_CACHE")
              or Path(os.environ.get("XDG_CACHE_HOME")
                      or Path.home() / ".cache") / "rxe-flush").resolve()
-JOBS = len(os.sched_getaffinity(0))
 PROGRESS_SECONDS = 30
 
 Argv = Sequence[str | Path]
@@ -45,6 +44,10 @@ def number_setting(name: str, default: int) -> int:
     if not text.isdecimal() or not int(text):
         raise Failure(f"{name} must be a positive whole number, not '{text}'")
     return int(text)
+
+
+def jobs() -> int:
+    return number_setting("JOBS", len(os.sched_getaffinity(0)))
 
 
 def tail(path: Path, lines: int = 60) -> str:

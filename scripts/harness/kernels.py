@@ -13,8 +13,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import apt
-from .host import CACHE, JOBS, Failure, locked, make_disk, output, step
+from . import apt, root
+from .host import CACHE, CHECKOUT, Failure, jobs, locked, make_disk, output, step
 
 SUITES = {"6.12": "trixie", "7.3": "trixie-backports", "6.1": "bookworm"}
 MOUNT = "/kernel"
@@ -135,7 +135,7 @@ def _unpack_image(kernel: Kernel) -> None:
     output(["zstd", "-dqf", "--rm", payload])
 
 
-def finish_layer(kernel: Kernel) -> None:
+def _finish_layer(kernel: Kernel) -> None:
     """Index the modules and pack the layer, which marks it as complete."""
     (kernel.layer / "lib").symlink_to("usr/lib")
     output(["/sbin/depmod", "-b", kernel.layer, kernel.release])
@@ -158,18 +158,42 @@ def _fetch(kernel: Kernel) -> None:
         shutil.rmtree(modules / name, ignore_errors=True)
     step(f"decompressing the modules of {kernel.name}",
          ["sh", "-c", "find . -name '*.ko.xz' -print0 | "
-          f"xargs -0r -n100 -P{JOBS} xz -d"], cwd=modules)
+          f"xargs -0r -n100 -P{jobs()} xz -d"], cwd=modules)
     _relocate_headers(kernel)
     _unpack_image(kernel)
-    finish_layer(kernel)
+    _finish_layer(kernel)
+
+
+def _debug() -> Kernel:
+    """6.12 with the checkers on, rebuilt when its configuration changes."""
+    kernel = Kernel("debug")
+    fragment = CHECKOUT / "scripts/debug-kernel.config"
+    built_from, tree = kernel.home / "fragment", kernel.home / "tree"
+    with locked(kernel.home):
+        if built_from.exists() and built_from.read_text() == fragment.read_text():
+            return kernel
+        built_from.unlink(missing_ok=True)
+        shutil.rmtree(kernel.layer, ignore_errors=True)
+        kernel.layer.mkdir(parents=True)
+        if not tree.exists():
+            get("6.12").unpack("").rename(tree)
+        step("building the debug kernel", root.inside(
+            [fragment.with_suffix(".sh"), fragment, MOUNT, str(jobs())],
+            {"/linux": tree, MOUNT: kernel.layer}, cwd="/linux"))
+        shutil.copy(tree / "vmlinux", kernel.image)
+        _finish_layer(kernel)
+        shutil.copy(fragment, built_from)
+    return kernel
 
 
 @functools.cache
 def get(name: str) -> Kernel:
     """A kernel by its series, fetched on first use."""
+    if name == "debug":
+        return _debug()
     if name not in SUITES:
         raise Failure(f"unknown kernel '{name}'; choose one of "
-                      f"{', '.join(SUITES)}")
+                      f"{', '.join(SUITES)}, debug")
     kernel = Kernel(name)
     if not kernel.disk.exists():
         apt.install_host_packages()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import build, kernels, root
-from .host import BUILD, CHECKOUT, JOBS, Argv, Failure, output, say, setting
+from .host import BUILD, CHECKOUT, Argv, Failure, jobs, output, say, setting
 
 _LICENCE = "SPDX-License-Identifier: "
 _CPP = r"\.[ch]pp$"
@@ -98,22 +98,22 @@ def _passes(job: Job) -> bool:
 
 def check(files: list[str], workers: int) -> dict[str, bool]:
     """Whether each linter is content; those that are not have said why."""
-    jobs = [*_python_jobs(files), *_kernel_jobs(files), *_cpp_jobs(files)]
+    work = [*_python_jobs(files), *_kernel_jobs(files), *_cpp_jobs(files)]
     if scripts := _matching(_SHELL, files):
-        jobs.append(("shellcheck", root.inside(["shellcheck", "-x",
+        work.append(("shellcheck", root.inside(["shellcheck", "-x",
                                                 *scripts])))
     for name in (unlicensed := _unlicensed(files)):
         say(f"{name}: no {_LICENCE}in the first two lines")
     verdicts = {"licence": not unlicensed}
     with ThreadPoolExecutor(workers) as pool:
-        for (name, _), passed in zip(jobs, pool.map(_passes, jobs)):
+        for (name, _), passed in zip(work, pool.map(_passes, work)):
             linter = name.split()[0]
             verdicts[linter] = passed and verdicts.get(linter, True)
     return verdicts
 
 
 def main() -> int:
-    verdicts = check(_chosen(), JOBS)
+    verdicts = check(_chosen(), jobs())
     say(", ".join(f"{name} {'ok' if passed else 'FAILED'}"
                   for name, passed in verdicts.items()))
     return not all(verdicts.values())
