@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A packet, from its BTH to its ICRC, as a struct. */
+#ifndef RXE_WIRE_PACKET_H
+#define RXE_WIRE_PACKET_H
+
+#include "wire/headers.h"
+#include "wire/opcode.h"
+
+#define RXE_MAX_PACKET (RXE_MAX_MTU + 64)
+
+/* Only the fields of the headers that the opcode carries mean anything. */
+struct rxe_packet {
+	u8 opcode;
+	bool solicited;
+	bool ack_request;
+	u16 pkey;
+	u32 qpn;
+	u32 psn;
+
+	u32 qkey, src_qpn;		/* DETH */
+	u8 placement, selectivity;	/* FETH */
+	u8 syndrome;			/* AETH */
+	u32 msn;
+	u64 va;				/* RETH and AtomicETH */
+	u32 rkey, length;
+	u64 swap_add, compare;
+	u64 original;			/* AtomicAckETH */
+	u32 immediate;			/* or the key to invalidate */
+
+	u32 payload_size;		/* without the pad */
+
+	/* Set by parsing, and not read by building. */
+	const u8 *payload;
+	struct rxe_opcode is;
+};
+
+/* The packet's size with its pad and ICRC. */
+static inline u32 rxe_packet_size(const struct rxe_packet *pkt)
+{
+	return rxe_opcodes[pkt->opcode].header_size + ((pkt->payload_size + 3) & ~3u) +
+	       RXE_ICRC_SIZE;
+}
+
+/*
+ * False if the bytes are no packet. An unknown opcode parses as a BTH of kind
+ * RXE_KIND_NONE, since a responder owes it a NAK.
+ */
+bool rxe_packet_parse(struct rxe_packet *pkt, const u8 *bytes, u32 size);
+
+/* Writes the headers and the pad, and returns where the payload belongs. */
+u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes);
+
+bool rxe_flush_is_valid(u8 placement, u8 selectivity, u32 length);
+
+#endif
