@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from . import build, interactive, kernels, lint, scenarios
+from . import build, interactive, kernels, lint, root, runners, scenarios, stages
 from .host import CHECKOUT, Failure, say, setting
 
 
@@ -17,14 +17,30 @@ def _build() -> None:
     build.chosen_tools()
 
 
+def _kernel() -> None:
+    kernels.get(kernels.chosen())
+
+
 TARGETS: dict[str, Callable[[], int | None]] = {
     "build": _build,
     "format": lint.reformat,
+    "fuzz": runners.fuzz,
     "lint": lint.main,
     "run": interactive.run,
     "shell": interactive.shell,
+    "test": stages.test,
+    "test-all": stages.test_all,
+    "test-debug": stages.test_debug,
+    "test-install": stages.test_install,
     **{name: functools.partial(scenarios.program, name)
        for name in ("bench", "demo", "profile", "soak")},
+    # The stages of `make test`.
+    "root": root.prepare,
+    "kernel": _kernel,
+    "tools": build.tools,
+    "host-tests": runners.host_tests,
+    "selftests": runners.selftests,
+    "scenarios": runners.scenario_tests,
 }
 
 

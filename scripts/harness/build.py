@@ -84,24 +84,25 @@ def module(kernel: str) -> Path:
     return variant(kernel, "module", arguments=STRICT)
 
 
-def configure() -> None:
-    if not (TOOLS / "build.ninja").exists():
-        output(root.inside([
-            "cmake", "-S", "tools", "-B", TOOLS, "-G", "Ninja",
-            "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
-            "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
-            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
-            "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
-            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]))
+def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
+    """Build tools/ in a tree, which is configured with options at first."""
+    with locked(tree):
+        if not (tree / "build.ninja").exists():
+            output(root.inside([
+                "cmake", "-S", "tools", "-B", tree, "-G", "Ninja",
+                "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
+                "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
+                "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+                "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
+                "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", *options]))
+        _shown("tools/", root.inside(
+            ["ninja", "-C", tree, f"-j{jobs()}", *targets]))
 
 
 @functools.cache
 def tools(*targets: str) -> None:
     """Build these CMake targets, or all of them, into PROGRAMS."""
-    with locked(TOOLS):
-        configure()
-        _shown("tools/", root.inside(
-            ["ninja", "-C", TOOLS, f"-j{jobs()}", *targets]))
+    cmake(TOOLS, [], targets)
 
 
 def chosen_tools() -> None:

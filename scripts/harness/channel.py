@@ -42,6 +42,12 @@ class Process:
                           f"\n{self.output}")
         return self
 
+    def wait_while_talking(self, silence: float) -> None:
+        """Wait for the end, however long, unless the output stops."""
+        while self.status is None:
+            heard = len(self._chunks)
+            self._until(lambda: len(self._chunks) > heard, silence, "go on")
+
     def wait_for(self, pattern: str, timeout: float = 300) -> re.Match[str]:
         """Wait until the output matches a regular expression."""
         search = re.compile(pattern, re.MULTILINE).search

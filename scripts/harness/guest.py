@@ -68,7 +68,7 @@ class Guest:
 
     def __post_init__(self) -> None:
         if self.driver == "stock" and self.kernel == "debug":
-            self.kernel = "6.12"  # Stock's own faults are not under test.
+            self.kernel = kernels.DEFAULT  # Stock's own faults are not under test.
         self.dax: list[Dax] = []
         self.address, self.address6 = "192.0.2.1", "2001:db8::1"
         self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"

@@ -23,7 +23,7 @@ def parse_size(text: str) -> int:
 
 
 @contextlib.contextmanager
-def _guest(qemu_args: Sequence[str] = ()) -> Iterator[Guest]:
+def described_guest(qemu_args: Sequence[str] = ()) -> Iterator[Guest]:
     build.chosen_tools()
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
@@ -46,7 +46,7 @@ def run() -> int:
     if not (command := setting("CMD")):
         raise Failure("say what to run: make run CMD='rdma link'")
     timeout = number_setting("TIMEOUT", 1800)
-    with _guest() as guest:
+    with described_guest() as guest:
         return guest.run(["bash", "-c", command], timeout, check=False,
                          echo=echo).status or 0
 
@@ -57,8 +57,8 @@ def shell() -> int:
     say("booting; `exit` ends the guest")
     columns, rows = os.get_terminal_size(sys.stdin.fileno())
     try:
-        with _guest(["-chardev", "stdio,id=terminal,signal=off", "-device",
-                     "virtconsole,chardev=terminal"]) as guest:
+        with described_guest(["-chardev", "stdio,id=terminal,signal=off", "-device",
+                              "virtconsole,chardev=terminal"]) as guest:
             guest.run("exec </dev/hvc0 >/dev/hvc0 2>&1; "
                       f"stty rows {rows} columns {columns}; "
                       f"TERM={shlex.quote(setting('TERM', 'linux'))} "

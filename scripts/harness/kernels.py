@@ -17,6 +17,7 @@ from . import apt, root
 from .host import CACHE, CHECKOUT, Failure, jobs, locked, make_disk, output, step
 
 SUITES = {"6.12": "trixie", "7.3": "trixie-backports", "6.1": "bookworm"}
+DEFAULT = "6.12"
 MOUNT = "/kernel"
 # Most of a kernel's bulk drives hardware that no guest has.
 _UNUSED = ["sound", "net/wireless", "net/bluetooth", "net/mac80211",
@@ -176,7 +177,7 @@ def _debug() -> Kernel:
         shutil.rmtree(kernel.layer, ignore_errors=True)
         kernel.layer.mkdir(parents=True)
         if not tree.exists():
-            get("6.12").unpack("").rename(tree)
+            get(DEFAULT).unpack("").rename(tree)
         step("building the debug kernel", root.inside(
             [fragment.with_suffix(".sh"), fragment, MOUNT, str(jobs())],
             {"/linux": tree, MOUNT: kernel.layer}, cwd="/linux"))
@@ -207,4 +208,4 @@ def get(name: str) -> Kernel:
 
 def chosen() -> str:
     """The kernel that `make ... KERNEL=` asked for."""
-    return os.environ.get("KERNEL") or "6.12"
+    return os.environ.get("KERNEL") or DEFAULT

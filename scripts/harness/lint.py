@@ -43,7 +43,7 @@ def _kernel_jobs(files: list[str]) -> Iterator[Job]:
     patches = _matching(r"\.patch$", files)
     if not code and not patches:
         return
-    kernel = kernels.get("6.12")
+    kernel = kernels.get(kernels.DEFAULT)
     linux = kernel.unpack("scripts/checkpatch.pl", "scripts/spelling.txt",
                           "scripts/const_structs.checkpatch")
     checkpatch = ["/linux/scripts/checkpatch.pl", "--no-tree", "--terse",

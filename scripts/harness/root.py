@@ -21,6 +21,7 @@ _PACKED = CACHE / SUITE / "packed"
 def _bootstrap(packages: list[str]) -> None:
     output(as_root(["rm", "-rf", TREE]))
     step("making the Debian root", as_root([
+        "env", f"PATH={PATH}:/sbin:/bin",
         "mmdebstrap", "--mode=root", "--variant=apt", "--architectures=amd64",
         f"--keyring={apt.KEYRING}", f"--include={','.join(packages)}",
         '--aptopt=Acquire::Retries "3"', '--aptopt=APT::Sandbox::User "root"',

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The kinds of test, each run on one kernel with its output shown."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+from . import build, interactive, kernels, root, scenarios
+from .guest import Guest
+from .host import BUILD, CHECKOUT, Failure, echo, jobs, number_setting, say, setting
+
+_RUN = CHECKOUT / "tools/testing/selftests/rxe/run.py"
+_FUZZERS = ("rxe-fuzz-packet", "rxe-fuzz-wqe")
+_NOTHING_COLLECTED = 5
+
+
+def host_tests() -> int:
+    """What CMake's add_test() declares: these need no RDMA device."""
+    build.tools()
+    return subprocess.call(root.inside([
+        "ctest", "--test-dir", build.TOOLS, "--output-on-failure", "--no-tests=error",
+        "--timeout", "600", "-R", setting("TEST") or "."]))
+
+
+def _check_leaks(guest: Guest) -> None:
+    # kmemleak reports only what is 5 s old, and unchanged between two scans.
+    report = guest.run("modprobe -r rdma_rxe && cd /sys/kernel/debug && sleep 6 && "
+                       "echo scan >kmemleak && echo scan >kmemleak && cat kmemleak",
+                       timeout=1800).output
+    if report:
+        raise Failure(f"kmemleak found leaks:\n{report}")
+    say("kmemleak found nothing")
+
+
+def selftests() -> int:
+    """tools/testing/selftests/rxe, in one guest."""
+    options = [*(["--smoke"] if setting("RXE_SMOKE") else []),
+               *(["--stock"] if setting("DRIVER") == "stock" else []),
+               *(["--timeout", "3600"] if kernels.chosen() == "debug" else [])]
+    with interactive.described_guest() as guest:
+        # The runner bounds each test; this is for a guest that hangs whole.
+        process = guest.spawn([_RUN, *options, *shlex.split(setting("TEST"))], echo)
+        process.wait_while_talking(3900 if setting("RXE_SLOW") or guest.kernel == "debug" else 600)
+        guest.check_kernel_log()
+        if guest.kernel == "debug":
+            _check_leaks(guest)
+        return process.status or 0
+
+
+def scenario_tests() -> int:
+    """pytest on tools/testing/scenarios; selection.py decides which of them."""
+    build.chosen_tools()
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        status = subprocess.call([
+            sys.executable, "-m", "pytest", "-p", "harness.selection", "-v", "-rfEs",
+            "--tb=short", "--durations=10", "--no-header", f"--basetemp={scratch}/pytest",
+            *(["-k", setting("TEST")] if setting("TEST") else []), scenarios.FOLDER])
+    return 0 if status == _NOTHING_COLLECTED and setting("RXE_SMOKE") else status
+
+
+def fuzz() -> int:
+    """Each libFuzzer program for DURATION seconds, on a corpus that is kept."""
+    seconds = number_setting("DURATION", 60)
+    tree = BUILD / "fuzz"
+    build.cmake(tree, ["-DRXE_FUZZ=ON", "-DCMAKE_C_COMPILER=clang",
+                       "-DCMAKE_CXX_COMPILER=clang++"], _FUZZERS)
+
+    def survives(name: str) -> bool:
+        corpus = tree / "corpus" / name
+        os.makedirs(corpus, exist_ok=True)
+        return not subprocess.call(root.inside([
+            tree / "bin" / name, corpus, f"-max_total_time={seconds}", "-timeout=30",
+            "-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={tree}/{name}-"]))
+
+    say(f"fuzzing with {' and '.join(_FUZZERS)}, {seconds} s each ...")
+    with ThreadPoolExecutor(jobs()) as pool:
+        return not all([*pool.map(survives, _FUZZERS)])
