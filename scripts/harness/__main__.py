@@ -7,13 +7,15 @@ import signal
 import sys
 from collections.abc import Callable
 
-from . import build, interactive, kernels, lint, root, runners, scenarios, stages
-from .host import CHECKOUT, Failure, say, setting
+from . import build, interactive, kernels, lint, root, runners, scenarios, series, stages
+from .host import Failure, say, setting
 
 
 def _build() -> None:
-    if setting("TARGET") in ("", "module") and (CHECKOUT / "Kbuild").exists():
+    if setting("TARGET") in ("", "module"):
         build.module(kernels.chosen())
+        if kernels.chosen() == series.KERNEL:
+            series.modules()
     build.chosen_tools()
 
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
-from . import build, kernels, qemu, root, switch
+from . import build, kernels, qemu, root, series, switch
 from .channel import Channel, Echo, Process
 from .host import CHECKOUT, LOGS, Argv, Failure, tail
 from .qemu import Pmem
@@ -56,8 +56,9 @@ class Guest:
     kernel: str = field(default_factory=kernels.chosen)
     # "ours", "stock", a module from build.module(), or None to load nothing.
     driver: str | Path | None = "ours"
-    # On a kernel that needs the series: which of its modules to use with ours.
-    series: Sequence[str] = ("ib_uverbs", "ib_cm")
+    # On a kernel that needs the series: which of its modules to use. Unless
+    # told, all of them with our driver, and none with stock.
+    series: Sequence[str] | None = None
     module_args: Sequence[str] = ()
     cpus: int = 2
     memory_mib: int = 2048
@@ -138,13 +139,18 @@ class Guest:
         return f"The end of {self.console}:\n{tail(self.console)}"
 
     def _modules(self) -> list[Path]:
-        if self.driver is None or self.driver == "stock":
-            return []
         if isinstance(self.driver, Path):
-            return [self.driver]
-        if self.driver != "ours":
+            driver = [self.driver]
+        elif self.driver == "ours":
+            driver = [build.module(self.kernel)]
+        elif self.driver in (None, "stock"):
+            driver = []
+        else:
             raise Failure(f"unknown driver '{self.driver}': ours or stock?")
-        return [build.module(self.kernel)]
+        if self.kernel != series.KERNEL:
+            return driver
+        names = (series.NAMES if driver else ()) if self.series is None else self.series
+        return [*(series.modules()[name] for name in names), *driver]
 
     def _power_on(self) -> None:
         if self._qemu:

@@ -40,7 +40,7 @@ def _unlicensed(files: list[str]) -> list[str]:
 
 def _kernel_jobs(files: list[str]) -> Iterator[Job]:
     code = _matching(_KERNEL_C, files)
-    patches = _matching(r"\.patch$", files)
+    patches = _matching(r"(?<!cover-letter)\.patch$", files)
     if not code and not patches:
         return
     kernel = kernels.get(kernels.DEFAULT)
