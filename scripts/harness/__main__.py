@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from . import build, interactive, kernels, lint, root, runners, scenarios, series, stages
+from . import build, deb, interactive, kernels, lint, root, runners, scenarios, series, stages
 from .host import Failure, say, setting
 
 
@@ -25,6 +25,7 @@ def _kernel() -> None:
 
 TARGETS: dict[str, Callable[[], int | None]] = {
     "build": _build,
+    "deb": deb.main,
     "format": lint.reformat,
     "fuzz": runners.fuzz,
     "lint": lint.main,

@@ -53,7 +53,7 @@ def _copy_sources(tree: Path, edits: Edits) -> None:
 def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
     """Kbuild on a tree, mounted where its path has no spaces."""
     return root.inside(
-        ["env", f"PATH=/usr/lib/ccache:{root.PATH}", "make", "-s", f"-j{jobs()}",
+        ["env", f"PATH={root.CACHING_PATH}", "make", "-s", f"-j{jobs()}",
          "-C", kernel.headers, "M=/module", "CONFIG_DEBUG_INFO_BTF_MODULES=",
          *arguments], {kernels.MOUNT: kernel.layer, "/module": tree})
 

@@ -46,8 +46,9 @@ def _kernel_jobs(files: list[str]) -> Iterator[Job]:
     kernel = kernels.get(kernels.DEFAULT)
     linux = kernel.unpack("scripts/checkpatch.pl", "scripts/spelling.txt",
                           "scripts/const_structs.checkpatch")
-    checkpatch = ["/linux/scripts/checkpatch.pl", "--no-tree", "--terse",
-                  "--quiet", "--show-types"]
+    # It would take a patch that git tracks for a source file.
+    checkpatch = ["env", "GIT_DIR=/nonexistent", "/linux/scripts/checkpatch.pl",
+                  "--no-tree", "--terse", "--quiet", "--show-types"]
     for kind, names in (("--file", code), ("--patch", patches)):
         if names:
             yield "checkpatch", root.inside([*checkpatch, kind, *names],

@@ -14,6 +14,7 @@ TREE = CACHE / SUITE / "root"
 DISK = CACHE / SUITE / "root.img"
 CCACHE = CACHE / "ccache"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+CACHING_PATH = f"/usr/lib/ccache:{PATH}"
 _INSTALLED = CACHE / SUITE / "installed"
 _PACKED = CACHE / SUITE / "packed"
 

@@ -24,7 +24,7 @@ def command(patches: Path, out: Path) -> Argv:
     kernel = kernels.get(KERNEL)
     out.mkdir(parents=True, exist_ok=True)
     return root.inside(
-        ["env", f"PATH=/usr/lib/ccache:{root.PATH}", "SOURCE=/linux", f"PATCHES={patches}",
+        ["env", f"PATH={root.CACHING_PATH}", "SOURCE=/linux", f"PATCHES={patches}",
          f"JOBS={jobs()}", _SCRIPT, kernel.headers, "/module"],
         {kernels.MOUNT: kernel.layer, "/linux": source(), "/module": out})
 

@@ -1,0 +1,62 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# install.sh ACTION: the installing targets of the Makefile, which exports
+# DESTDIR, PREFIX and RELEASE.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+updates=$DESTDIR/lib/modules/$RELEASE/updates/rxe-flush
+manifest=$DESTDIR$PREFIX/share/rxe-flush/installed-files
+
+index_modules() {
+	[ "$DESTDIR" ] || depmod "$1"
+}
+
+module() {
+	install -Dm644 -t "$updates" rdma_rxe.ko
+	if [ -e "build/series/$RELEASE/ib_cm.ko" ]; then
+		install -m644 -t "$updates" "build/series/$RELEASE"/*.ko
+	fi
+	index_modules "$RELEASE"
+	echo "installed in $updates; if rdma_rxe is loaded, unload it or reboot"
+}
+
+# The list includes what earlier versions installed, so that it goes too.
+tools() {
+	cmake --install build/release
+	mkdir -p "${manifest%/*}"
+	touch "$manifest"
+	sort -u -o "$manifest" "$manifest" build/release/install_manifest.txt
+	[ "$DESTDIR" ] || [ "$(id -u)" != 0 ] || ldconfig
+}
+
+dkms_tree() { # DKMS.CONF PATH...
+	tree=$DESTDIR/usr/src/$(sed -n 's/^PACKAGE_\(NAME\|VERSION\)="\(.*\)"/\2/p' "$1" | paste -sd-)
+	install -Dm644 -t "$tree" "$1"
+	shift
+	tar -c --exclude='*.o' --exclude='.*' --exclude=dkms.conf "$@" |
+		tar -xC "$tree" --no-same-owner
+}
+
+dkms_sources() {
+	dkms_tree dkms.conf Kbuild drivers/infiniband/sw include/compat uapi
+	dkms_tree drivers/infiniband/core/dkms.conf drivers/infiniband/core scripts/series.sh
+}
+
+uninstall() {
+	for folder in "$DESTDIR"/lib/modules/*/updates/rxe-flush; do
+		[ -d "$folder" ] || continue
+		rm -rv "$folder"
+		index_modules "$(basename "${folder%/updates/*}")"
+	done
+	[ -e "$manifest" ] || return 0
+	while IFS= read -r file; do
+		rm -fv "$DESTDIR$file"
+		case $file in
+		*/rflush/*) rmdir --ignore-fail-on-non-empty "$DESTDIR${file%/*}" || : ;;
+		esac
+	done <"$manifest"
+	rm -r "${manifest%/*}"
+	[ "$DESTDIR" ] || [ "$(id -u)" != 0 ] || ldconfig
+}
+
+"$1"
