@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "mem/access.h"
+#include "mem/odp.h"
+#include "wire/headers.h"
+
+static bool writes(u32 access)
+{
+	return access & (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
+}
+
+static __always_inline struct rxe_key *open_range(struct rxe_accessor *acc,
+						  const struct rxe_range *range, u64 length)
+{
+	struct rxe_key *key = rxe_key_open(acc, range->key, range->access);
+
+	if (!key || likely(rxe_key_covers(key, range->va, length)))
+		return key;
+	rxe_key_close(key);
+	return NULL;
+}
+
+/* As rxe_region_address(), or NULL if the page is absent. Pairs with unmap(). */
+static __always_inline void *map(struct rxe_region *region, u64 offset, u32 *size, bool write)
+{
+	if (rxe_region_is_on_demand(region))
+		return rxe_odp_map(region->odp, offset, size, write);
+	return rxe_region_address(region, offset, size);
+}
+
+static __always_inline void unmap(struct rxe_region *region)
+{
+	if (rxe_region_is_on_demand(region))
+		rxe_odp_unmap(region->odp);
+}
+
+static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32 done)
+{
+	acc->fault = *range;
+	acc->fault.va += done;
+	acc->fault.length -= done;
+	return -EAGAIN;
+}
+
+int rxe_mem_check(struct rxe_accessor *acc, const struct rxe_range *range)
+{
+	struct rxe_key *key = open_range(acc, range, range->length);
+
+	if (!key)
+		return -EACCES;
+	rxe_key_close(key);
+	return 0;
+}
+
+int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range, void *buffer, u32 size)
+{
+	struct rxe_key *key = open_range(acc, range, range->length);
+	bool write = writes(range->access);
+	u32 done, piece;
+	u64 offset;
+
+	if (!key)
+		return -EACCES;
+	offset = rxe_key_offset(key, range->va);
+	for (done = 0; done < size; done += piece) {
+		void *memory;
+
+		piece = size - done;
+		memory = map(key->region, offset + done, &piece, write);
+		if (!memory)
+			break;
+		if (write)
+			memcpy(memory, buffer + done, piece);
+		else
+			memcpy(buffer + done, memory, piece);
+		unmap(key->region);
+	}
+	rxe_key_close(key);
+	return done == size ? 0 : fault_at(acc, range, done);
+}
+
+static int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge, u32 offset, void *buffer,
+		     u32 size, u32 access)
+{
+	for (; size; sge++) {
+		struct rxe_range range;
+		u32 piece;
+		int err;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		range.va = sge->addr + offset;
+		range.length = sge->length - offset;
+		range.key = sge->lkey;
+		range.access = access;
+		piece = min_t(u32, size, range.length);
+		/* A buffer may claim more than its region has, while the message fits. */
+		if (access == IB_ACCESS_LOCAL_WRITE)
+			range.length = piece;
+		err = rxe_mem_copy(acc, &range, buffer, piece);
+		if (err)
+			return err;
+		buffer += piece;
+		size -= piece;
+		offset = 0;
+	}
+	return 0;
+}
+
+int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset, void *to,
+		   u32 size)
+{
+	return copy_list(acc, sges, offset, to, size, RXE_ACCESS_LOCAL_READ);
+}
+
+int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
+		    const void *from, u32 size)
+{
+	return copy_list(acc, sges, offset, (void *)from, size, IB_ACCESS_LOCAL_WRITE);
+}
+
+static void apply(atomic64_t *word, struct rxe_atomic *atomic)
+{
+	switch (atomic->op) {
+	case RXE_ATOMIC_STORE:
+		/* Whoever reads this word also sees the writes before it. */
+		atomic64_set_release(word, atomic->operand);
+		break;
+	case RXE_ATOMIC_ADD:
+		atomic->original = atomic64_fetch_add(atomic->operand, word);
+		break;
+	case RXE_ATOMIC_SWAP_IF:
+		atomic->original = atomic64_cmpxchg(word, atomic->compare, atomic->operand);
+		break;
+	}
+}
+
+int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
+		   struct rxe_atomic *atomic)
+{
+	struct rxe_key *key = open_range(acc, range, RXE_ATOMIC_SIZE);
+	u32 size = RXE_ATOMIC_SIZE;
+	atomic64_t *word;
+	int err = -EINVAL;
+	u64 offset;
+
+	if (!key)
+		return -EACCES;
+	offset = rxe_key_offset(key, range->va);
+	if (IS_ALIGNED(offset, RXE_ATOMIC_SIZE)) {
+		word = map(key->region, offset, &size, true);
+		if (word) {
+			apply(word, atomic);
+			unmap(key->region);
+		}
+		err = word ? 0 : fault_at(acc, range, 0);
+	}
+	rxe_key_close(key);
+	return err;
+}
+
+struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range *range,
+				u64 *offset)
+{
+	struct rxe_region *region = NULL;
+	struct rxe_key *key;
+
+	local_bh_disable();
+	rcu_read_lock();
+	key = open_range(acc, range, range->length);
+	if (key) {
+		region = key->region;
+		*offset = rxe_key_offset(key, range->va);
+		refcount_inc(&region->users);
+		rxe_key_close(key);
+	}
+	acc->cached = NULL;
+	rcu_read_unlock();
+	local_bh_enable();
+	return region;
+}
+
+int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range)
+{
+	u64 offset;
+	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	int err = 0;
+
+	if (!region)
+		return -EACCES;
+	rxe_count(acc->stats, page_faults);
+	if (rxe_region_is_on_demand(region))
+		err = rxe_odp_fault(region->odp, offset, range->length, writes(range->access));
+	rxe_region_put(region);
+	return err;
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Reading and writing through keys. Each call returns 0, -EACCES if the key
+ * does not allow it, or -EAGAIN if the accessor's fault must be served first.
+ */
+#ifndef RXE_MEM_ACCESS_H
+#define RXE_MEM_ACCESS_H
+
+#include "mem/key.h"
+
+/* Checks the key and the bounds, and touches nothing. */
+int rxe_mem_check(struct rxe_accessor *acc, const struct rxe_range *range);
+
+/* Moves the first @size bytes of @range. Its access says in which direction. */
+int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range, void *buffer, u32 size);
+
+/* The same for @size bytes from @offset of a scatter list, which holds as many. */
+int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset, void *to,
+		   u32 size);
+int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
+		    const void *from, u32 size);
+
+enum rxe_atomic_op {
+	RXE_ATOMIC_STORE,
+	RXE_ATOMIC_ADD,
+	RXE_ATOMIC_SWAP_IF,
+};
+
+struct rxe_atomic {
+	enum rxe_atomic_op op;
+	u64 operand, compare;
+	u64 original;
+};
+
+/* Also -EINVAL, if the word is not aligned. */
+int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
+		   struct rxe_atomic *atomic);
+
+/* Pages in the start of @range. Sleeps, and is called with bottom halves on. */
+int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range);
+
+/* A reference to the region behind @range, for a caller that sleeps; or NULL. */
+struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range *range,
+				u64 *offset);
+
+/* The address of the byte at @offset. *@size is cut to what is contiguous. */
+static inline void *rxe_region_address(const struct rxe_region *region, u64 offset, u32 *size)
+{
+	u64 page_size = BIT_ULL(region->page_shift);
+	u64 within = offset & (page_size - 1);
+
+	if (region->kind == RXE_REGION_DMA)
+		return (void *)(uintptr_t)offset;
+	*size = min_t(u64, *size, page_size - within);
+	return region->pages[offset >> region->page_shift] + within;
+}
+
+#endif

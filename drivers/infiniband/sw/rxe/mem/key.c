@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "mem/key.h"
+#include "mem/numbers.h"
+
+#define VARIANT 0xff
+
+static bool is_window(const struct rxe_key *key)
+{
+	return key->kind == RXE_KEY_WINDOW_1 || key->kind == RXE_KEY_WINDOW_2;
+}
+
+static void revoke(struct rxe_key *key)
+{
+	lockdep_assert_held_write(&key->lock);
+
+	key->access = 0;
+	if (is_window(key) && key->region) {
+		atomic_dec_return_release(&key->region->windows);
+		key->region = NULL;
+		key->qpn = 0;
+	}
+}
+
+static void set_variant(struct rxe_key *key, u32 value)
+{
+	WRITE_ONCE(key->value, (key->value & ~VARIANT) | (value & VARIANT));
+}
+
+struct rxe_key *rxe_key_create(struct xarray *keys, const struct rxe_key *initial)
+{
+	struct rxe_key *key = kmemdup(initial, sizeof(*key), GFP_KERNEL_ACCOUNT);
+	u32 index;
+
+	if (!key || rxe_number_reserve(keys, &index)) {
+		kfree(key);
+		return NULL;
+	}
+	rwlock_init(&key->lock);
+	key->value = index << 8 | (get_random_u32() & VARIANT);
+	xa_store(keys, index, key, GFP_KERNEL);
+	return key;
+}
+
+int rxe_key_destroy(struct xarray *keys, struct rxe_key *key)
+{
+	bool in_use;
+
+	write_lock_bh(&key->lock);
+	in_use = !is_window(key) && atomic_read_acquire(&key->region->windows);
+	if (!in_use) {
+		revoke(key);
+		key->pd = NULL;
+	}
+	write_unlock_bh(&key->lock);
+	if (in_use)
+		return -EINVAL;
+
+	xa_erase(keys, key->value >> 8);
+	kfree_rcu(key, rcu);
+	return 0;
+}
+
+/* The key with @value's index, locked for a change, if it is in the accessor's PD. */
+static struct rxe_key *open_to_change(struct rxe_accessor *acc, u32 value)
+{
+	struct rxe_key *key = rxe_key_find(acc, value);
+
+	if (!key)
+		return NULL;
+	write_lock(&key->lock);
+	if (key->pd == acc->pd)
+		return key;
+	write_unlock(&key->lock);
+	return NULL;
+}
+
+static bool may_invalidate(const struct rxe_key *key, u32 value, u32 qpn)
+{
+	switch (key->kind) {
+	case RXE_KEY_FAST:
+		/* Kernel consumers also invalidate regions that are free already. */
+		return key->value == value || !key->access;
+	case RXE_KEY_WINDOW_2:
+		return key->value == value && (!key->qpn || key->qpn == qpn);
+	default:
+		return false;
+	}
+}
+
+int rxe_key_invalidate(struct rxe_accessor *acc, u32 value)
+{
+	struct rxe_key *key = open_to_change(acc, value);
+	bool allowed;
+
+	if (!key)
+		return -EACCES;
+	allowed = may_invalidate(key, value, acc->qpn);
+	if (allowed)
+		revoke(key);
+	write_unlock(&key->lock);
+	return allowed ? 0 : -EACCES;
+}
+
+/* Claims the part of a region that a bind names, for one more window. */
+static struct rxe_region *claim_region(struct rxe_accessor *acc, const struct rxe_wr *wr,
+				       u64 *offset)
+{
+	u32 needs = RXE_ACCESS_LOCAL_READ | IB_ACCESS_MW_BIND;
+	struct rxe_region *region = NULL;
+	struct rxe_key *key;
+
+	if (wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
+		needs |= IB_ACCESS_LOCAL_WRITE;
+	key = rxe_key_open(acc, wr->bind.region_key, needs);
+	if (!key)
+		return NULL;
+	if (rxe_key_covers(key, wr->bind.va, wr->bind.length) &&
+	    !(wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT && key->region->refusal)) {
+		region = key->region;
+		*offset = rxe_key_offset(key, wr->bind.va);
+		atomic_inc(&region->windows);
+	}
+	rxe_key_close(key);
+	return region;
+}
+
+static bool may_bind(const struct rxe_key *key, const struct rxe_wr *wr)
+{
+	if (key->kind == RXE_KEY_WINDOW_1)
+		return !(wr->bind.access & IB_ZERO_BASED);
+	return key->kind == RXE_KEY_WINDOW_2 && !key->region && wr->bind.length;
+}
+
+int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
+{
+	struct rxe_region *region = NULL;
+	struct rxe_key *key;
+	u64 offset = 0;
+	int err = -EACCES;
+
+	/* A length of 0 unbinds. */
+	if (wr->bind.length) {
+		region = claim_region(acc, wr, &offset);
+		if (!region)
+			return -EACCES;
+	}
+	key = open_to_change(acc, wr->bind.old_key);
+	if (key && may_bind(key, wr)) {
+		revoke(key);
+		set_variant(key, wr->bind.new_key);
+		key->region = region;
+		key->offset = offset;
+		key->va = wr->bind.access & IB_ZERO_BASED ? 0 : wr->bind.va;
+		key->length = wr->bind.length;
+		key->access = region ? wr->bind.access & RXE_ACCESS_REMOTE : 0;
+		key->qpn = key->kind == RXE_KEY_WINDOW_2 ? acc->qpn : 0;
+		err = 0;
+	}
+	if (key)
+		write_unlock(&key->lock);
+	if (err && region)
+		atomic_dec_return_release(&region->windows);
+	return err;
+}
+
+int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
+{
+	struct rxe_key *key = open_to_change(acc, wr->bind.old_key);
+	int err = -EACCES;
+
+	if (!key)
+		return err;
+	/* Nothing leads from a bare page list to the device that could flush it. */
+	if (key->kind == RXE_KEY_FAST && !(wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT)) {
+		set_variant(key, wr->bind.new_key);
+		key->va = wr->bind.va;
+		key->length = wr->bind.length;
+		key->offset = wr->bind.va & (BIT_ULL(key->region->page_shift) - 1);
+		key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;
+		err = 0;
+	}
+	write_unlock(&key->lock);
+	return err;
+}

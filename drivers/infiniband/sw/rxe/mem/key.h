@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Keys: who may do what to which part of a region. */
+#ifndef RXE_MEM_KEY_H
+#define RXE_MEM_KEY_H
+
+#include <linux/spinlock.h>
+#include <linux/xarray.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_flush.h>
+
+#include "mem/region.h"
+#include "stats.h"
+#include "wire/wqe.h"
+
+/* Every region grants this and no window does, so a window is no lkey. */
+#define RXE_ACCESS_LOCAL_READ	BIT(31)
+#define RXE_ACCESS_FLUSH	(RDMA_ACCESS_FLUSH_GLOBAL | RDMA_ACCESS_FLUSH_PERSISTENT)
+#define RXE_ACCESS_REMOTE	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | \
+				 IB_ACCESS_REMOTE_ATOMIC | RXE_ACCESS_FLUSH)
+
+enum rxe_key_kind {
+	RXE_KEY_REGION,
+	RXE_KEY_FAST,
+	RXE_KEY_WINDOW_1,
+	RXE_KEY_WINDOW_2,
+};
+
+struct rxe_key {
+	/*
+	 * Held for reading around each access, which never sleeps and is at most
+	 * a slice long. So whoever changes the key knows that its users are gone.
+	 */
+	rwlock_t lock;
+	u32 value;		/* a fixed index, then a byte that may change */
+	u32 access;		/* 0: it grants nothing */
+	u32 qpn;		/* not 0: only this QP may use it */
+	const struct ib_pd *pd;	/* NULL once it is destroyed */
+	u64 va, length;
+	u64 offset;		/* of va in the region */
+	struct rxe_region *region;
+	enum rxe_key_kind kind;
+	struct rcu_head rcu;
+};
+
+struct rxe_range {
+	u64 va, length;
+	u32 key, access;
+};
+
+/* An engine's or a job's way to memory. Used under RCU with bottom halves off. */
+struct rxe_accessor {
+	struct xarray *keys;
+	const struct ib_pd *pd;
+	struct rxe_stats __percpu *stats;
+	u32 qpn;
+	struct rxe_key *cached;	/* cleared before RCU is left */
+	struct rxe_range fault;	/* after -EAGAIN: what has to be paged in */
+};
+
+/* Publishes a copy of @initial under a new value. */
+struct rxe_key *rxe_key_create(struct xarray *keys, const struct rxe_key *initial);
+
+/* Fails if windows are bound to its region. The region is left to the caller. */
+int rxe_key_destroy(struct xarray *keys, struct rxe_key *key);
+
+/* The work requests that change keys. Each returns 0 or -EACCES. */
+int rxe_key_invalidate(struct rxe_accessor *acc, u32 value);
+int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr);
+int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr);
+
+static inline struct rxe_key *rxe_key_find(struct rxe_accessor *acc, u32 value)
+{
+	if (!acc->cached || READ_ONCE(acc->cached->value) != value)
+		acc->cached = xa_load(acc->keys, value >> 8);
+	return acc->cached;
+}
+
+/* The key, locked, if it grants @access to this accessor; else NULL. */
+static inline struct rxe_key *rxe_key_open(struct rxe_accessor *acc, u32 value, u32 access)
+{
+	struct rxe_key *key = rxe_key_find(acc, value);
+
+	if (!key)
+		return NULL;
+	read_lock(&key->lock);
+	if (likely(key->value == value && key->pd == acc->pd && (key->access & access) == access &&
+		   (!key->qpn || key->qpn == acc->qpn)))
+		return key;
+	read_unlock(&key->lock);
+	return NULL;
+}
+
+static inline void rxe_key_close(struct rxe_key *key)
+{
+	read_unlock(&key->lock);
+}
+
+static inline bool rxe_key_covers(const struct rxe_key *key, u64 va, u64 length)
+{
+	return va >= key->va && length <= key->length && va - key->va <= key->length - length;
+}
+
+static inline u64 rxe_key_offset(const struct rxe_key *key, u64 va)
+{
+	return key->offset + (va - key->va);
+}
+
+#endif

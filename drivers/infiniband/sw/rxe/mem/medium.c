@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/kernel.h>
+#include <linux/blkdev.h>
+#include <linux/cdev.h>
+#include <linux/dax.h>
+#include <linux/ioport.h>
+#include <linux/libnvdimm.h>
+#include <linux/memremap.h>
+#include <linux/mm.h>
+#include <linux/rculist.h>
+#include <linux/slab.h>
+
+#include "mem/medium.h"
+#include "params.h"
+
+static struct device *device_behind(struct page *page, struct vm_area_struct *vma)
+{
+	struct inode *inode;
+
+	/* The mapping may have been replaced since it gave us the page. */
+	if (!vma || !vma_is_dax(vma) || page_folio(page)->mapping != vma->vm_file->f_mapping)
+		return NULL;
+	inode = file_inode(vma->vm_file);
+	if (S_ISCHR(inode->i_mode))
+		return inode->i_cdev ? kobj_to_dev(inode->i_cdev->kobj.parent) : NULL;
+	return inode->i_sb->s_bdev ? disk_to_dev(inode->i_sb->s_bdev->bd_disk) : NULL;
+}
+
+/* The region outlives the pagemap, which belongs to one of its descendants. */
+static struct nd_region *async_region_above(struct device *dev)
+{
+	if (!IS_REACHABLE(CONFIG_LIBNVDIMM))
+		return NULL;
+	for (; dev; dev = dev->parent)
+		if (dev->type && dev->type->name && !strcmp(dev->type->name, "nd_pmem"))
+			return is_nvdimm_sync(to_nd_region(dev)) ? NULL : to_nd_region(dev);
+	return NULL;
+}
+
+static bool lies_in(const struct dev_pagemap *pagemap, unsigned long descriptor)
+{
+	for (int i = 0; i < pagemap->nr_range; i++)
+		if (region_intersects(pagemap->ranges[i].start, range_len(&pagemap->ranges[i]),
+				      IORESOURCE_MEM, descriptor) != REGION_INTERSECTS)
+			return false;
+	return true;
+}
+
+static const char *judge(const struct rxe_medium *medium)
+{
+	const struct dev_pagemap *pagemap = medium->pagemap;
+
+	if (!IS_ENABLED(CONFIG_ARCH_HAS_PMEM_API))
+		return "on a machine whose kernel cannot write back CPU caches";
+	if (pagemap->type != MEMORY_DEVICE_GENERIC && pagemap->type != MEMORY_DEVICE_FS_DAX)
+		return "device memory that is not DAX";
+	if (medium->async || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
+		return NULL;
+	if (!lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
+		return "volatile DAX memory, outside every persistent-memory range";
+	if (!READ_ONCE(rxe_trust_memmap))
+		return "RAM that memmap= presents as pmem; trust_memmap=1 accepts it";
+	return NULL;
+}
+
+static struct rxe_medium *find(struct list_head *media, struct page *page)
+{
+	struct rxe_medium *medium;
+
+	list_for_each_entry(medium, media, node)
+		if (medium->pagemap == rxe_page_pagemap(page))
+			return medium;
+	return NULL;
+}
+
+static struct rxe_medium *add(struct list_head *media, struct page *page, struct device *dev)
+{
+	struct rxe_medium *medium = kzalloc(sizeof(*medium), GFP_KERNEL);
+
+	if (!medium)
+		return ERR_PTR(-ENOMEM);
+	medium->pagemap = rxe_get_pagemap(page_to_pfn(page));
+	if (!medium->pagemap) {
+		kfree(medium);
+		return ERR_PTR(-EFAULT);
+	}
+	medium->async = async_region_above(dev);
+	medium->refusal = judge(medium);
+	/* The list only grows, so a FLUSH can walk it beside a page fault. */
+	list_add_rcu(&medium->node, media);
+	return medium;
+}
+
+struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
+				 struct mm_struct *mm, unsigned long address)
+{
+	if (!is_zone_device_page(page))
+		return NULL;
+	return find(media, page) ?: add(media, page, device_behind(page, vma_lookup(mm, address)));
+}
+
+void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb)
+{
+	struct dax_device *dax;
+	void *first;
+	u64 start;
+	int id;
+
+	if (!IS_ENABLED(CONFIG_FS_DAX) || !sb->s_bdev)
+		return;
+	dax = fs_dax_get_by_bdev(sb->s_bdev, &start, NULL, NULL);
+	if (!dax)
+		return;
+	id = dax_read_lock();
+	if (dax_direct_access(dax, PHYS_PFN(start), 1, DAX_ACCESS, &first, NULL) > 0 &&
+	    is_zone_device_page(virt_to_page(first)) && !find(media, virt_to_page(first)))
+		add(media, virt_to_page(first), disk_to_dev(sb->s_bdev->bd_disk));
+	dax_read_unlock(id);
+	fs_put_dax(dax, NULL);
+}
+
+const char *rxe_medium_refusal(const struct rxe_medium *medium)
+{
+	return medium ? medium->refusal :
+			"ordinary RAM: anonymous, page cache, or an NVDIMM onlined as system RAM";
+}
+
+const char *rxe_media_refusal(const struct list_head *media)
+{
+	struct rxe_medium *medium;
+
+	list_for_each_entry(medium, media, node)
+		if (medium->refusal)
+			return medium->refusal;
+	return list_empty(media) ? "on a DAX device that cannot be identified" : NULL;
+}
+
+bool rxe_media_need_flush(const struct list_head *media)
+{
+	struct rxe_medium *medium;
+
+	list_for_each_entry_lockless(medium, media, node)
+		if (medium->async)
+			return true;
+	return false;
+}
+
+int rxe_media_flush(const struct list_head *media)
+{
+	struct rxe_medium *medium;
+
+	if (!IS_REACHABLE(CONFIG_LIBNVDIMM))
+		return 0;
+	list_for_each_entry_lockless(medium, media, node)
+		if (medium->async && nvdimm_flush(medium->async, NULL))
+			return -EIO;
+	return 0;
+}
+
+void rxe_media_release(struct list_head *media)
+{
+	struct rxe_medium *medium, *next;
+
+	list_for_each_entry_safe(medium, next, media, node) {
+		put_dev_pagemap(medium->pagemap);
+		kfree(medium);
+	}
+}

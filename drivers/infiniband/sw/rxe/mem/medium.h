@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The devices that hold a region's pages, and whether they survive a power cut. */
+#ifndef RXE_MEM_MEDIUM_H
+#define RXE_MEM_MEDIUM_H
+
+#include <linux/fs.h>
+#include <linux/list.h>
+#include <linux/mm_types.h>
+
+struct rxe_medium {
+	struct list_head node;
+	/* Held, since a pinned page does not stop its device from going away. */
+	struct dev_pagemap *pagemap;
+	/* Set if data is safe only after the host has been asked to flush it. */
+	struct nd_region *async;
+	/* Why it is not persistent, or NULL. */
+	const char *refusal;
+};
+
+/*
+ * The medium of @page, which @mm maps at @address. A new one is added to
+ * @media. Ordinary RAM has none: NULL. The caller holds the mmap lock.
+ */
+struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
+				 struct mm_struct *mm, unsigned long address);
+
+/* Adds the medium under a DAX filesystem, if it can be found. */
+void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb);
+
+/* Why data on it, or on one of them, would not survive a power cut; or NULL. */
+const char *rxe_medium_refusal(const struct rxe_medium *medium);
+const char *rxe_media_refusal(const struct list_head *media);
+
+bool rxe_media_need_flush(const struct list_head *media);
+int rxe_media_flush(const struct list_head *media);
+void rxe_media_release(struct list_head *media);
+
+#endif

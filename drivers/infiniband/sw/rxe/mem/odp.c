@@ -1,0 +1,410 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/file.h>
+#include <linux/fs.h>
+#include <linux/hmm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
+
+#include "mem/medium.h"
+#include "mem/odp.h"
+#include "mem/persist.h"
+
+/* An entry is a page's kernel address, or 0, plus these. */
+enum {
+	WRITABLE = BIT(0),	/* it was faulted for writing, which dirties a file */
+	DURABLE = BIT(1),
+	HOLE = BIT(2),		/* a hole in a durable file: the zero page */
+	LOST = BIT(3),		/* a write here went to volatile memory; this stays */
+};
+
+#define LEAF_ENTRIES	(PAGE_SIZE / sizeof(unsigned long))
+#define FAULT_PAGES	(RXE_PERSIST_SLICE / PAGE_SIZE + 1)
+
+/* Which bytes of which file an address range shows. It holds no reference. */
+struct file_view {
+	dev_t dev;
+	u32 generation;
+	u64 ino;
+	loff_t start;	/* the file position of the region's first page */
+};
+
+struct rxe_odp {
+	struct mmu_interval_notifier notifier;
+	struct rxe_region *region;
+	unsigned long start;
+	bool needs_sync;
+	struct file_view synced;
+
+	struct mutex faulting;	/* taken outside the mmap lock; guards the media */
+	rwlock_t lock;		/* guards the entries, and so the pages they name */
+	struct xarray leaves;
+};
+
+static unsigned long *entry_at(struct rxe_odp *odp, unsigned long index)
+{
+	unsigned long *leaf = xa_load(&odp->leaves, index / LEAF_ENTRIES);
+
+	return leaf ? leaf + index % LEAF_ENTRIES : NULL;
+}
+
+static unsigned long lock_entry(struct rxe_odp *odp, u64 offset, u32 *size)
+{
+	unsigned long *entry = entry_at(odp, offset >> PAGE_SHIFT);
+
+	*size = min_t(u32, *size, PAGE_SIZE - offset_in_page(offset));
+	read_lock(&odp->lock);
+	return entry ? *entry : 0;
+}
+
+static void *address_in(unsigned long entry, u64 offset)
+{
+	return (void *)(entry & PAGE_MASK) + offset_in_page(offset);
+}
+
+void *rxe_odp_map(struct rxe_odp *odp, u64 offset, u32 *size, bool write)
+{
+	unsigned long entry = lock_entry(odp, offset, size);
+
+	if (entry & (write ? WRITABLE : PAGE_MASK))
+		return address_in(entry, offset);
+	rxe_odp_unmap(odp);
+	return NULL;
+}
+
+void rxe_odp_unmap(struct rxe_odp *odp)
+{
+	read_unlock(&odp->lock);
+}
+
+int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size)
+{
+	unsigned long entry = lock_entry(odp, offset, size);
+	int err = 0;
+
+	if (!entry)
+		err = -EAGAIN;
+	else if (entry & LOST || !(entry & (DURABLE | HOLE)))
+		err = -EIO;
+	else if (entry & DURABLE)
+		rxe_persist_lines(address_in(entry, offset), *size);
+	rxe_odp_unmap(odp);
+	return err;
+}
+
+/* A later FLUSH cannot find a page that has left, so it is written back now. */
+static void drop_entry(struct rxe_odp *odp, unsigned long *entry)
+{
+	struct page *page = NULL;
+	unsigned long old;
+
+	write_lock_bh(&odp->lock);
+	old = *entry;
+	*entry &= LOST;
+	if (old & WRITABLE && old & DURABLE) {
+		rxe_persist_lines(address_in(old, 0), PAGE_SIZE);
+		rxe_persist_fence();
+	}
+	if (old & WRITABLE && !is_zone_device_page(virt_to_page(address_in(old, 0)))) {
+		page = virt_to_head_page(address_in(old, 0));
+		get_page(page);
+	}
+	write_unlock_bh(&odp->lock);
+
+	/* The process's page table has not seen our writes. */
+	if (page) {
+		set_page_dirty(page);
+		put_page(page);
+	}
+}
+
+static void drop_entries(struct rxe_odp *odp, unsigned long first, unsigned long last, bool yield)
+{
+	unsigned long index, *leaf;
+
+	xa_for_each_range(&odp->leaves, index, leaf, first / LEAF_ENTRIES, last / LEAF_ENTRIES) {
+		unsigned long base = index * LEAF_ENTRIES;
+		unsigned long end = min(last - base, LEAF_ENTRIES - 1);
+
+		for (unsigned long i = max(first, base) - base; i <= end; i++)
+			if (READ_ONCE(leaf[i]) & PAGE_MASK)
+				drop_entry(odp, &leaf[i]);
+		if (yield)
+			cond_resched();
+	}
+}
+
+static bool invalidate(struct mmu_interval_notifier *notifier,
+		       const struct mmu_notifier_range *range, unsigned long sequence)
+{
+	struct rxe_odp *odp = container_of(notifier, struct rxe_odp, notifier);
+
+	write_lock_bh(&odp->lock);
+	mmu_interval_set_seq(notifier, sequence);
+	write_unlock_bh(&odp->lock);
+	drop_entries(odp, (max(range->start, odp->start) - odp->start) >> PAGE_SHIFT,
+		     (range->end - 1 - odp->start) >> PAGE_SHIFT,
+		     mmu_notifier_range_blockable(range));
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops notifier_ops = { .invalidate = invalidate };
+
+static bool is_shared_dax(struct vm_area_struct *vma)
+{
+	return vma && vma_is_dax(vma) && vma->vm_flags & VM_MAYSHARE;
+}
+
+/* Without MAP_SYNC, a write fault leaves the file's metadata uncommitted. */
+static bool vma_needs_sync(struct vm_area_struct *vma)
+{
+	return vma_is_fsdax(vma) && !(vma->vm_flags & VM_SYNC);
+}
+
+static struct file_view view_of(const struct rxe_odp *odp, struct vm_area_struct *vma)
+{
+	struct inode *inode = file_inode(vma->vm_file);
+
+	return (struct file_view){
+		.dev = inode->i_sb->s_dev,
+		.generation = inode->i_generation,
+		.ino = inode->i_ino,
+		.start = ((loff_t)vma->vm_pgoff << PAGE_SHIFT) + (long)(odp->start - vma->vm_start),
+	};
+}
+
+/*
+ * Whether a FLUSH can make writes through @vma durable. It syncs one file only:
+ * it could not find another whose mapping has been replaced since the write.
+ */
+static bool can_persist(const struct rxe_odp *odp, struct vm_area_struct *vma)
+{
+	struct file_view view;
+
+	if (!is_shared_dax(vma))
+		return false;
+	if (!odp->needs_sync)
+		return !vma_needs_sync(vma);
+	view = view_of(odp, vma);
+	return !memcmp(&view, &odp->synced, sizeof(view));
+}
+
+/* Turns what hmm_range_fault() found at @address into an entry. */
+static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long address, bool write)
+{
+	struct mm_struct *mm = odp->notifier.mm;
+	struct page *page = hmm_pfn_to_page(*found);
+	struct rxe_medium *medium = rxe_medium_of(&odp->region->media, page, mm, address);
+	unsigned long entry = (unsigned long)page_address(page) | (write ? WRITABLE : 0);
+
+	if (IS_ERR(medium))
+		return PTR_ERR(medium);
+	if (can_persist(odp, vma_lookup(mm, address))) {
+		/* The only RAM in a shared DAX mapping is the zero page. */
+		if (!medium && !write)
+			entry |= HOLE;
+		else if (!rxe_medium_refusal(medium))
+			entry |= DURABLE;
+	}
+	*found = entry | (write && !(entry & DURABLE) ? LOST : 0);
+	return 0;
+}
+
+static int add_leaf(struct rxe_odp *odp, unsigned long index)
+{
+	unsigned long *leaf;
+	int err;
+
+	if (entry_at(odp, index))
+		return 0;
+	leaf = kzalloc(PAGE_SIZE, GFP_KERNEL);
+	err = leaf ? xa_insert(&odp->leaves, index / LEAF_ENTRIES, leaf, GFP_KERNEL) : -ENOMEM;
+	if (err)
+		kfree(leaf);
+	return err;
+}
+
+/* -EBUSY if the mapping changed meanwhile. */
+static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long count, bool write)
+{
+	unsigned long found[FAULT_PAGES];
+	struct hmm_range range = {
+		.notifier = &odp->notifier,
+		.notifier_seq = mmu_interval_read_begin(&odp->notifier),
+		.start = odp->start + first * PAGE_SIZE,
+		.end = odp->start + (first + count) * PAGE_SIZE,
+		.hmm_pfns = found,
+		.default_flags = HMM_PFN_REQ_FAULT | (write ? HMM_PFN_REQ_WRITE : 0),
+	};
+	int err;
+
+	lockdep_assert_held(&odp->faulting);
+
+	mmap_read_lock(odp->notifier.mm);
+	err = hmm_range_fault(&range);
+	for (unsigned long i = 0; i < count && !err; i++)
+		err = make_entry(odp, &found[i], range.start + i * PAGE_SIZE, write);
+	mmap_read_unlock(odp->notifier.mm);
+	if (err)
+		return err;
+
+	write_lock_bh(&odp->lock);
+	if (mmu_interval_read_retry(&odp->notifier, range.notifier_seq))
+		err = -EBUSY;
+	for (unsigned long i = 0; i < count && !err; i++) {
+		unsigned long *entry = entry_at(odp, first + i);
+
+		if (!(*entry & WRITABLE))
+			*entry = found[i] | (*entry & LOST);
+	}
+	write_unlock_bh(&odp->lock);
+	return err;
+}
+
+static int fault(struct rxe_odp *odp, u64 offset, u32 length, bool write)
+{
+	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
+	int err;
+
+	if (!mmget_not_zero(odp->notifier.mm))
+		return -EACCES;
+	mutex_lock(&odp->faulting);
+	err = add_leaf(odp, first) ?: add_leaf(odp, last) ?: -EBUSY;
+	while (err == -EBUSY && !READ_ONCE(odp->region->closing)) {
+		err = try_fault(odp, first, last - first + 1, write);
+		cond_resched();
+	}
+	mutex_unlock(&odp->faulting);
+	mmput_async(odp->notifier.mm);
+	return err ? -EACCES : 0;
+}
+
+int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)
+{
+	if (!fault(odp, offset, min_t(u64, length, RXE_PERSIST_SLICE), write))
+		return 0;
+	return fault(odp, offset, 1, write);
+}
+
+int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length)
+{
+	return fault(odp, offset, length, false);
+}
+
+bool rxe_odp_needs_sync(const struct rxe_odp *odp)
+{
+	return odp->needs_sync;
+}
+
+/* The file is held only for the call, or it would keep its filesystem mounted. */
+int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length)
+{
+	struct mm_struct *mm = odp->notifier.mm;
+	loff_t position = odp->synced.start + offset;
+	struct vm_area_struct *vma;
+	struct file *file = NULL;
+	int err;
+
+	if (!mmget_not_zero(mm))
+		return -EIO;
+	mmap_read_lock(mm);
+	vma = vma_lookup(mm, odp->start + offset);
+	if (can_persist(odp, vma))
+		file = get_file(vma->vm_file);
+	mmap_read_unlock(mm);
+	mmput_async(mm);
+	if (!file)
+		return -EIO;
+
+	err = vfs_fsync_range(file, position, position + length - 1, true);
+	fput(file);
+	return err ? -EIO : 0;
+}
+
+static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
+{
+	if (!vma)
+		return "not mapped";
+	if (!vma_is_dax(vma))
+		return rxe_medium_refusal(NULL);
+	if (!is_shared_dax(vma))
+		return "a private mapping";
+	if (vma->vm_start <= odp->start && vma_needs_sync(vma)) {
+		odp->needs_sync = true;
+		odp->synced = view_of(odp, vma);
+	}
+	if (!can_persist(odp, vma))
+		return "a second mapping, where one lacks MAP_SYNC";
+	/* A hole has no page to judge, so ask the filesystem's device. */
+	if (vma_is_fsdax(vma))
+		rxe_media_add_filesystem(&odp->region->media, file_inode(vma->vm_file)->i_sb);
+	return NULL;
+}
+
+/* Judges the mappings as they are now. A FLUSH judges each page again. */
+static void judge(struct rxe_odp *odp, unsigned long end)
+{
+	struct rxe_region *region = odp->region;
+	unsigned long address = odp->start;
+
+	while (address < end && !region->refusal) {
+		struct vm_area_struct *vma;
+
+		region->refused_at = address;
+		mmap_read_lock(current->mm);
+		vma = vma_lookup(current->mm, address);
+		region->refusal = judge_mapping(odp, vma);
+		address = vma ? vma->vm_end : end;
+		mmap_read_unlock(current->mm);
+		if (!region->refusal) {
+			fault(odp, region->refused_at - odp->start, 1, false);
+			region->refusal = rxe_media_refusal(&region->media);
+		}
+	}
+}
+
+int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
+{
+	struct rxe_odp *odp;
+	unsigned long end;
+	int err;
+
+	/* Implicit regions, which cover a whole address space, are not offered. */
+	if (length == U64_MAX)
+		return -EOPNOTSUPP;
+	if (!length || length > TASK_SIZE || start > TASK_SIZE - length)
+		return -EINVAL;
+	odp = kzalloc(sizeof(*odp), GFP_KERNEL_ACCOUNT);
+	if (!odp)
+		return -ENOMEM;
+	odp->region = region;
+	odp->start = start & PAGE_MASK;
+	end = PAGE_ALIGN(start + length);
+	mutex_init(&odp->faulting);
+	rwlock_init(&odp->lock);
+	xa_init(&odp->leaves);
+
+	err = mmu_interval_notifier_insert(&odp->notifier, current->mm, odp->start,
+					   end - odp->start, &notifier_ops);
+	if (err) {
+		kfree(odp);
+		return err;
+	}
+	region->odp = odp;
+	judge(odp, end);
+	return 0;
+}
+
+void rxe_odp_destroy(struct rxe_odp *odp)
+{
+	unsigned long index, *leaf;
+
+	if (!odp)
+		return;
+	/* Pages are safe to touch only while the notifier still holds them back. */
+	drop_entries(odp, 0, ULONG_MAX, true);
+	mmu_interval_notifier_remove(&odp->notifier);
+	xa_for_each(&odp->leaves, index, leaf)
+		kfree(leaf);
+	xa_destroy(&odp->leaves);
+	kfree(odp);
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/libnvdimm.h>
+
+#include "mem/access.h"
+#include "mem/medium.h"
+#include "mem/odp.h"
+#include "mem/persist.h"
+
+void rxe_persist_lines(void *start, size_t size)
+{
+	arch_wb_cache_pmem(start, size);
+}
+
+void rxe_persist_fence(void)
+{
+	pmem_wmb();
+}
+
+/* The caller stays on one CPU: a fence orders only that CPU's write-backs. */
+static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 offset, u32 length)
+{
+	int err = 0;
+
+	lockdep_assert_in_softirq();
+
+	for (u32 done = 0, size; done < length && !err; done += size) {
+		size = length - done;
+		if (rxe_region_is_on_demand(region)) {
+			err = rxe_odp_write_back(region->odp, offset + done, &size);
+		} else {
+			void *start = rxe_region_address(region, offset + done, &size);
+
+			rxe_persist_lines(start, size);
+		}
+	}
+	rxe_persist_fence();
+	if (!err)
+		rxe_count_add(acc->stats, flush_bytes, length);
+	return err;
+}
+
+static bool must_sleep(const struct rxe_region *region)
+{
+	return rxe_media_need_flush(&region->media) ||
+	       (rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp));
+}
+
+int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
+{
+	struct rxe_key *key = rxe_key_open(acc, range->key, range->access);
+	int err = 0;
+
+	if (!key)
+		return -EACCES;
+	if (whole) {
+		range->va = key->va;
+		range->length = key->length;
+	}
+
+	if (range->length && !rxe_key_covers(key, range->va, range->length))
+		err = -EACCES;
+	else if (!range->length || !(range->access & RDMA_ACCESS_FLUSH_PERSISTENT))
+		smp_mb(); /* A CPU made the writes, so this makes them visible to all. */
+	else if (range->length > RXE_PERSIST_SLICE || must_sleep(key->region))
+		err = -EAGAIN;
+	else
+		err = write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
+	rxe_key_close(key);
+	return err;
+}
+
+static int write_back_slices(struct rxe_accessor *acc, struct rxe_region *region, u64 offset,
+			     u64 length, const bool *cancelled)
+{
+	while (length) {
+		u32 slice = min_t(u64, length, RXE_PERSIST_SLICE);
+		int err;
+
+		if (READ_ONCE(*cancelled) || READ_ONCE(region->closing))
+			return -EACCES;
+		local_bh_disable();
+		err = write_back(acc, region, offset, slice);
+		local_bh_enable();
+		if (!err) {
+			offset += slice;
+			length -= slice;
+		} else if (err == -EAGAIN && rxe_region_is_on_demand(region)) {
+			err = rxe_odp_fault_all(region->odp, offset, slice);
+		}
+		if (err)
+			return err;
+		cond_resched();
+	}
+	return 0;
+}
+
+int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
+		       const bool *cancelled)
+{
+	u64 offset;
+	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	int err;
+
+	if (!region)
+		return -EACCES;
+	err = write_back_slices(acc, region, offset, range->length, cancelled);
+	if (!err && rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp))
+		err = rxe_odp_sync(region->odp, offset, range->length);
+	if (!err)
+		err = rxe_media_flush(&region->media);
+	rxe_region_put(region);
+	return err;
+}

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/kernel.h>
+#include <linux/mm.h>
+#include <linux/vmalloc.h>
+#include <rdma/ib_umem.h>
+
+#include "mem/medium.h"
+#include "mem/odp.h"
+#include "mem/region.h"
+
+static struct rxe_region *create(enum rxe_region_kind kind)
+{
+	struct rxe_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+
+	if (!region)
+		return ERR_PTR(-ENOMEM);
+	region->kind = kind;
+	region->page_shift = PAGE_SHIFT;
+	INIT_LIST_HEAD(&region->media);
+	refcount_set(&region->users, 1);
+	init_completion(&region->unused);
+	return region;
+}
+
+static struct rxe_region *unless_failed(struct rxe_region *region, int err)
+{
+	if (!err)
+		return region;
+	rxe_region_destroy(region);
+	return ERR_PTR(err);
+}
+
+static int alloc_pages_list(struct rxe_region *region, size_t count)
+{
+	if (count > INT_MAX / sizeof(void *))
+		return -EINVAL;
+	region->pages = kvcalloc(count, sizeof(void *), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	return region->pages ? 0 : -ENOMEM;
+}
+
+/* Every page is judged: one range can mix persistent memory and RAM. */
+static int list_pages(struct rxe_region *region, unsigned long address)
+{
+	struct sg_page_iter iter;
+	size_t count = 0;
+
+	for_each_sgtable_page(&region->umem->sgt_append.sgt, &iter, 0) {
+		struct page *page = sg_page_iter_page(&iter);
+		struct rxe_medium *medium = rxe_medium_of(&region->media, page, current->mm,
+							  address);
+
+		if (IS_ERR(medium))
+			return PTR_ERR(medium);
+		if (!region->refusal) {
+			region->refusal = rxe_medium_refusal(medium);
+			region->refused_at = address;
+		}
+		region->pages[count++] = page_address(page);
+		address += PAGE_SIZE;
+		cond_resched();
+	}
+	return 0;
+}
+
+static int pin(struct rxe_region *region, struct ib_device *dev, u64 start, u64 length, int access)
+{
+	struct ib_umem *umem = rxe_umem_get(dev, start, length, access);
+	int err;
+
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	region->umem = umem;
+	err = alloc_pages_list(region, ib_umem_num_pages(umem));
+	if (err)
+		return err;
+	mmap_read_lock(current->mm);
+	err = list_pages(region, start & PAGE_MASK);
+	mmap_read_unlock(current->mm);
+	return err;
+}
+
+struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access)
+{
+	struct rxe_region *region = create(RXE_REGION_PINNED);
+
+	if (IS_ERR(region))
+		return region;
+	return unless_failed(region, pin(region, dev, start, length, access));
+}
+
+struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
+{
+	struct rxe_region *region;
+
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		return ERR_PTR(-EOPNOTSUPP);
+	region = create(RXE_REGION_ON_DEMAND);
+	if (IS_ERR(region))
+		return region;
+	return unless_failed(region, rxe_odp_create(region, start, length));
+}
+
+struct rxe_region *rxe_region_fast(u32 max_pages)
+{
+	struct rxe_region *region = create(RXE_REGION_FAST);
+
+	if (IS_ERR(region))
+		return region;
+	region->refusal = "a fast registration";
+	region->max_pages = max_pages;
+	return unless_failed(region, alloc_pages_list(region, max_pages));
+}
+
+struct rxe_region *rxe_region_dma(void)
+{
+	struct rxe_region *region = create(RXE_REGION_DMA);
+
+	if (!IS_ERR(region))
+		region->refusal = "all of the kernel's memory";
+	return region;
+}
+
+void rxe_region_destroy(struct rxe_region *region)
+{
+	WRITE_ONCE(region->closing, true);
+	rxe_region_put(region);
+	wait_for_completion(&region->unused);
+
+	if (rxe_region_is_on_demand(region))
+		rxe_odp_destroy(region->odp);
+	ib_umem_release(region->umem);
+	rxe_media_release(&region->media);
+	kvfree(region->pages);
+	kfree(region);
+}

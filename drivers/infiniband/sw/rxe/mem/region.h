@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Registered memory: where each byte of a region is, whatever key names it. */
+#ifndef RXE_MEM_REGION_H
+#define RXE_MEM_REGION_H
+
+#include <linux/completion.h>
+#include <linux/refcount.h>
+#include <rdma/ib_verbs.h>
+
+enum rxe_region_kind {
+	RXE_REGION_PINNED,
+	RXE_REGION_ON_DEMAND,
+	RXE_REGION_FAST,	/* a kernel consumer's page list */
+	RXE_REGION_DMA,		/* all kernel memory: an offset is an address */
+};
+
+struct rxe_region {
+	enum rxe_region_kind kind;
+	unsigned int page_shift;
+	void **pages;
+	u32 max_pages, num_pages;	/* of a fast region */
+	struct ib_umem *umem;
+	struct rxe_odp *odp;
+
+	struct list_head media;
+	/* Why it cannot take a persistent FLUSH, or NULL; and the first such address. */
+	const char *refusal;
+	u64 refused_at;
+
+	atomic_t windows;
+	/* The owner, and each job that sleeps in the region. */
+	refcount_t users;
+	struct completion unused;
+	bool closing;
+};
+
+/* Offsets count from the start of the first page. */
+struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access);
+struct rxe_region *rxe_region_on_demand(u64 start, u64 length);
+struct rxe_region *rxe_region_fast(u32 max_pages);
+struct rxe_region *rxe_region_dma(void);
+
+/* No key may still lead to it. Waits for the jobs that are in it. */
+void rxe_region_destroy(struct rxe_region *region);
+
+static inline void rxe_region_put(struct rxe_region *region)
+{
+	if (refcount_dec_and_test(&region->users))
+		complete(&region->unused);
+}
+
+static inline bool rxe_region_is_on_demand(const struct rxe_region *region)
+{
+	return IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) &&
+	       unlikely(region->kind == RXE_REGION_ON_DEMAND);
+}
+
+#endif

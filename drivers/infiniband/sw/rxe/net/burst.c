@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "net/burst.h"
+#include "trace.h"
+
+/* Holds a packet that is not contiguous in its skb. */
+static u8 __percpu *bounce;
+
+bool rxe_burst_init(struct sk_buff *skb, bool same_device)
+{
+	*rxe_burst(skb) = (struct rxe_burst){
+		.end = skb->len,
+		.packet_size = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len,
+		.same_device = same_device,
+	};
+	/* RoCE allows no IP options or extension headers. */
+	return -skb_network_offset(skb) == rxe_envelope_size(rxe_burst_envelope(skb)) &&
+	       rxe_burst(skb)->packet_size >= sizeof(struct rxe_bth) + RXE_ICRC_SIZE &&
+	       rxe_burst(skb)->packet_size <= RXE_MAX_PACKET;
+}
+
+/* GRO merges packets whose IDs rise or stay, and does not say which they did. */
+static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size)
+{
+	const union rxe_envelope *env = rxe_burst_envelope(skb);
+	struct rxe_burst *burst = rxe_burst(skb);
+	__le32 icrc;
+
+	memcpy(&icrc, bytes + size - RXE_ICRC_SIZE, sizeof(icrc));
+	if (likely(rxe_icrc(env, burst->fixed_id ? 0 : burst->index, bytes, size) == icrc))
+		return true;
+	if (!burst->index || rxe_icrc(env, burst->fixed_id ? burst->index : 0, bytes, size) != icrc)
+		return false;
+	burst->fixed_id = !burst->fixed_id;
+	return true;
+}
+
+bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats)
+{
+	struct rxe_burst *burst = rxe_burst(skb);
+	u32 size = min(burst->packet_size, burst->end - burst->offset);
+	const u8 *bytes = skb_header_pointer(skb, burst->offset, size, this_cpu_ptr(bounce));
+
+	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
+		rxe_count(stats, bad_packet);
+		return false;
+	}
+	if (!burst->same_device && !icrc_holds(skb, bytes, size)) {
+		rxe_count(stats, bad_icrc);
+		return false;
+	}
+	/* We are a full member, so a limited one may talk to us. */
+	if (unlikely((pkt->pkey | RXE_PKEY_FULL_MEMBER) != RXE_DEFAULT_PKEY)) {
+		rxe_count(stats, bad_pkey);
+		return false;
+	}
+	trace_rxe_receive(pkt);
+	return true;
+}
+
+int rxe_bursts_init(void)
+{
+	bounce = __alloc_percpu(RXE_MAX_PACKET, SMP_CACHE_BYTES);
+	return bounce ? 0 : -ENOMEM;
+}
+
+void rxe_bursts_exit(void)
+{
+	free_percpu(bounce);
+}

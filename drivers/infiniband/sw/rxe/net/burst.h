@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * A burst is an skb that holds received packets under one IP and UDP header:
+ * a single packet, or a batch whose packets are equal in size but for the last.
+ */
+#ifndef RXE_NET_BURST_H
+#define RXE_NET_BURST_H
+
+#include <linux/skbuff.h>
+#include <net/ipv6.h>
+
+#include "stats.h"
+#include "wire/icrc.h"
+#include "wire/packet.h"
+
+struct rxe_burst {
+	u32 offset, end;	/* of the packets that are left */
+	u32 packet_size;
+	u16 index;		/* of the packet at the offset */
+	bool same_device;	/* it never left the device, and has no ICRC */
+	bool fixed_id;		/* its packets all had the first one's IPv4 ID */
+};
+
+static inline struct rxe_burst *rxe_burst(const struct sk_buff *skb)
+{
+	return (struct rxe_burst *)skb->cb;
+}
+
+static inline const union rxe_envelope *rxe_burst_envelope(const struct sk_buff *skb)
+{
+	return (const void *)skb_network_header(skb);
+}
+
+/* The skb's data starts at the first BTH. False if its envelope is not RoCE's. */
+bool rxe_burst_init(struct sk_buff *skb, bool same_device);
+
+/* Parses the next packet, whose payload is valid until the next call on this CPU. */
+bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats);
+
+static inline bool rxe_burst_is_empty(const struct sk_buff *skb)
+{
+	return rxe_burst(skb)->offset >= rxe_burst(skb)->end;
+}
+
+static inline void rxe_burst_advance(struct sk_buff *skb)
+{
+	rxe_burst(skb)->offset += rxe_burst(skb)->packet_size;
+	rxe_burst(skb)->index++;
+}
+
+static inline void rxe_burst_source(const struct sk_buff *skb, struct in6_addr *ip)
+{
+	const union rxe_envelope *env = rxe_burst_envelope(skb);
+
+	if (rxe_envelope_is_v4(env))
+		ipv6_addr_set_v4mapped(env->v4.ip.saddr, ip);
+	else
+		*ip = env->v6.ip.saddr;
+}
+
+static inline void rxe_burst_destination(const struct sk_buff *skb, struct in6_addr *ip)
+{
+	const union rxe_envelope *env = rxe_burst_envelope(skb);
+
+	if (rxe_envelope_is_v4(env))
+		ipv6_addr_set_v4mapped(env->v4.ip.daddr, ip);
+	else
+		*ip = env->v6.ip.daddr;
+}
+
+int rxe_bursts_init(void);
+void rxe_bursts_exit(void);
+
+#endif

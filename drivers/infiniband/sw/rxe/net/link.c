@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/hashtable.h>
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
+#include <net/netns/generic.h>
+#include <net/udp_tunnel.h>
+
+#include "net/burst.h"
+#include "net/link.h"
+
+#define RECEIVE_BUFFER SZ_16M
+
+struct rxe_link_address {
+	struct hlist_node node;
+	struct in6_addr ip;
+	int ifindex;
+	struct rxe_link *link;
+	struct rcu_head rcu;
+};
+
+struct namespace {
+	unsigned int links;
+	struct socket *v4, *v6;
+	/* Keeps packets in order from the sockets to the engines' inboxes. */
+	spinlock_t receiving;
+	DECLARE_HASHTABLE(addresses, 6);
+};
+
+static unsigned int namespace_id;
+static DEFINE_MUTEX(sockets_lock);
+static DEFINE_MUTEX(addresses_lock);
+static DECLARE_WAIT_QUEUE_HEAD(link_closed);
+
+static struct namespace *namespace_of(const struct net *net)
+{
+	return net_generic(net, namespace_id);
+}
+
+struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,
+					      const struct net_device *ndev)
+{
+	struct rxe_link_address *address;
+
+	if (!net_eq(dev_net(ndev), link->net))
+		return NULL;
+	address = kzalloc(sizeof(*address), GFP_KERNEL);
+	if (!address)
+		return ERR_PTR(-ENOMEM);
+	address->ip = *ip;
+	address->ifindex = ndev->ifindex;
+	address->link = link;
+
+	guard(mutex)(&addresses_lock);
+	hash_add_rcu(namespace_of(link->net)->addresses, &address->node, ipv6_addr_hash(ip));
+	return address;
+}
+
+void rxe_link_remove_address(struct rxe_link_address *address)
+{
+	if (!address)
+		return;
+	guard(mutex)(&addresses_lock);
+	hash_del_rcu(&address->node);
+	kfree_rcu(address, rcu);
+}
+
+bool rxe_link_has_address(const struct rxe_link *link, const struct in6_addr *ip)
+{
+	struct rxe_link_address *address;
+
+	guard(rcu)();
+	hash_for_each_possible_rcu(namespace_of(link->net)->addresses, address, node,
+				   ipv6_addr_hash(ip))
+		if (address->link == link && ipv6_addr_equal(&address->ip, ip))
+			return true;
+	return false;
+}
+
+bool rxe_ip_is_multicast(const struct in6_addr *ip)
+{
+	return ipv6_addr_v4mapped(ip) ? ipv4_is_multicast(ip->s6_addr32[3]) :
+					ipv6_addr_is_multicast(ip);
+}
+
+static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb)
+{
+	struct rxe_link_address *address;
+	struct in6_addr ip;
+	int bucket;
+
+	rxe_burst_destination(skb, &ip);
+	/* Traffic between two addresses of this host arrives on the loopback. */
+	hash_for_each_possible_rcu(ns->addresses, address, node, ipv6_addr_hash(&ip))
+		if (ipv6_addr_equal(&address->ip, &ip) &&
+		    (address->ifindex == skb->skb_iif || skb->skb_iif == LOOPBACK_IFINDEX))
+			return address->link;
+
+	if (rxe_ip_is_multicast(&ip))
+		hash_for_each_rcu(ns->addresses, bucket, address, node)
+			if (address->ifindex == skb->skb_iif)
+				return address->link;
+	return NULL;
+}
+
+static bool has_data(struct sock *sk)
+{
+	return !skb_queue_empty_lockless(&sk->sk_receive_queue) ||
+	       !skb_queue_empty_lockless(&udp_sk(sk)->reader_queue);
+}
+
+/* A plain socket, since one with encap_rcv gets each batch cut into packets. */
+static void data_ready(struct sock *sk)
+{
+	struct namespace *ns = sk->sk_user_data;
+
+	rcu_read_lock();
+	spin_lock(&ns->receiving);
+	while (has_data(sk)) {
+		int offset = 0, err;
+		struct sk_buff *skb = __skb_recv_udp(sk, MSG_DONTWAIT, &offset, &err);
+		struct rxe_link *link;
+
+		if (!skb)
+			break;
+		/* The socket kept its own notes there. */
+		skb->dev = NULL;
+		link = link_for(ns, skb);
+		if (link && rxe_burst_init(skb, false)) {
+			rxe_deliver(link, skb);
+			continue;
+		}
+		if (link)
+			rxe_count(link->stats, bad_packet);
+		kfree_skb(skb);
+	}
+	spin_unlock(&ns->receiving);
+	rxe_engines_run();
+	rcu_read_unlock();
+}
+
+static int open_socket(struct net *net, u8 family, struct socket **opened)
+{
+	/* A RoCE packet's UDP checksum may be 0, over IPv6 too. */
+	struct udp_port_cfg config = {
+		.family = family,
+		.local_udp_port = htons(RXE_UDP_PORT),
+		.ipv6_v6only = true,
+	};
+	struct socket *sock;
+	int on = 1, err;
+
+	err = udp_sock_create(net, &config, &sock);
+	if (err)
+		return err;
+	*opened = sock;
+	sock_set_rcvbuf(sock->sk, RECEIVE_BUFFER);
+	sock->sk->sk_user_data = namespace_of(net);
+	/* The socket is bound already, so a packet may call this at once. */
+	smp_store_release(&sock->sk->sk_data_ready, data_ready);
+	return sock->ops->setsockopt(sock, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
+}
+
+static void close_sockets(struct namespace *ns)
+{
+	if (ns->v4)
+		sock_release(ns->v4);
+	if (ns->v6)
+		sock_release(ns->v6);
+	ns->v4 = NULL;
+	ns->v6 = NULL;
+}
+
+static int open_sockets(struct net *net)
+{
+	struct namespace *ns = namespace_of(net);
+	int err = open_socket(net, AF_INET, &ns->v4);
+
+	if (!err && ipv6_mod_enabled())
+		err = open_socket(net, AF_INET6, &ns->v6);
+	if (err)
+		close_sockets(ns);
+	return err;
+}
+
+int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
+{
+	struct namespace *ns = namespace_of(dev_net(ndev));
+	int err;
+
+	link->stats = alloc_percpu(struct rxe_stats);
+	if (!link->stats)
+		return -ENOMEM;
+
+	guard(mutex)(&sockets_lock);
+	err = ns->links ? 0 : open_sockets(dev_net(ndev));
+	if (err)
+		return err;
+	ns->links++;
+	link->net = dev_net(ndev);
+	link->ndev = ndev;
+	dev_hold(ndev);
+	return 0;
+}
+
+void rxe_link_close(struct rxe_link *link)
+{
+	if (link->ndev) {
+		struct namespace *ns = namespace_of(link->net);
+
+		guard(mutex)(&sockets_lock);
+		if (ns->links == 1)
+			close_sockets(ns);
+		synchronize_net();
+		dev_put(link->ndev);
+		WRITE_ONCE(ns->links, ns->links - 1);
+		wake_up_all(&link_closed);
+	}
+	free_percpu(link->stats);
+}
+
+int rxe_link_join(struct rxe_link *link, const struct in6_addr *group)
+{
+	struct in_device *in_dev;
+	int err = -EAFNOSUPPORT;
+
+	rtnl_lock();
+	in_dev = __in_dev_get_rtnl(link->ndev);
+	if (!ipv6_addr_v4mapped(group)) {
+		if (IS_REACHABLE(CONFIG_IPV6))
+			err = ipv6_dev_mc_inc(link->ndev, group);
+	} else if (in_dev) {
+		ip_mc_inc_group(in_dev, group->s6_addr32[3]);
+		err = 0;
+	}
+	rtnl_unlock();
+	return err;
+}
+
+void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group)
+{
+	struct in_device *in_dev;
+
+	rtnl_lock();
+	in_dev = __in_dev_get_rtnl(link->ndev);
+	if (!ipv6_addr_v4mapped(group)) {
+		if (IS_REACHABLE(CONFIG_IPV6))
+			ipv6_dev_mc_dec(link->ndev, group);
+	} else if (in_dev) {
+		ip_mc_dec_group(in_dev, group->s6_addr32[3]);
+	}
+	rtnl_unlock();
+}
+
+static int namespace_init(struct net *net)
+{
+	spin_lock_init(&namespace_of(net)->receiving);
+	return 0;
+}
+
+/* Its netdevs have left, so its links are closing. Their sockets need it alive. */
+static void namespace_exit(struct net *net)
+{
+	wait_event(link_closed, !READ_ONCE(namespace_of(net)->links));
+}
+
+static struct pernet_operations namespace_ops = {
+	.init = namespace_init,
+	.exit = namespace_exit,
+	.id = &namespace_id,
+	.size = sizeof(struct namespace),
+};
+
+int rxe_links_init(void)
+{
+	return register_pernet_subsys(&namespace_ops);
+}
+
+void rxe_links_exit(void)
+{
+	unregister_pernet_subsys(&namespace_ops);
+}

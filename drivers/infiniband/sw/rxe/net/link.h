@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A device's attachment to a netdev: its UDP sockets, addresses and groups. */
+#ifndef RXE_NET_LINK_H
+#define RXE_NET_LINK_H
+
+#include <linux/in6.h>
+#include <linux/netdevice.h>
+
+#include "stats.h"
+
+struct rxe_link {
+	struct net_device *ndev;
+	struct net *net;
+	struct rxe_stats __percpu *stats;
+};
+
+struct rxe_link_address;
+
+int rxe_links_init(void);
+void rxe_links_exit(void);
+
+/* Port 4791 opens with a namespace's first link, and closes with its last. */
+int rxe_link_open(struct rxe_link *link, struct net_device *ndev);
+
+/* Its addresses are gone by now. On return no packet can still reach it. */
+void rxe_link_close(struct rxe_link *link);
+
+/* An IPv4 address is given in its mapped form. @ndev may be a VLAN of the link. */
+struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,
+					      const struct net_device *ndev);
+void rxe_link_remove_address(struct rxe_link_address *address);
+bool rxe_link_has_address(const struct rxe_link *link, const struct in6_addr *ip);
+
+bool rxe_ip_is_multicast(const struct in6_addr *ip);
+int rxe_link_join(struct rxe_link *link, const struct in6_addr *group);
+void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group);
+
+/*
+ * The layer above supplies these. The first takes a burst, with bottom halves
+ * off and perhaps a lock held; the second is called after it, with no lock.
+ */
+void rxe_deliver(struct rxe_link *link, struct sk_buff *skb);
+void rxe_engines_run(void);
+
+#endif

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+
+#include "net/burst.h"
+#include "net/sender.h"
+#include "params.h"
+#include "trace.h"
+
+#define HEADROOM		64
+#define MAX_BATCH_PACKETS	64
+/* A batch is one IP packet, and its skb fits in 64 KiB. */
+#define MAX_BATCH_BYTES		(SKB_WITH_OVERHEAD(SZ_64K) - HEADROOM - sizeof(union rxe_envelope))
+
+void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port)
+{
+	if (sender->source_port == source_port && !memcmp(&sender->path, path, sizeof(*path)))
+		return;
+	rxe_sender_flush(sender);
+	rxe_route_forget(&sender->route);
+	sender->path = *path;
+	sender->source_port = source_port;
+	sender->to_self = rxe_link_has_address(sender->link, &path->destination);
+}
+
+void rxe_sender_release(struct rxe_sender *sender)
+{
+	rxe_route_forget(&sender->route);
+	sender->source_port = 0;
+}
+
+static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
+{
+	const struct rxe_path *path = &sender->path;
+	union rxe_envelope *env = (void *)skb->data;
+	struct udphdr *udp;
+
+	if (ipv6_addr_v4mapped(&path->destination)) {
+		env->v4.ip = (struct iphdr){
+			.version = 4,
+			.ihl = sizeof(struct iphdr) / 4,
+			.tos = path->traffic_class,
+			.id = htons(sender->ip_id),
+			.frag_off = htons(IP_DF),
+			.ttl = path->hop_limit,
+			.protocol = IPPROTO_UDP,
+			.saddr = path->source.s6_addr32[3],
+			.daddr = path->destination.s6_addr32[3],
+		};
+		skb->protocol = htons(ETH_P_IP);
+		udp = &env->v4.udp;
+	} else {
+		ip6_flow_hdr(&env->v6.ip, path->traffic_class, htonl(path->flow_label));
+		env->v6.ip.nexthdr = IPPROTO_UDP;
+		env->v6.ip.hop_limit = path->hop_limit;
+		env->v6.ip.saddr = path->source;
+		env->v6.ip.daddr = path->destination;
+		skb->protocol = htons(ETH_P_IPV6);
+		udp = &env->v6.udp;
+	}
+	*udp = (struct udphdr){ .source = htons(sender->source_port), .dest = htons(RXE_UDP_PORT) };
+	skb_reset_network_header(skb);
+	skb_set_transport_header(skb, (u8 *)udp - skb->data);
+	__skb_put(skb, rxe_envelope_size(env));
+}
+
+static struct sk_buff *allocate(u32 bytes)
+{
+	return alloc_skb(HEADROOM + sizeof(union rxe_envelope) + bytes, GFP_ATOMIC | __GFP_NOWARN);
+}
+
+static void refuse(struct rxe_sender *sender, u32 psn)
+{
+	rxe_count(sender->link->stats, send_err);
+	sender->refused = true;
+	sender->refused_psn = psn;
+}
+
+static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followers)
+{
+	struct sk_buff *skb;
+	u32 room = 1;
+
+	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path);
+	if (!sender->same_device)
+		rxe_route_get(&sender->route, sender->link->net, &sender->path,
+			      sender->source_port);
+	if (followers > 0 && READ_ONCE(rxe_batching) &&
+	    (sender->same_device || rxe_route_takes_batches(&sender->route)))
+		room = min3(followers + 1, MAX_BATCH_PACKETS, (int)(MAX_BATCH_BYTES / size));
+
+	while (!(skb = allocate(room * size))) {
+		room /= 2;
+		if (!room) {
+			refuse(sender, psn);
+			return false;
+		}
+	}
+	skb_reserve(skb, HEADROOM);
+	put_envelope(sender, skb);
+	sender->skb = skb;
+	sender->count = 0;
+	sender->room = room;
+	sender->packet_size = size;
+	sender->first_psn = psn;
+	return true;
+}
+
+u8 *rxe_sender_begin(struct rxe_sender *sender, const struct rxe_packet *pkt, int followers)
+{
+	u32 size = rxe_packet_size(pkt);
+
+	if (sender->skb &&
+	    (!sender->room || !sender->count || size > sender->packet_size || followers < 0))
+		rxe_sender_flush(sender);
+	if (unlikely(sender->refused))
+		return NULL;
+	if (!sender->skb && !open_batch(sender, pkt->psn, size, followers))
+		return NULL;
+	return rxe_packet_build(pkt, skb_tail_pointer(sender->skb));
+}
+
+void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
+{
+	u32 size = rxe_packet_size(pkt);
+	u8 *bytes = __skb_put(sender->skb, size);
+
+	if (!sender->same_device) {
+		__le32 icrc = rxe_icrc((void *)sender->skb->data, sender->count, bytes, size);
+
+		memcpy(bytes + size - RXE_ICRC_SIZE, &icrc, sizeof(icrc));
+	}
+	sender->count++;
+	/* Only the last packet of a batch may be shorter. */
+	sender->room = size == sender->packet_size ? sender->room - 1 : 0;
+	trace_rxe_send(pkt);
+}
+
+/* Segmentation derives each packet's UDP checksum from the batch's. */
+static void mark_batch(struct sk_buff *skb, u32 count, u32 packet_size)
+{
+	union rxe_envelope *env = (void *)skb->data;
+	struct udphdr *udp = udp_hdr(skb);
+
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	skb_shinfo(skb)->gso_size = packet_size;
+	skb_shinfo(skb)->gso_segs = count;
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	if (rxe_envelope_is_v4(env))
+		udp->check = ~udp_v4_check(ntohs(udp->len), env->v4.ip.saddr, env->v4.ip.daddr, 0);
+	else
+		udp->check = ~udp_v6_check(ntohs(udp->len), &env->v6.ip.saddr, &env->v6.ip.daddr,
+					   0);
+}
+
+static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
+{
+	union rxe_envelope *env = (void *)skb->data;
+
+	/* A datagram's receiver sees the IP header, and checks it. */
+	if (rxe_envelope_is_v4(env)) {
+		env->v4.ip.tot_len = htons(skb->len);
+		ip_send_check(&env->v4.ip);
+	} else {
+		env->v6.ip.payload_len = udp_hdr(skb)->len;
+	}
+	skb->skb_iif = sender->path.ifindex;
+	__skb_pull(skb, rxe_envelope_size(env));
+	rxe_burst_init(skb, true);
+	rxe_deliver(sender->link, skb);
+}
+
+static int transmit(struct rxe_sender *sender, struct sk_buff *skb)
+{
+	if (!sender->route.dst) {
+		kfree_skb(skb);
+		return -ENETUNREACH;
+	}
+	skb_dst_set(skb, dst_clone(sender->route.dst));
+	if (skb->protocol == htons(ETH_P_IP) || !IS_ENABLED(CONFIG_IPV6))
+		return ip_local_out(sender->link->net, NULL, skb);
+	return ip6_local_out(sender->link->net, NULL, skb);
+}
+
+void rxe_sender_flush(struct rxe_sender *sender)
+{
+	struct rxe_stats __percpu *stats = sender->link->stats;
+	struct sk_buff *skb = sender->skb;
+	int result = NET_XMIT_SUCCESS;
+	u32 bytes;
+
+	if (!skb)
+		return;
+	sender->skb = NULL;
+	if (!sender->count) {
+		consume_skb(skb);
+		return;
+	}
+
+	udp_hdr(skb)->len = htons(skb->len - skb_transport_offset(skb));
+	bytes = skb->len - rxe_envelope_size((void *)skb->data);
+	if (sender->count > 1)
+		mark_batch(skb, sender->count, sender->packet_size);
+	sender->ip_id += sender->count;
+	if (sender->same_device)
+		loop_back(sender, skb);
+	else
+		result = transmit(sender, skb);
+
+	if (likely(result == NET_XMIT_SUCCESS || result == NET_XMIT_CN)) {
+		rxe_count_add(stats, sent_pkts, sender->count);
+		rxe_count_add(stats, sent_bytes, bytes);
+	} else if (result == NET_XMIT_DROP || result == -ENOBUFS || result == -ENOMEM) {
+		refuse(sender, sender->first_psn);
+	} else {
+		rxe_count(stats, send_err);
+	}
+}
