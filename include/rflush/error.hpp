@@ -34,9 +34,7 @@ std::error_code make_error_code(Errc cause) noexcept;
 class Error : public std::runtime_error {
 public:
     Error(std::error_code code, const std::string& message)
-        : std::runtime_error(message), code_(code)
-    {
-    }
+        : std::runtime_error(message), code_(code) {}
 
     [[nodiscard]] std::error_code code() const noexcept { return code_; }
 
@@ -49,4 +47,5 @@ private:
 
 } // namespace rflush
 
-template <> struct std::is_error_code_enum<rflush::Errc> : std::true_type {};
+template <>
+struct std::is_error_code_enum<rflush::Errc> : std::true_type {};

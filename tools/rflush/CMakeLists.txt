@@ -1,8 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(RFLUSH_VERBS REQUIRED IMPORTED_TARGET GLOBAL libibverbs librdmacm)
+find_package(fmt REQUIRED GLOBAL)
+pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2)
+set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
-add_library(rflush error.cpp verbs.cpp)
+add_library(rflush SHARED
+  connection.cpp device.cpp dial.cpp error.cpp link.cpp memory.cpp offer.cpp pmem.cpp server.cpp
+  service.cpp session.cpp system.cpp types.cpp verbs.cpp
+  log/cursor.cpp log/format.cpp log/history.cpp log/log.cpp log/reader.cpp log/replica.cpp
+  log/store.cpp log/writer.cpp)
+add_library(rflush::rflush ALIAS rflush)
+set_target_properties(rflush PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_compile_features(rflush PUBLIC cxx_std_20)
-target_include_directories(rflush PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
-target_link_libraries(rflush PUBLIC PkgConfig::RFLUSH_VERBS)
+target_compile_options(rflush PRIVATE -O2 -fno-semantic-interposition)
+target_include_directories(rflush PUBLIC
+  $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(rflush PUBLIC ibverbs rdmacm PRIVATE fmt::fmt PkgConfig::RFLUSH_PRIVATE)
+
+# For this project's own programs and tests, which also use the headers in this folder.
+add_library(rflush-internal INTERFACE)
+target_include_directories(rflush-internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(rflush-internal INTERFACE rflush fmt::fmt)
+
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/rflush)
+write_basic_package_version_file(rflush-config-version.cmake COMPATIBILITY SameMinorVersion)
+file(RELATIVE_PATH includedir_from_libdir
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(rflush.pc.in rflush.pc @ONLY)
+
+install(TARGETS rflush EXPORT rflush)
+install(EXPORT rflush NAMESPACE rflush:: FILE rflush-config.cmake DESTINATION ${package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rflush-config-version.cmake DESTINATION ${package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rflush.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(DIRECTORY ${headers}/rflush TYPE INCLUDE)

@@ -8,25 +8,40 @@ class Category final : public std::error_category {
 public:
     [[nodiscard]] const char* name() const noexcept override { return "rflush"; }
 
-    [[nodiscard]] std::string message(int value) const override
-    {
+    [[nodiscard]] std::string message(int value) const override {
         switch (static_cast<Errc>(value)) {
-        case Errc::no_device: return "no RDMA device";
-        case Errc::bad_address: return "bad address";
-        case Errc::refused: return "connection refused";
-        case Errc::timed_out: return "timed out";
-        case Errc::peer_lost: return "peer lost";
-        case Errc::protocol: return "protocol error";
-        case Errc::not_persistent: return "not persistent";
-        case Errc::unsupported: return "unsupported";
-        case Errc::out_of_range: return "out of range";
-        case Errc::memlock: return "memlock limit";
-        case Errc::remote_failure: return "remote failure";
-        case Errc::log_full: return "log full";
-        case Errc::stale_writer: return "stale writer";
-        case Errc::foreign_region: return "foreign region";
-        case Errc::damaged: return "damaged";
-        case Errc::newer_version: return "newer version";
+        case Errc::no_device:
+            return "no RDMA device";
+        case Errc::bad_address:
+            return "bad address";
+        case Errc::refused:
+            return "connection refused";
+        case Errc::timed_out:
+            return "timed out";
+        case Errc::peer_lost:
+            return "peer lost";
+        case Errc::protocol:
+            return "protocol error";
+        case Errc::not_persistent:
+            return "not persistent";
+        case Errc::unsupported:
+            return "unsupported";
+        case Errc::out_of_range:
+            return "out of range";
+        case Errc::memlock:
+            return "memlock limit";
+        case Errc::remote_failure:
+            return "remote failure";
+        case Errc::log_full:
+            return "log full";
+        case Errc::stale_writer:
+            return "stale writer";
+        case Errc::foreign_region:
+            return "foreign region";
+        case Errc::damaged:
+            return "damaged";
+        case Errc::newer_version:
+            return "newer version";
         }
         return "unknown";
     }
@@ -34,19 +49,16 @@ public:
 
 } // namespace
 
-const std::error_category& error_category() noexcept
-{
+const std::error_category& error_category() noexcept {
     static const Category category;
     return category;
 }
 
-std::error_code make_error_code(Errc cause) noexcept
-{
+std::error_code make_error_code(Errc cause) noexcept {
     return {static_cast<int>(cause), error_category()};
 }
 
-void throw_errno(int number, const std::string& action)
-{
+void throw_errno(int number, const std::string& action) {
     const std::error_code code(number, std::generic_category());
     throw Error(code, "cannot " + action + ": " + code.message());
 }

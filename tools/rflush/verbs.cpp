@@ -6,8 +6,7 @@
 
 namespace rflush::verbs {
 
-Context open_device(std::string_view name)
-{
+Context open_device(std::string_view name) {
     int count = 0;
     const DeviceList list(ibv_get_device_list(&count));
     for (ibv_device* device : std::span(list.get(), list ? static_cast<size_t>(count) : 0)) {

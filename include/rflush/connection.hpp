@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/error.hpp>
+#include <rflush/types.hpp>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+namespace rflush {
+
+namespace detail {
+class Session;
+class RemoteStore;
+} // namespace detail
+
+struct ConnectOptions {
+    /// The longest wait for the connection and, later, for any sign of progress.
+    std::chrono::milliseconds timeout = std::chrono::seconds(30);
+    /// When an unacknowledged packet is sent again. After eight tries the peer counts as lost.
+    std::chrono::milliseconds retransmit_after{500};
+    /// Flush by this method or not at all. Unset: the best that both ends have.
+    std::optional<Method> method{};
+    /// The local address, and with it the device. Empty: follow the routing table.
+    std::string source{};
+    /// Work requests in flight, from 8 up to the device's limit. Posting more waits for room.
+    std::uint32_t depth = 128;
+    /// The longest message in either direction, up to 1 MiB.
+    std::uint32_t max_message = 1024;
+    /// Longer ranges are split. The device's limit and the protocol's 2^31 apply as well.
+    std::uint64_t max_transfer = std::uint64_t{64} << 20;
+};
+
+/// Stands for a posted operation and all that were posted before it on its connection.
+class Ticket {
+    friend class detail::Session;
+    std::uint64_t work_ = 0;
+    std::uint64_t requests_ = 0;
+};
+
+/// Eight bytes to store at once, least significant first. The offset is a multiple of 8.
+struct Word {
+    std::uint64_t offset = 0;
+    std::uint64_t value = 0;
+};
+
+/// Keeps a buffer registered. Its destructor waits for the operations in flight.
+class Registration {
+public:
+    Registration() = default;
+
+private:
+    friend class Connection;
+    struct Release {
+        std::weak_ptr<detail::Session> session;
+        void operator()(void* region) const noexcept;
+    };
+    std::unique_ptr<void, Release> region_;
+};
+
+/// A client's connection to a Server's region. Use it from one thread at a time.
+///
+/// Each post_X() starts an operation and returns; X() also waits for it. Any buffer will do. One
+/// that is registered is not copied, and must be left alone until its ticket is done.
+class Connection {
+public:
+    explicit Connection(const Endpoint& server, const ConnectOptions& options = {});
+    Connection(Connection&&) noexcept = default;
+    Connection& operator=(Connection&&) noexcept = default;
+    ~Connection() = default;
+
+    /// The size of the server's region.
+    [[nodiscard]] std::uint64_t size() const noexcept;
+
+    /// How that placement is reached; nothing if it cannot be.
+    [[nodiscard]] std::optional<Method> method(Placement placement) const noexcept;
+
+    /// As method(), but throws the reason where that returns nothing.
+    Method require(Placement placement) const;
+
+    [[nodiscard]] Registration register_buffer(MutableBytes buffer);
+
+    Ticket post_write(std::uint64_t offset, Bytes data);
+    /// A read into a buffer that is not registered has finished when this returns.
+    Ticket post_read(std::uint64_t offset, MutableBytes data);
+    /// Covers this connection's earlier writes within the range.
+    Ticket post_flush(Range range, Placement placement = Placement::persistent);
+    /// Covers all of this connection's earlier writes.
+    Ticket post_flush_region(Placement placement = Placement::persistent);
+    /// Takes effect after every earlier flush has finished.
+    Ticket post_atomic_write(Word word);
+    /// A write and its flush, in one doorbell.
+    Ticket post_durable_write(std::uint64_t offset, Bytes data,
+                              Placement placement = Placement::persistent);
+    /// A write, its flush, an atomic write and its flush, in one round trip: whoever finds the
+    /// word, even after a power cut, finds the data.
+    Ticket post_commit(std::uint64_t offset, Bytes data, Word word,
+                       Placement placement = Placement::persistent);
+    /// Done once the server's on_message has returned.
+    Ticket post_send(Bytes message);
+
+    void write(std::uint64_t offset, Bytes data) { wait(post_write(offset, data)); }
+    void read(std::uint64_t offset, MutableBytes data) { wait(post_read(offset, data)); }
+    void flush(Range range, Placement placement = Placement::persistent) {
+        wait(post_flush(range, placement));
+    }
+    void flush_region(Placement placement = Placement::persistent) {
+        wait(post_flush_region(placement));
+    }
+    void atomic_write(Word word) { wait(post_atomic_write(word)); }
+    void durable_write(std::uint64_t offset, Bytes data,
+                       Placement placement = Placement::persistent) {
+        wait(post_durable_write(offset, data, placement));
+    }
+    void commit(std::uint64_t offset, Bytes data, Word word,
+                Placement placement = Placement::persistent) {
+        wait(post_commit(offset, data, word, placement));
+    }
+    void send(Bytes message) { wait(post_send(message)); }
+
+    /// Copies the server's next message and returns its length; nothing if none came in time.
+    std::optional<std::size_t> receive(MutableBytes buffer, std::chrono::milliseconds timeout);
+
+    void wait(Ticket ticket);
+
+    /// Whether the ticket was done when the connection last looked: see progress().
+    [[nodiscard]] bool done(Ticket ticket) const noexcept;
+
+    /// Takes in what has happened, without waiting. Throws if the connection is lost.
+    void progress();
+
+    /// Becomes readable when something happens after a call of progress().
+    [[nodiscard]] int fd();
+
+private:
+    friend class detail::RemoteStore;
+    std::shared_ptr<detail::Session> session_;
+};
+
+} // namespace rflush

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/memory.hpp>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <stop_token>
+
+namespace rflush {
+
+namespace detail {
+class Service;
+}
+
+/// Names a client for as long as its server lives; never reused.
+enum class ClientId : std::uint64_t {};
+
+struct ServerOptions {
+    /// Fail at once unless clients can be given the persistent placement.
+    bool require_persistent = false;
+    /// The owner's word that on this platform an RDMA READ makes earlier writes persistent: the
+    /// NIC writes past the CPU's caches (DDIO off), or the caches are themselves safe (eADR).
+    bool read_after_write_is_durable = false;
+    std::size_t max_clients = 1024;
+    /// How often clients are probed, so that dead ones are let go. Zero: never.
+    std::chrono::milliseconds keepalive = std::chrono::seconds(10);
+
+    /// Called from poll() and run(). They may call Server::send().
+    std::function<void(ClientId, const Endpoint&)> on_connect{};
+    std::function<void(ClientId)> on_disconnect{};
+    std::function<void(ClientId, Bytes)> on_message{};
+    /// A client was turned away or a request failed. The server carries on.
+    std::function<void(const Error&)> on_error{};
+};
+
+/// Offers one Memory, which must outlive it, to any number of clients. Use it from one thread.
+class Server {
+public:
+    /// Listens on that address alone. Port 0 picks a free port.
+    Server(Memory& memory, const Endpoint& endpoint, ServerOptions options = {});
+    Server(Server&&) noexcept;
+    Server& operator=(Server&&) noexcept;
+    ~Server();
+
+    [[nodiscard]] std::uint16_t port() const noexcept;
+
+    /// Whether a client whose own device is capable can get `placement` by `method`.
+    [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
+
+    /// Readable when poll() has work.
+    [[nodiscard]] int fd() const noexcept;
+
+    /// Waits up to `timeout` for work, and does what there is.
+    void poll(std::chrono::milliseconds timeout = {});
+
+    /// Serves until a stop is requested; without a token, for ever.
+    void run(const std::stop_token& stop = {});
+
+    /// Queues a message. False if the client is gone or is not reading its messages.
+    bool send(ClientId client, Bytes message);
+
+private:
+    std::unique_ptr<detail::Service> service_;
+};
+
+} // namespace rflush

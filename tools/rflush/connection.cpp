@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "fail.hpp"
+#include "session.hpp"
+
+namespace rflush {
+namespace {
+
+using detail::fail;
+using detail::Session;
+using detail::Type;
+
+void check_range(const Session& session, std::string_view action, Range range) {
+    const std::uint64_t size = session.line().welcome.size;
+    if (!detail::fits(range, size)) {
+        fail(Errc::out_of_range,
+             "cannot {} {} bytes at offset {}: the region of {} has {}; offer a larger one", action,
+             range.length, range.offset, session.name(), size);
+    }
+}
+
+void check_word(const Session& session, Word word) {
+    check_range(session, "store", {word.offset, sizeof(word.value)});
+    if (word.offset % sizeof(word.value) != 0) {
+        fail(detail::invalid_argument(),
+             "cannot store a word at offset {}: it must be a multiple of 8", word.offset);
+    }
+}
+
+void add_transfer(Session& session, ibv_wr_opcode opcode, std::uint64_t offset,
+                  Session::Piece piece) {
+    session.add({.opcode = opcode, .local = piece.data, .lkey = piece.lkey, .length = piece.length},
+                offset);
+}
+
+void add_write(Session& session, std::uint64_t offset, Bytes data) {
+    check_range(session, "write", {offset, data.size()});
+    session.order_after_stores({offset, data.size()});
+    while (!data.empty()) {
+        auto piece = session.find(data);
+        if (!piece) {
+            const auto [room, borrowed] = session.borrow(data.size());
+            std::memcpy(room.data(), data.data(), room.size());
+            piece = borrowed;
+        }
+        add_transfer(session, IBV_WR_RDMA_WRITE, offset, *piece);
+        offset += piece->length;
+        data = data.subspan(piece->length);
+        if (!data.empty()) {
+            session.ring(); // each piece's completion is a sign of progress
+        }
+    }
+}
+
+/// A flush by one of the two methods in which the server's CPU has no part.
+void add_flush(Session& session, Range range, Placement placement, Method method) {
+    if (method == Method::read_after_write && range.length != 0) {
+        add_transfer(session, IBV_WR_RDMA_READ, range.offset + range.length - 1,
+                     session.borrow(1).second);
+        return;
+    }
+    while (range.length != 0) {
+        const auto length = static_cast<std::uint32_t>(
+            std::min<std::uint64_t>(range.length, session.line().max_transfer));
+        session.add({.opcode = IBV_WR_FLUSH,
+                     .length = length,
+                     .placement = static_cast<std::uint8_t>(placement)},
+                    range.offset);
+        range = {range.offset + length, range.length - length};
+    }
+}
+
+Ticket finish_with_flush(Session& session, Range range, Placement placement, Method method) {
+    if (method == Method::request) {
+        return session.request({.type = Type::flush,
+                                .placement = placement,
+                                .offset = range.offset,
+                                .length = range.length});
+    }
+    add_flush(session, range, placement, method);
+    return session.ring();
+}
+
+bool can_store_natively(const Session& session) {
+    const std::optional<Method> demanded = session.options().method;
+    if ((session.line().abilities & detail::native_atomic_write) == 0) {
+        if (demanded == Method::native) {
+            fail(Errc::unsupported,
+                 "cannot store a word natively on {}: one end lacks ATOMIC WRITE; do not demand "
+                 "a method",
+                 session.name());
+        }
+        return false;
+    }
+    return demanded != Method::request && !session.has_flush_requests();
+}
+
+/// `value` is read when the doorbell rings. A FLUSH holds a later ATOMIC WRITE back by itself; a
+/// READ that stands in for one needs a fence.
+void add_store(Session& session, std::uint64_t offset, const detail::Le64& value) {
+    const bool fence = (session.line().abilities & detail::durable_read) != 0 &&
+                       session.options().method != Method::native;
+    session.add({.opcode = IBV_WR_ATOMIC_WRITE,
+                 .flags = fence ? unsigned{IBV_SEND_FENCE} : 0U,
+                 .local = &value,
+                 .length = sizeof(value)},
+                offset);
+}
+
+} // namespace
+
+void Registration::Release::operator()(void* region) const noexcept {
+    if (const auto owner = session.lock()) {
+        owner->unregister_buffer(static_cast<ibv_mr*>(region));
+    }
+}
+
+Connection::Connection(const Endpoint& server, const ConnectOptions& options)
+    : session_(std::make_shared<Session>(server, options)) {
+    if (!method(Placement::persistent)) {
+        require(Placement::global);
+    }
+}
+
+std::uint64_t Connection::size() const noexcept {
+    return session_->line().welcome.size;
+}
+
+std::optional<Method> Connection::method(Placement placement) const noexcept {
+    const std::optional<Method> demanded = session_->options().method;
+    for (const Method method : {Method::native, Method::read_after_write, Method::request}) {
+        if (demanded.value_or(method) == method &&
+            detail::allows(session_->line().abilities, placement, method)) {
+            return method;
+        }
+    }
+    return std::nullopt;
+}
+
+Method Connection::require(Placement placement) const {
+    if (const auto found = method(placement)) {
+        return *found;
+    }
+    if (placement == Placement::persistent &&
+        !detail::allows_persistence(session_->line().welcome.abilities)) {
+        fail(Errc::not_persistent,
+             "cannot make writes to {} persistent: it offers volatile memory, such as ordinary "
+             "RAM; have it offer a device-DAX node or a file on a disk",
+             session_->name());
+    }
+    const Method wanted = session_->options().method.value_or(Method::native);
+    fail(Errc::unsupported, "cannot flush to {} as {} by the {} method: {}", session_->name(),
+         to_string(placement), to_string(wanted),
+         wanted == Method::read_after_write
+             ? "its owner has not declared the platform safe for it; use another method"
+             : "one end's device or the memory lacks it; run rflush-doctor on both, or use "
+               "another method");
+}
+
+Registration Connection::register_buffer(MutableBytes buffer) {
+    Registration registration;
+    if (!buffer.empty()) {
+        registration.region_ = {session_->register_buffer(buffer), Registration::Release{session_}};
+    }
+    return registration;
+}
+
+Ticket Connection::post_write(std::uint64_t offset, Bytes data) {
+    add_write(*session_, offset, data);
+    return session_->ring();
+}
+
+Ticket Connection::post_read(std::uint64_t offset, MutableBytes data) {
+    Session& session = *session_;
+    check_range(session, "read", {offset, data.size()});
+    session.order_after_stores({offset, data.size()});
+    Ticket ticket = data.empty() ? session.ring() : Ticket{};
+    while (!data.empty()) {
+        const auto direct = session.find(data);
+        const auto [room, piece] =
+            direct ? std::pair(MutableBytes{}, *direct) : session.borrow(data.size());
+        add_transfer(session, IBV_WR_RDMA_READ, offset, piece);
+        ticket = session.ring();
+        if (!direct) {
+            session.wait(ticket);
+            std::memcpy(data.data(), room.data(), room.size());
+        }
+        offset += piece.length;
+        data = data.subspan(piece.length);
+    }
+    return ticket;
+}
+
+Ticket Connection::post_flush(Range range, Placement placement) {
+    const Method method = require(placement);
+    check_range(*session_, "flush", range);
+    session_->order_after_stores(range);
+    return finish_with_flush(*session_, range, placement, method);
+}
+
+Ticket Connection::post_flush_region(Placement placement) {
+    const Range all{0, size()};
+    if (require(placement) != Method::native) {
+        return post_flush(all, placement);
+    }
+    session_->order_after_stores(all);
+    session_->add({.opcode = IBV_WR_FLUSH,
+                   .placement = static_cast<std::uint8_t>(placement),
+                   .selectivity = IBV_FLUSH_MR},
+                  0);
+    return session_->ring();
+}
+
+Ticket Connection::post_durable_write(std::uint64_t offset, Bytes data, Placement placement) {
+    const Method method = require(placement);
+    add_write(*session_, offset, data);
+    return finish_with_flush(*session_, {offset, data.size()}, placement, method);
+}
+
+Ticket Connection::post_atomic_write(Word word) {
+    Session& session = *session_;
+    check_word(session, word);
+    if (!can_store_natively(session)) {
+        return session.request({.type = Type::store, .word = word.offset, .value = word.value});
+    }
+    const detail::Le64 value = word.value;
+    add_store(session, word.offset, value);
+    return session.ring();
+}
+
+Ticket Connection::post_commit(std::uint64_t offset, Bytes data, Word word, Placement placement) {
+    Session& session = *session_;
+    const Method method = require(placement);
+    check_word(session, word);
+    const bool native = method != Method::request && can_store_natively(session);
+    add_write(session, offset, data);
+    if (!native) {
+        return session.request({.type = Type::commit,
+                                .placement = placement,
+                                .offset = offset,
+                                .length = data.size(),
+                                .word = word.offset,
+                                .value = word.value});
+    }
+    const detail::Le64 value = word.value;
+    add_flush(session, {offset, data.size()}, placement, method);
+    add_store(session, word.offset, value);
+    return finish_with_flush(session, {word.offset, sizeof(value)}, placement, method);
+}
+
+Ticket Connection::post_send(Bytes message) {
+    if (const std::uint32_t most = session_->options().max_message; message.size() > most) {
+        fail(Errc::out_of_range,
+             "cannot send {} bytes to {}: the limit is {}; raise ConnectOptions::max_message",
+             message.size(), session_->name(), most);
+    }
+    return session_->request({.type = Type::message}, message);
+}
+
+std::optional<std::size_t> Connection::receive(MutableBytes buffer,
+                                               std::chrono::milliseconds timeout) {
+    return session_->receive(buffer, timeout);
+}
+
+void Connection::wait(Ticket ticket) {
+    session_->wait(ticket);
+}
+
+bool Connection::done(Ticket ticket) const noexcept {
+    return session_->done(ticket);
+}
+
+void Connection::progress() {
+    session_->progress();
+}
+
+int Connection::fd() {
+    return session_->fd();
+}
+
+} // namespace rflush

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "device.hpp"
+
+#include "fail.hpp"
+#include "protocol.hpp"
+#include "system.hpp"
+
+#include <netdb.h>
+
+namespace rflush::detail {
+namespace {
+
+// The kernel's IB_UVERBS_DEVICE_* bits, which libibverbs passes on without naming them.
+constexpr std::uint64_t device_flush_global = std::uint64_t{1} << 38;
+constexpr std::uint64_t device_flush_persistent = std::uint64_t{1} << 39;
+constexpr std::uint64_t device_atomic_write = std::uint64_t{1} << 40;
+
+template <class T>
+T view(const sockaddr_storage& storage) noexcept {
+    return load<T>(std::as_bytes(std::span(&storage, 1)));
+}
+
+std::uint8_t clamp_credits(int count) noexcept {
+    return static_cast<std::uint8_t>(std::clamp(count, 0, RDMA_MAX_RESP_RES - 1));
+}
+
+} // namespace
+
+DeviceLimits query_limits(ibv_context* context) {
+    ibv_device_attr_ex attributes{};
+    verbs::check(ibv_query_device_ex(context, nullptr, &attributes), "query the RDMA device");
+    const auto has = [&](std::uint64_t flag, Ability ability) {
+        return (attributes.device_cap_flags_ex & flag) != 0 ? ability : 0U;
+    };
+    const ibv_device_attr& basic = attributes.orig_attr;
+    constexpr std::uint32_t transfers = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+    // The kernel's own rxe corrupts a WRITE of several packets into an on-demand region.
+    constexpr std::uint32_t rxe_vendor = 0xffffff;
+    return {
+        .abilities = has(device_flush_global, native_global) |
+                     has(device_flush_persistent, native_persistent) |
+                     has(device_atomic_write, native_atomic_write),
+        .on_demand =
+            (attributes.odp_caps.per_transport_caps.rc_odp_caps & transfers) == transfers &&
+            (basic.vendor_id != rxe_vendor || is_our_driver()),
+        .max_work = static_cast<std::uint32_t>(std::min(basic.max_qp_wr, basic.max_cqe / 2)),
+        .initiator_depth = clamp_credits(basic.max_qp_init_rd_atom),
+        .responder_resources = clamp_credits(basic.max_qp_rd_atom),
+    };
+}
+
+bool all_devices_page_on_demand() {
+    int count = 0;
+    const verbs::DeviceList list(ibv_get_device_list(&count));
+    return list && count > 0 && std::all_of(list.get(), list.get() + count, [](ibv_device* device) {
+               const verbs::Context context(ibv_open_device(device));
+               return context && query_limits(context.get()).on_demand;
+           });
+}
+
+bool is_our_driver() {
+    return first_line("/sys/module/rdma_rxe/parameters/implementation") == "rxe-flush";
+}
+
+bool Address::is_loopback() const noexcept {
+    const in6_addr six = view<sockaddr_in6>(storage).sin6_addr;
+    const std::uint32_t four = be32toh(view<sockaddr_in>(storage).sin_addr.s_addr);
+    return storage.ss_family == AF_INET ? four >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                                        : IN6_IS_ADDR_LOOPBACK(&six);
+}
+
+std::vector<Address> resolve(const Endpoint& endpoint) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* first = nullptr;
+    const int result =
+        getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &first);
+    if (result != 0) {
+        fail(Errc::bad_address, "cannot resolve '{}': {}; check the name, or give an IP address",
+             endpoint.host, gai_strerror(result));
+    }
+    const verbs::Owner<addrinfo, freeaddrinfo> list(first);
+    std::vector<Address> addresses;
+    for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+        Address address;
+        std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
+        if (!address.is_loopback()) {
+            addresses.push_back(address);
+        }
+    }
+    if (addresses.empty()) {
+        fail(Errc::bad_address,
+             "cannot use '{}': RDMA connections do not run over loopback addresses; give the "
+             "address of an interface that 'rdma link' lists, even within one machine",
+             endpoint.host);
+    }
+    return addresses;
+}
+
+Endpoint endpoint_of(const sockaddr* address) {
+    std::array<char, NI_MAXHOST> host{};
+    std::array<char, NI_MAXSERV> port{};
+    if (getnameinfo(address, sizeof(sockaddr_storage), host.data(), host.size(), port.data(),
+                    port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+        return {"unknown", 0};
+    }
+    return {host.data(), static_cast<std::uint16_t>(std::stoul(port.data()))};
+}
+
+verbs::EventChannel make_event_channel() {
+    int devices = 0;
+    const verbs::DeviceList list(ibv_get_device_list(&devices));
+    if (!list || devices == 0) {
+        fail(Errc::no_device, "cannot use RDMA: this machine has no RDMA device; add one with '{}'",
+             add_link_command);
+    }
+    verbs::EventChannel channel(rdma_create_event_channel());
+    if (!channel && (errno == ENODEV || errno == ENOENT)) {
+        fail(Errc::no_device, "cannot use RDMA: the connection manager is not loaded; run 'sudo "
+                              "modprobe rdma_ucm'");
+    }
+    channel = verbs::own<verbs::EventChannel>(channel.release(), "open the connection manager");
+    set_nonblocking(channel->fd);
+    return channel;
+}
+
+verbs::CompChannel make_completion_channel(ibv_context* context) {
+    auto channel = verbs::own<verbs::CompChannel>(ibv_create_comp_channel(context),
+                                                  "create a completion channel");
+    set_nonblocking(channel->fd);
+    return channel;
+}
+
+verbs::CmId make_id(rdma_event_channel* channel) {
+    rdma_cm_id* id = nullptr;
+    verbs::check(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP), "create a connection");
+    return verbs::CmId(id);
+}
+
+verbs::CmEvent next_event(rdma_event_channel* channel) {
+    rdma_cm_event* event = nullptr;
+    if (rdma_get_cm_event(channel, &event) != 0) {
+        verbs::check(errno == EAGAIN ? 0 : errno, "read a connection event");
+        return nullptr;
+    }
+    return verbs::CmEvent(event);
+}
+
+Bytes private_data(const rdma_cm_event& event) noexcept {
+    const rdma_conn_param& param = event.param.conn;
+    return {static_cast<const std::byte*>(param.private_data),
+            param.private_data != nullptr ? param.private_data_len : 0U};
+}
+
+void* next_notification(ibv_comp_channel* channel) {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(channel, &cq, &context) != 0) {
+        return nullptr;
+    }
+    ibv_ack_cq_events(cq, 1);
+    return context;
+}
+
+verbs::Mr register_memory(ibv_pd* pd, MutableBytes bytes, unsigned int access) {
+    verbs::Mr region(
+        ibv_reg_mr_iova2(pd, bytes.data(), bytes.size(), address_of(bytes.data()), access));
+    if (region) {
+        return region;
+    }
+    const int number = errno;
+    if (const auto limit = memlock_limit(); limit && (number == ENOMEM || number == EPERM)) {
+        fail(Errc::memlock,
+             "cannot register {} bytes: the memlock limit (ulimit -l) is {} KiB in all; raise it "
+             "with '{}'",
+             bytes.size(), *limit / 1024, raise_memlock_command);
+    }
+    throw_errno(number, fmt::format("register {} bytes", bytes.size()));
+}
+
+} // namespace rflush::detail

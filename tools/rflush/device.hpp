@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/types.hpp>
+#include <rflush/verbs.hpp>
+
+#include <sys/socket.h>
+
+#include <vector>
+
+/// Devices, addresses and registration, with errors that name the fix.
+namespace rflush::detail {
+
+inline constexpr std::string_view add_link_command =
+    "sudo rdma link add rxe0 type rxe netdev INTERFACE";
+inline constexpr std::string_view raise_memlock_command =
+    "sudo prlimit --memlock=unlimited --pid $$";
+
+struct DeviceLimits {
+    std::uint32_t abilities = 0; ///< the native ones
+    bool on_demand = false;      ///< it can be trusted with on-demand regions
+    std::uint32_t max_work = 0;
+    std::uint8_t initiator_depth = 0;
+    std::uint8_t responder_resources = 0;
+};
+
+DeviceLimits query_limits(ibv_context* context);
+
+/// False if there are none.
+bool all_devices_page_on_demand();
+
+/// Whether the loaded rdma_rxe is rxe-flush.
+bool is_our_driver();
+
+struct Address {
+    sockaddr_storage storage{};
+
+    sockaddr* get() noexcept { return static_cast<sockaddr*>(static_cast<void*>(&storage)); }
+    [[nodiscard]] bool is_loopback() const noexcept;
+};
+
+/// Never empty.
+std::vector<Address> resolve(const Endpoint& endpoint);
+Endpoint endpoint_of(const sockaddr* address);
+
+/// Non-blocking, as is the next.
+verbs::EventChannel make_event_channel();
+verbs::CompChannel make_completion_channel(ibv_context* context);
+verbs::CmId make_id(rdma_event_channel* channel);
+
+/// The next event, or null if there is none yet.
+verbs::CmEvent next_event(rdma_event_channel* channel);
+Bytes private_data(const rdma_cm_event& event) noexcept;
+
+/// Takes one notification and returns the queue's context, or null if there is none.
+void* next_notification(ibv_comp_channel* channel);
+
+verbs::Mr register_memory(ibv_pd* pd, MutableBytes bytes, unsigned int access);
+
+} // namespace rflush::detail

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "dial.hpp"
+
+#include "fail.hpp"
+
+namespace rflush::detail {
+namespace {
+
+constexpr std::uint64_t transfer_limit = std::uint64_t{1} << 31;
+constexpr std::uint32_t min_depth = 2 * Link::max_batch;
+constexpr std::uint8_t most_retries = 7; // as an RNR count, unlimited: a FLUSH may take any time
+
+/// The exponent for which 4.096 us * 2^n first reaches the time.
+std::uint8_t ack_timeout_code(std::chrono::milliseconds time) noexcept {
+    const auto units =
+        static_cast<std::uint64_t>(std::clamp<std::chrono::milliseconds>(
+                                       time, std::chrono::milliseconds(1), std::chrono::hours(2)) /
+                                   std::chrono::nanoseconds(4096));
+    return static_cast<std::uint8_t>(std::bit_width(units));
+}
+
+class Dialer {
+public:
+    Dialer(const Endpoint& server, const ConnectOptions& options)
+        : name_(to_string(server)), options_(options), deadline_(options.timeout) {
+        line_.events = make_event_channel();
+        line_.id = make_id(line_.events.get());
+    }
+
+    Line dial(Address address) && {
+        find_route(address);
+        const DeviceLimits limits = query_limits(id()->verbs);
+        prepare(limits);
+        connect(limits);
+        constexpr std::uint32_t native = native_global | native_persistent | native_atomic_write;
+        line_.abilities = line_.welcome.abilities & (limits.abilities | ~native);
+        return std::move(line_);
+    }
+
+private:
+    [[nodiscard]] rdma_cm_id* id() const noexcept { return line_.id.get(); }
+
+    [[noreturn]] void give_up(Errc cause, std::string_view reason) const {
+        fail(cause, "cannot connect to {}: {}", name_, reason);
+    }
+
+    [[noreturn]] void unresolved(int number) const {
+        if (number == ENODEV || number == ENOENT) {
+            give_up(Errc::no_device,
+                    fmt::format("the interface that leads there has no RDMA device; add one with "
+                                "'{}'",
+                                add_link_command));
+        }
+        give_up(Errc::bad_address,
+                fmt::format("no host answers at that address ({}); check it with ping",
+                            std::generic_category().message(number)));
+    }
+
+    [[noreturn]] void unanswered() const {
+        give_up(Errc::timed_out, "no answer; check that the host is up, has an RDMA device on that "
+                                 "address (rflush-doctor) and lets UDP port 4791 in");
+    }
+
+    [[noreturn]] void rejected(const Welcome& answer) const {
+        if (answer.magic != protocol_magic) {
+            give_up(Errc::refused,
+                    "no rflush server listens there; check the port, or start rdma_flush_server");
+        }
+        switch (answer.status) {
+        case Status::version:
+            give_up(Errc::newer_version,
+                    fmt::format("it speaks protocol version {} and this end {}; upgrade the older",
+                                answer.version.get(), protocol_version));
+        case Status::full:
+            give_up(Errc::refused, "it has all the clients that it takes; try again later");
+        case Status::memlock:
+            give_up(Errc::refused,
+                    fmt::format("the server's memlock limit is used up; raise it there with '{}'",
+                                raise_memlock_command));
+        default:
+            give_up(Errc::refused, "the server could not accept; its log has the reason");
+        }
+    }
+
+    verbs::CmEvent await(rdma_cm_event_type wanted) {
+        verbs::CmEvent event;
+        while (!(event = next_event(line_.events.get()))) {
+            if (!wait_readable(line_.events->fd, deadline_)) {
+                unanswered();
+            }
+        }
+        if (event->event == wanted) {
+            return event;
+        }
+        switch (event->event) {
+        case RDMA_CM_EVENT_ADDR_ERROR:
+        case RDMA_CM_EVENT_ROUTE_ERROR:
+            unresolved(-event->status);
+        case RDMA_CM_EVENT_UNREACHABLE:
+            unanswered();
+        case RDMA_CM_EVENT_REJECTED:
+            rejected(load<Welcome>(private_data(*event)));
+        default:
+            give_up(Errc::peer_lost, rdma_event_str(event->event));
+        }
+    }
+
+    void bind_source(sa_family_t family) {
+        for (Address& source : resolve({options_.source, 0})) {
+            if (source.storage.ss_family == family && rdma_bind_addr(id(), source.get()) == 0) {
+                return;
+            }
+        }
+        give_up(Errc::no_device,
+                fmt::format("no RDMA device here has the source address {} in that address "
+                            "family; rflush-doctor lists the addresses",
+                            options_.source));
+    }
+
+    void find_route(Address address) {
+        if (!options_.source.empty()) {
+            bind_source(address.storage.ss_family);
+        }
+        const int timeout = std::max(deadline_.left(), 1);
+        if (rdma_resolve_addr(id(), nullptr, address.get(), timeout) != 0) {
+            unresolved(errno);
+        }
+        await(RDMA_CM_EVENT_ADDR_RESOLVED);
+        if (rdma_resolve_route(id(), timeout) != 0) {
+            unresolved(errno);
+        }
+        await(RDMA_CM_EVENT_ROUTE_RESOLVED);
+    }
+
+    void prepare(const DeviceLimits& limits) {
+        ibv_port_attr port{};
+        verbs::check(ibv_query_port(id()->verbs, id()->port_num, &port), "query the RDMA port");
+        line_.max_transfer = static_cast<std::uint32_t>(
+            std::min<std::uint64_t>({options_.max_transfer, port.max_msg_sz, transfer_limit}));
+        line_.pd = verbs::own<verbs::Pd>(ibv_alloc_pd(id()->verbs), "allocate a protection domain");
+        line_.completions = make_completion_channel(id()->verbs);
+        line_.link = std::make_unique<Link>(
+            id(), line_.pd.get(), line_.completions.get(), id(),
+            Link::Shape{.abilities = limits.abilities,
+                        .depth = std::min(std::max(options_.depth, min_depth), limits.max_work),
+                        .sends = request_window,
+                        .receives = request_window + message_window,
+                        .max_message = options_.max_message});
+        // iWARP has no such timer and refuses the option; TCP retransmits for it.
+        std::uint8_t code = ack_timeout_code(options_.retransmit_after);
+        rdma_set_option(id(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &code, sizeof(code));
+    }
+
+    void connect(const DeviceLimits& limits) {
+        const Hello hello{.max_message = options_.max_message};
+        rdma_conn_param param{};
+        param.private_data = &hello;
+        param.private_data_len = sizeof(hello);
+        // The server's queue pair gets the rights to READ and FLUSH only if this is not 0.
+        param.initiator_depth = limits.initiator_depth;
+        param.retry_count = most_retries;
+        param.rnr_retry_count = most_retries;
+        verbs::check(rdma_connect(id(), &param), "ask for a connection");
+        line_.welcome = load<Welcome>(private_data(*await(RDMA_CM_EVENT_ESTABLISHED)));
+        if (line_.welcome.magic != protocol_magic) {
+            give_up(Errc::protocol, "what listens there is not an rflush server; check the port");
+        }
+    }
+
+    std::string name_;
+    const ConnectOptions& options_;
+    Deadline deadline_;
+    Line line_;
+};
+
+} // namespace
+
+Line dial(const Endpoint& server, const ConnectOptions& options) {
+    if (options.max_message > message_limit || options.max_transfer == 0) {
+        fail(invalid_argument(),
+             "cannot connect to {}: max_message is at most {}, and max_transfer at least 1",
+             to_string(server), message_limit);
+    }
+    const std::vector<Address> addresses = resolve(server);
+    std::optional<Error> refusal;
+    for (std::size_t i = 0;; ++i) {
+        try {
+            return Dialer(server, options).dial(addresses[i]);
+        } catch (const Error& problem) {
+            // An address at which the host answered says more than one at which it did not.
+            if (!refusal || problem.code() == Errc::refused) {
+                refusal = problem;
+            }
+            if (i + 1 == addresses.size()) {
+                throw Error(*refusal);
+            }
+        }
+    }
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/error.hpp>
+
+#include <fmt/core.h>
+
+namespace rflush::detail {
+
+template <class... Args>
+Error error(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
+    return {code, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+template <class... Args>
+[[noreturn]] void fail(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
+    throw error(code, format, std::forward<Args>(args)...);
+}
+
+inline std::error_code invalid_argument() noexcept {
+    return std::make_error_code(std::errc::invalid_argument);
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "device.hpp"
+#include "protocol.hpp"
+#include "system.hpp"
+
+#include <vector>
+
+namespace rflush::detail {
+
+/// A queue of fixed capacity, which the user does not exceed.
+template <class T>
+class Fifo {
+public:
+    explicit Fifo(std::size_t capacity) : items_(capacity) {}
+
+    [[nodiscard]] std::size_t size() const noexcept { return tail_ - head_; }
+    [[nodiscard]] bool empty() const noexcept { return tail_ == head_; }
+    [[nodiscard]] const T& front() const noexcept { return items_[head_ % items_.size()]; }
+    void push(const T& item) noexcept { items_[tail_++ % items_.size()] = item; }
+    T pop() noexcept { return items_[head_++ % items_.size()]; }
+
+private:
+    std::vector<T> items_;
+    std::size_t head_ = 0;
+    std::size_t tail_ = 0;
+};
+
+struct Work {
+    ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE;
+    unsigned int flags = 0;
+    const void* local = nullptr; ///< of an atomic write, the value; of a flush, unused
+    std::uint32_t lkey = 0;
+    std::uint32_t length = 0;
+    std::uint64_t remote = 0;
+    std::uint32_t rkey = 0;
+    std::uint8_t placement = 0;
+    std::uint8_t selectivity = IBV_FLUSH_RANGE;
+};
+
+/// A received SEND, whose buffer is the holder's until Link::release().
+struct Message {
+    std::uint32_t slot = 0;
+    Header header;
+    Bytes payload;
+};
+
+/// One end of a connection: its queue pair, its completion queue and its message buffers.
+class Link {
+public:
+    /// The most work requests in one doorbell.
+    static constexpr std::size_t max_batch = 4;
+
+    struct Shape {
+        std::uint32_t abilities; ///< the native operations that will be posted
+        std::uint32_t depth;
+        std::uint32_t sends;
+        std::uint32_t receives;
+        std::uint32_t max_message;
+    };
+
+    /// `id` must outlive the link. Notifications on `channel` carry `context`.
+    Link(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context, const Shape& shape);
+
+    [[nodiscard]] ibv_qp* qp() const noexcept { return qp_->qp; }
+    [[nodiscard]] ibv_cq* cq() const noexcept { return cq_.get(); }
+    [[nodiscard]] std::uint32_t max_message() const noexcept { return shape_.max_message; }
+
+    /// Work requests are counted from 1, and complete in order.
+    [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
+    [[nodiscard]] std::uint64_t completed() const noexcept { return completed_; }
+    [[nodiscard]] std::size_t room() const noexcept {
+        return shape_.depth - (posted_ - completed_);
+    }
+    /// The first completion that failed.
+    [[nodiscard]] ibv_wc_status status() const noexcept { return status_; }
+
+    /// Rings one doorbell, for which there must be room(). Only the last request signals.
+    void post(std::span<const Work> batch);
+
+    [[nodiscard]] std::size_t free_sends() const noexcept { return shape_.sends - sending_.size(); }
+    /// Fills one of the free_sends(). The result must end the next batch.
+    Work make_send(const Header& header, Bytes payload = {}) noexcept;
+
+    /// Empties the completion queue.
+    void poll();
+    /// Asks for a notification of the next completion.
+    void arm();
+
+    [[nodiscard]] bool has_message() const noexcept { return !inbox_.empty(); }
+    Message take_message() noexcept { return inbox_.pop(); }
+    void release(std::uint32_t slot);
+
+private:
+    [[nodiscard]] MutableBytes slot_bytes(std::size_t slot) const noexcept;
+    void create_qp(rdma_cm_id* id, ibv_pd* pd);
+    int post_extended(std::span<const Work> batch) noexcept;
+    int post_classic(std::span<const Work> batch) noexcept;
+    void complete(const ibv_wc& completion) noexcept;
+
+    Shape shape_;
+    Pages buffers_; ///< the receives' slots, then the sends'
+    verbs::Mr region_;
+    verbs::Cq cq_;
+    verbs::Owner<rdma_cm_id, rdma_destroy_qp> qp_;
+    ibv_qp_ex* extended_ = nullptr;
+    std::uint64_t posted_ = 0;
+    std::uint64_t completed_ = 0;
+    std::uint64_t sent_ = 0;
+    ibv_wc_status status_ = IBV_WC_SUCCESS;
+    Fifo<std::uint64_t> sending_; ///< the work requests that hold a send slot
+    Fifo<Message> inbox_;
+};
+
+} // namespace rflush::detail

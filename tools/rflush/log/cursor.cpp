@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "cursor.hpp"
+
+#include "../fail.hpp"
+
+namespace rflush::detail {
+
+void Cursor::damaged() const {
+    throw_damaged(source_, fmt::format("record {}", place_.sequence));
+}
+
+// The window doubles, so that one record costs a short read and a scan costs few.
+Bytes Cursor::fetch(std::uint64_t length) {
+    constexpr std::uint64_t least = 4096;
+    constexpr std::uint64_t most = std::uint64_t{256} << 10;
+    const std::uint64_t left = tail_ - place_.position;
+    if (length > left) {
+        damaged();
+    }
+    if (length > ahead_.size()) {
+        const std::uint64_t wanted = std::clamp<std::uint64_t>(2 * window_.size(), least, most);
+        window_.resize(std::min(left, std::max(length, wanted)));
+        const auto [first, second] = ring_ranges(capacity_, place_.position, window_.size());
+        source_.read(first.offset, std::span(window_).first(first.length));
+        source_.read(second.offset, std::span(window_).subspan(first.length));
+        ahead_ = window_;
+    }
+    return ahead_.first(length);
+}
+
+Record Cursor::next() {
+    const auto header = load<RecordHeader>(fetch(sizeof(RecordHeader)));
+    if (header.sequence != place_.sequence || header.length > record_limit) {
+        damaged();
+    }
+    const Bytes bytes = fetch(record_size(header.length));
+    if (!is_intact(bytes)) {
+        damaged();
+    }
+    ahead_ = ahead_.subspan(bytes.size());
+    place_ = {place_.position + bytes.size(), place_.sequence + 1};
+    return {header.sequence, header.epoch, bytes.subspan(sizeof(header), header.length)};
+}
+
+void check_sequence(std::string_view action, Sequence from, Sequence first, Sequence last) {
+    if (from < first) {
+        fail(Errc::out_of_range, "cannot {} record {}: the log starts at record {}", action, from,
+             first);
+    }
+    if (from - 1 > last) {
+        fail(Errc::out_of_range, "cannot {} record {}: the log ends at record {}", action, from,
+             last);
+    }
+}
+
+} // namespace rflush::detail

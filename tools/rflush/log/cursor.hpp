@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "format.hpp"
+
+namespace rflush::detail {
+
+/// Walks over committed records, and checks each.
+class Cursor {
+public:
+    Cursor(Source& source, std::uint64_t capacity, Place start, std::uint64_t tail)
+        : source_(source), capacity_(capacity), tail_(tail), place_(start) {}
+
+    /// The place of the record that next() returns.
+    [[nodiscard]] Place place() const noexcept { return place_; }
+    [[nodiscard]] bool at_end() const noexcept { return place_.position >= tail_; }
+
+    /// Throws if the record is damaged. Its bytes last until the next call.
+    Record next();
+
+private:
+    Bytes fetch(std::uint64_t length);
+    [[noreturn]] void damaged() const;
+
+    Source& source_;
+    std::uint64_t capacity_;
+    std::uint64_t tail_;
+    Place place_;
+    std::vector<std::byte> window_;
+    Bytes ahead_; ///< the part of the window from place_ on
+};
+
+/// Throws unless `from` lies between the first record and the one after `last`.
+void check_sequence(std::string_view action, Sequence from, Sequence first, Sequence last);
+
+} // namespace rflush::detail

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "store.hpp"
+
+#include "../session.hpp"
+
+namespace rflush::detail {
+
+void LocalSource::read(std::uint64_t offset, MutableBytes data) {
+    std::ranges::copy(bytes_.subspan(offset, data.size()), data.begin());
+}
+
+std::uint64_t read_word(Connection& connection, std::uint64_t offset) {
+    std::array<std::byte, sizeof(Le64)> bytes{};
+    connection.read(offset, bytes);
+    return load<Le64>(bytes);
+}
+
+void RemoteStore::seize(Connection& connection, std::uint64_t offset) {
+    while (!connection.session_->claim({offset, 0}, read_word(connection, offset))) {
+    }
+}
+
+bool RemoteStore::claim(Word word, std::uint64_t expected) {
+    return connection_.session_->claim(word, expected);
+}
+
+// A server that merely fell silent is not asked: that would take a whole time-out.
+std::optional<std::uint64_t> RemoteStore::look_again(std::uint64_t offset) {
+    if (!connection_.session_->closed_by_peer()) {
+        return std::nullopt;
+    }
+    try {
+        Connection again(endpoint_, connection_.session_->options());
+        return read_word(again, offset);
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "cursor.hpp"
+#include "history.hpp"
+#include "replica.hpp"
+
+namespace rflush::detail {
+
+/// The replication behind a Log, over any kind of Store.
+class Writer {
+public:
+    using Connect = std::function<std::unique_ptr<Store>(const Endpoint&)>;
+
+    Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch);
+
+    Sequence stage(std::span<const Bytes> records);
+    Sequence sync();
+    void read(Sequence from, const RecordVisitor& visit);
+    void trim(Sequence first);
+    void add(const Endpoint& endpoint);
+    void drop(const Endpoint& endpoint);
+
+    [[nodiscard]] std::vector<Endpoint> replicas() const;
+    [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_; }
+    [[nodiscard]] Sequence first() const noexcept { return history_.head().sequence; }
+    [[nodiscard]] Sequence last() const noexcept { return synced_.sequence - 1; }
+
+private:
+    struct Member {
+        Endpoint endpoint;
+        Replica replica;
+        std::optional<ReplicaError> failure{};
+    };
+
+    Member join(const Endpoint& endpoint);
+    void settle_identity(std::uint64_t epoch);
+    void check_identity(const Member& member) const;
+    void check_room(const Member& member, std::uint64_t more) const;
+    void reconcile();
+    void catch_up(Member& member, const History& history, Member* source);
+
+    Member& readable();
+    Cursor cursor_at(Member& source, Place start) const;
+    Record next(Member& source, Cursor& cursor);
+    Place locate(Member& source, Sequence sequence);
+
+    template <class Step>
+    auto attempt(Member& member, Step step);
+    template <class Post>
+    void on_all(Post post);
+    void throw_if_stale() const;
+    void throw_if_failed() const;
+
+    Connect connect_;
+    std::vector<Member> members_;
+    std::uint64_t id_ = 0;
+    std::uint64_t epoch_ = 0;
+    History history_; ///< includes what is staged
+    Place synced_;
+    std::vector<std::byte> staged_;
+    std::optional<Error> stale_;
+};
+
+} // namespace rflush::detail

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rflush::detail {
+
+inline constexpr std::string_view create_devdax_command = "sudo ndctl create-namespace -m devdax";
+
+/// What stands behind a region of the kernel's libnvdimm.
+enum class Medium : std::uint8_t {
+    nvdimm,
+    emulated, ///< RAM set aside with memmap=
+    virtio,   ///< durable only once the host has been asked to flush
+    volatile_ram,
+};
+
+struct PmemNamespace {
+    std::string name;
+    std::string mode;   ///< "devdax", "system-ram", "fsdax", "sector" or "raw"
+    std::string device; ///< the node's path, in devdax mode
+    dev_t number = 0;
+    std::uint64_t size = 0;
+};
+
+struct PmemRegion {
+    std::string name;
+    Medium medium = Medium::nvdimm;
+    std::uint64_t size = 0;
+    std::vector<PmemNamespace> namespaces;
+};
+
+std::vector<PmemRegion> pmem_regions();
+
+/// What stands behind a device-DAX node.
+Medium medium_of(dev_t device);
+
+/// What stands behind a filesystem's block device; nothing if that is no pmem device.
+std::optional<Medium> medium_of_disk(dev_t device);
+
+/// Why a CPU's write-back does not make that medium durable, and the fix; empty if it does.
+std::string why_not_durable(Medium medium);
+
+} // namespace rflush::detail

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "link.hpp"
+#include "offer.hpp"
+
+#include <map>
+
+namespace rflush::detail {
+
+/// The event loop behind a Server.
+class Service {
+public:
+    Service(Memory& memory, const Endpoint& endpoint, ServerOptions options);
+
+    [[nodiscard]] std::uint16_t port() const noexcept;
+    [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
+    [[nodiscard]] int fd() const noexcept { return watcher_.get(); }
+    [[nodiscard]] ibv_pd* pd(ClientId client) const { return clients_.at(client).link->qp()->pd; }
+
+    void poll(std::chrono::milliseconds timeout);
+    void run(const std::stop_token& stop);
+    bool send(ClientId id, Bytes message);
+
+private:
+    struct Client {
+        ClientId id{};
+        verbs::CmId cm;
+        std::unique_ptr<Link> link;
+        std::uint32_t credits = message_window;
+        bool announced = false;
+    };
+
+    void listen(const Endpoint& endpoint);
+    Offer& offer_on(ibv_context* context);
+    void handle_events();
+    void handle_request(verbs::CmEvent event);
+    void accept(Client& client, const rdma_conn_param& asked, const Hello& hello);
+    void announce(Client& client);
+    void serve(Client& client);
+    Status answer(Client& client, const Message& request);
+    void probe_clients();
+    void remove(ClientId id);
+    void report(const Error& problem) const;
+
+    Memory& memory_;
+    ServerOptions options_;
+    verbs::EventChannel events_;
+    verbs::CmId listener_;
+    std::map<ibv_context*, Offer> offers_;
+    std::map<ClientId, Client> clients_;
+    std::uint64_t accepted_ = 0;
+    ClientId claimant_{};
+    Fd watcher_;
+    Fd timer_;
+    Fd wake_;
+};
+
+} // namespace rflush::detail

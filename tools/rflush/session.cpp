@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "session.hpp"
+
+#include "fail.hpp"
+
+namespace rflush::detail {
+namespace {
+
+constexpr std::size_t bounce_size = std::size_t{256} << 10;
+
+} // namespace
+
+Session::Session(const Endpoint& server, const ConnectOptions& options)
+    : name_(to_string(server)), options_(options), bounce_(bounce_size),
+      line_(dial(server, options)), link_(*line_.link),
+      bounce_region_(register_memory(line_.pd.get(), bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
+
+// Disconnecting stops the queue pair, so the device leaves the caller's buffers alone from here on.
+void Session::break_off(Errc cause, std::string_view reason) {
+    if (!failure_) {
+        failure_ = error(cause, "lost the connection to {}: {}", name_, reason);
+        rdma_disconnect(line_.id.get());
+    }
+}
+
+void Session::throw_if_broken() const {
+    if (failure_) {
+        throw Error(*failure_);
+    }
+}
+
+void Session::accept(const Message& message) {
+    const Header& header = message.header;
+    if (header.type == Type::message && unread_.size() < message_window) {
+        unread_.push(message);
+    } else if (header.type != Type::reply || replies_ == requests_) {
+        break_off(Errc::protocol, "it sent a message that the protocol does not allow");
+    } else if (header.status != Status::ok && header.status != Status::mismatch) {
+        break_off(Errc::remote_failure, "it could not carry out a request; its log has the reason");
+    } else {
+        link_.release(message.slot);
+        last_reply_ = header.status;
+        ++replies_;
+    }
+}
+
+void Session::collect() {
+    if (failure_) {
+        return;
+    }
+    link_.poll();
+    while (!failure_ && link_.has_message()) {
+        accept(link_.take_message());
+    }
+    switch (const ibv_wc_status status = link_.status()) {
+    case IBV_WC_SUCCESS:
+        break;
+    case IBV_WC_RETRY_EXC_ERR:
+    case IBV_WC_WR_FLUSH_ERR:
+        break_off(Errc::peer_lost, "it stopped answering; check that it and the link are up");
+        break;
+    default:
+        break_off(Errc::remote_failure, ibv_wc_status_str(status));
+        break;
+    }
+}
+
+bool Session::sleep(const Deadline& deadline) {
+    std::array fds{pollfd{.fd = line_.completions->fd, .events = POLLIN, .revents = 0},
+                   pollfd{.fd = line_.events->fd, .events = POLLIN, .revents = 0}};
+    if (!wait_for(fds, deadline)) {
+        return false;
+    }
+    if (fds[0].revents != 0 && next_notification(line_.completions.get()) != nullptr) {
+        armed_ = false;
+    }
+    if (fds[1].revents != 0) {
+        const verbs::CmEvent event = next_event(line_.events.get());
+        if (event && event->event != RDMA_CM_EVENT_ADDR_CHANGE) {
+            collect(); // what finished before the end still counts
+            closed_by_peer_ = event->event == RDMA_CM_EVENT_DISCONNECTED;
+            break_off(Errc::peer_lost, closed_by_peer_ ? "the server closed it; see its log"
+                                                       : rdma_event_str(event->event));
+        }
+    }
+    if (((fds[0].revents | fds[1].revents) & ~POLLIN) != 0) {
+        break_off(Errc::peer_lost, "the RDMA device was removed");
+    }
+    return true;
+}
+
+// Without a deadline, each sign of progress starts the time-out afresh.
+template <class Ready>
+bool Session::await(Ready ready, const std::optional<Deadline>& deadline) {
+    while (!ready()) {
+        collect();
+        if (ready()) {
+            break;
+        }
+        throw_if_broken();
+        if (!armed_) {
+            link_.arm();
+            armed_ = true;
+        } else if (!sleep(deadline ? *deadline : Deadline(options_.timeout))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+template <class Ready>
+void Session::await(Ready ready) {
+    if (!await(ready, std::nullopt)) {
+        break_off(Errc::timed_out,
+                  fmt::format("no answer for {} ms; check the server, or allow a longer time-out",
+                              options_.timeout.count()));
+        throw_if_broken();
+    }
+}
+
+void Session::wait(Ticket ticket) {
+    await([&] { return done(ticket); });
+}
+
+void Session::progress() {
+    throw_if_broken();
+    sleep(Deadline({}));
+    if (!armed_ && !failure_) {
+        link_.arm();
+        armed_ = true;
+    }
+    collect();
+    throw_if_broken();
+}
+
+int Session::fd() {
+    if (watcher_.get() < 0) {
+        Fd watcher = make_watcher();
+        watch(watcher, line_.completions->fd);
+        watch(watcher, line_.events->fd);
+        watcher_ = std::move(watcher);
+    }
+    return watcher_.get();
+}
+
+ibv_mr* Session::register_buffer(MutableBytes buffer) {
+    return buffers_
+        .emplace(address_of(buffer.data()),
+                 register_memory(line_.pd.get(), buffer, IBV_ACCESS_LOCAL_WRITE))
+        ->second.get();
+}
+
+void Session::unregister_buffer(ibv_mr* region) noexcept {
+    try {
+        await([&] { return link_.completed() == link_.posted(); });
+    } catch (const std::exception&) {
+        // The next call on the connection reports it; the device has let go either way.
+        rdma_disconnect(line_.id.get());
+    }
+    auto entry = buffers_.lower_bound(address_of(region->addr));
+    while (entry->second.get() != region) {
+        ++entry;
+    }
+    buffers_.erase(entry);
+}
+
+std::optional<Session::Piece> Session::find(Bytes buffer) const noexcept {
+    const std::uintptr_t start = address_of(buffer.data());
+    const auto entry = buffers_.lower_bound(start);
+    if (entry == buffers_.end() ||
+        !fits({start - entry->first, buffer.size()}, entry->second->length)) {
+        return std::nullopt;
+    }
+    const auto length = std::min<std::size_t>(buffer.size(), line_.max_transfer);
+    return Piece{buffer.data(), static_cast<std::uint32_t>(length), entry->second->lkey};
+}
+
+std::pair<MutableBytes, Session::Piece> Session::borrow(std::size_t length) {
+    length = std::min<std::size_t>({length, bounce_size, line_.max_transfer});
+    if (length > bounce_size - bounce_used_) {
+        ring();
+        await([&] { return link_.completed() == link_.posted(); });
+    }
+    if (batched_ == 0 && link_.completed() == link_.posted()) {
+        bounce_used_ = 0;
+    }
+    const MutableBytes room = bounce_.bytes().subspan(bounce_used_, length);
+    bounce_used_ += length;
+    return {room, {room.data(), static_cast<std::uint32_t>(length), bounce_region_->lkey}};
+}
+
+void Session::add(Work work, std::uint64_t offset) {
+    if (batched_ == batch_.size()) {
+        ring();
+    }
+    work.remote = line_.welcome.address + offset;
+    work.rkey = line_.welcome.rkey;
+    batch_[batched_++] = work;
+}
+
+Ticket Session::ring() {
+    const std::span batch(batch_.data(), std::exchange(batched_, 0));
+    throw_if_broken();
+    if (!batch.empty()) {
+        await([&] { return link_.room() >= batch.size(); });
+        link_.post(batch);
+    }
+    Ticket ticket;
+    ticket.work_ = link_.posted();
+    ticket.requests_ = requests_;
+    return ticket;
+}
+
+Ticket Session::request(const Header& header, Bytes payload) {
+    const auto ready = [&] {
+        return requests_ - replies_ < request_window && link_.free_sends() > 0;
+    };
+    if (batched_ == batch_.size() || !ready()) {
+        ring();
+        await(ready);
+    }
+    batch_[batched_++] = link_.make_send(header, payload);
+    Ticket ticket = ring();
+    ticket.requests_ = ++requests_;
+    if (header.type != Type::message && header.type != Type::credit) {
+        last_flush_request_ = requests_;
+    }
+    if (header.type == Type::store || header.type == Type::commit) {
+        const bool first = done(stores_done_);
+        const std::uint64_t end = header.word + sizeof(std::uint64_t);
+        stores_begin_ = first ? header.word.get() : std::min(stores_begin_, header.word.get());
+        stores_end_ = first ? end : std::max(stores_end_, end);
+        stores_done_ = ticket;
+    }
+    return ticket;
+}
+
+void Session::order_after_stores(Range range) {
+    if (range.offset < stores_end_ && stores_begin_ < range.offset + range.length) {
+        wait(stores_done_);
+    }
+}
+
+bool Session::claim(Word word, std::uint64_t expected) {
+    wait(request(
+        {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected}));
+    return last_reply_ == Status::ok;
+}
+
+std::optional<std::size_t> Session::receive(MutableBytes buffer,
+                                            std::chrono::milliseconds timeout) {
+    if (!await([&] { return !unread_.empty(); }, Deadline(timeout))) {
+        return std::nullopt;
+    }
+    if (const std::size_t length = unread_.front().payload.size(); length > buffer.size()) {
+        fail(Errc::out_of_range,
+             "cannot receive {} bytes from {} into a buffer of {}; call again with a larger one",
+             length, name_, buffer.size());
+    }
+    const Message message = unread_.pop();
+    std::ranges::copy(message.payload, buffer.begin());
+    if (!failure_) {
+        link_.release(message.slot);
+        if (++credits_owed_ == message_window / 2) {
+            request({.type = Type::credit, .value = std::exchange(credits_owed_, 0)});
+        }
+    }
+    return message.payload.size();
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/types.hpp>
+
+#include <poll.h>
+
+#include <chrono>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <utility>
+
+/// Descriptors, mappings and deadlines.
+namespace rflush::detail {
+
+class Fd {
+public:
+    Fd() = default;
+    /// Takes the result of a call that returns -1 and sets errno.
+    Fd(int fd, std::string_view action, std::string_view object = {});
+    Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    Fd& operator=(Fd&& other) noexcept {
+        std::swap(fd_, other.fd_);
+        return *this;
+    }
+    ~Fd();
+
+    [[nodiscard]] int get() const noexcept { return fd_; }
+
+private:
+    int fd_ = -1;
+};
+
+/// Page-aligned memory: zeroed RAM, or a shared mapping of `fd`.
+class Pages {
+public:
+    Pages() = default;
+    explicit Pages(std::size_t size, int fd = -1);
+    Pages(Pages&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+    Pages& operator=(Pages&& other) noexcept {
+        std::swap(bytes_, other.bytes_);
+        return *this;
+    }
+    ~Pages();
+
+    [[nodiscard]] MutableBytes bytes() const noexcept { return bytes_; }
+
+private:
+    MutableBytes bytes_;
+};
+
+class Deadline {
+public:
+    explicit Deadline(std::chrono::milliseconds timeout);
+    /// In milliseconds, as poll() takes them.
+    [[nodiscard]] int left() const;
+
+private:
+    std::chrono::steady_clock::time_point end_;
+};
+
+/// poll(), through any signals. False when the deadline has passed.
+bool wait_for(std::span<pollfd> fds, const Deadline& deadline);
+bool wait_readable(int fd, const Deadline& deadline);
+
+void set_nonblocking(int fd);
+
+/// A descriptor that is readable when any of those it watches is.
+Fd make_watcher();
+void watch(const Fd& watcher, int fd);
+
+/// Reads until `data` is full or the input ends; returns how much. `name` is for errors.
+std::size_t read_fully(int fd, MutableBytes data, std::string_view name);
+void write_fully(int fd, Bytes data, std::string_view name);
+
+/// The first line of a small file, such as one in sysfs; empty if it cannot be read.
+std::string first_line(const std::string& path);
+
+/// The bytes that this process may pin; nothing if there is no limit.
+std::optional<std::uint64_t> memlock_limit();
+
+} // namespace rflush::detail
