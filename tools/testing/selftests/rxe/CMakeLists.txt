@@ -9,6 +9,7 @@ target_precompile_headers(rxe_fixtures PRIVATE <gtest/gtest.h> <rflush/verbs.hpp
 # Optimising the tests takes longer than running them.
 target_compile_options(rxe_fixtures PUBLIC -O0)
 set_target_properties(rxe_fixtures PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(fixtures/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_custom_target(rxe_selftests)
 
@@ -33,5 +34,5 @@ foreach(list IN LISTS group_lists)
 endforeach()
 
 install(DIRECTORY ./ DESTINATION . USE_SOURCE_PERMISSIONS COMPONENT selftests EXCLUDE_FROM_ALL
-        FILES_MATCHING PATTERN *.py PATTERN settings PATTERN config
+        FILES_MATCHING PATTERN *.py PATTERN required.txt PATTERN settings PATTERN config
         PATTERN __pycache__ EXCLUDE PATTERN fixtures EXCLUDE)
