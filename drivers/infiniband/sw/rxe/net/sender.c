@@ -108,15 +108,11 @@ static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followe
 
 u8 *rxe_sender_begin(struct rxe_sender *sender, const struct rxe_packet *pkt, int followers)
 {
-	u32 size = rxe_packet_size(pkt);
-
-	if (sender->skb &&
-	    (!sender->room || !sender->count || size > sender->packet_size || followers < 0))
+	if (followers < 0 || !rxe_sender_has_room(sender, pkt)) {
 		rxe_sender_flush(sender);
-	if (unlikely(sender->refused))
-		return NULL;
-	if (!sender->skb && !open_batch(sender, pkt->psn, size, followers))
-		return NULL;
+		if (sender->refused || !open_batch(sender, pkt->psn, rxe_packet_size(pkt), followers))
+			return NULL;
+	}
 	return rxe_packet_build(pkt, skb_tail_pointer(sender->skb));
 }
 

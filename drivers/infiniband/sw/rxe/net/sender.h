@@ -34,6 +34,13 @@ struct rxe_sender {
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port);
 void rxe_sender_release(struct rxe_sender *sender);
 
+static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
+				       const struct rxe_packet *pkt)
+{
+	return sender->skb && sender->room && sender->count &&
+	       rxe_packet_size(pkt) <= sender->packet_size;
+}
+
 /*
  * Starts a packet and returns where its payload belongs, or NULL if it is
  * refused. It is sent only if rxe_sender_commit() follows. If it opens a batch,

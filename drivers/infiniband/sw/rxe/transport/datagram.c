@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* A datagram, at its receiver. */
+#include <linux/if_vlan.h>
+#include <net/ip.h>
+#include <rdma/ib_mad.h>
+
+#include "transport/qp.h"
+
+/* The packet's own IP header, at the end of where InfiniBand has a GRH. */
+static void make_grh(union rdma_network_hdr *grh, const union rxe_envelope *env, u32 size)
+{
+	if (rxe_envelope_is_v4(env)) {
+		memset(grh, 0, sizeof(*grh));
+		grh->roce4grh = env->v4.ip;
+		grh->roce4grh.tot_len = htons(sizeof(env->v4) + size);
+		ip_send_check(&grh->roce4grh);
+	} else {
+		memcpy(grh, &env->v6.ip, sizeof(*grh));
+		grh->ibgrh.paylen = htons(sizeof(struct udphdr) + size);
+	}
+}
+
+static void complete_datagram(struct rxe_qp *qp, const struct rxe_packet *pkt,
+			      const struct sk_buff *skb)
+{
+	struct net_device *ndev = dev_get_by_index_rcu(qp->port->link.net, skb->skb_iif);
+	struct ib_wc wc = {
+		.opcode = IB_WC_RECV,
+		.byte_len = RXE_GRH_SIZE + pkt->payload_size,
+		.src_qp = pkt->src_qpn,
+		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE,
+		.network_hdr_type = rxe_envelope_is_v4(rxe_burst_envelope(skb)) ? RDMA_NETWORK_IPV4 :
+										  RDMA_NETWORK_IPV6,
+	};
+
+	if (ndev && is_vlan_dev(ndev)) {
+		wc.wc_flags |= IB_WC_WITH_VLAN;
+		wc.vlan_id = vlan_dev_vlan_id(ndev);
+	}
+	rxe_complete_receive(qp, &wc, pkt);
+}
+
+enum rxe_verdict rxe_execute_datagram(struct rxe_qp *qp, const struct rxe_packet *pkt,
+				      const struct sk_buff *skb)
+{
+	union rdma_network_hdr grh;
+	enum rxe_verdict verdict;
+
+	/* The core never replaces a receive of QP1 that has failed. */
+	if (pkt->is.kind != RXE_KIND_SEND ||
+	    pkt->payload_size > (qp->is_gsi ? IB_MGMT_MAD_SIZE : RXE_MAX_MTU)) {
+		rxe_qp_count(qp, bad_packet);
+		return RXE_IGNORED;
+	}
+	if (pkt->qkey != (qp->is_gsi ? RXE_GSI_QKEY : qp->qkey)) {
+		atomic_inc(&qp->port->qkey_violations);
+		return RXE_IGNORED;
+	}
+
+	make_grh(&grh, rxe_burst_envelope(skb), rxe_packet_size(pkt));
+	verdict = rxe_receive_into(qp, RXE_GRH_SIZE, pkt->payload, pkt->payload_size);
+	if (verdict == RXE_DONE)
+		verdict = rxe_receive_into(qp, 0, &grh, RXE_GRH_SIZE);
+	if (verdict == RXE_DONE)
+		complete_datagram(qp, pkt, skb);
+	return verdict;
+}

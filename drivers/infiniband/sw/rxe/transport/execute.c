@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* SEND, WRITE and the atomics, at the responder. */
+#include "mem/access.h"
+#include "transport/qp.h"
+
+enum rxe_verdict rxe_access_verdict(struct rxe_qp *qp, int err)
+{
+	struct rxe_engine *engine = &qp->responder.engine;
+
+	if (likely(!err))
+		return RXE_DONE;
+	if (err == -EAGAIN && rxe_job_fault(engine, &engine->mem) == -EAGAIN)
+		return RXE_WAITING;
+	return err == -EINVAL ? RXE_INVALID : RXE_DENIED;
+}
+
+static bool take_receive(struct rxe_responder *resp)
+{
+	if (!resp->has_recv)
+		resp->has_recv = rxe_recv_take(resp->queue, resp->recv);
+	return resp->has_recv;
+}
+
+enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, const void *data, u32 size)
+{
+	struct rxe_responder *resp = &qp->responder;
+	int err;
+
+	if (!take_receive(resp))
+		return RXE_NO_RECEIVE;
+	if (resp->recv->malformed)
+		return RXE_RECEIVE_MALFORMED;
+	if ((u64)offset + size > min_t(u64, resp->recv->length, RXE_MAX_MESSAGE))
+		return RXE_RECEIVE_TOO_SMALL;
+	err = rxe_mem_scatter(&resp->recv_mem, resp->recv->sges, offset, data, size);
+	if (err == -EAGAIN && rxe_job_fault(&resp->engine, &resp->recv_mem) == -EAGAIN)
+		return RXE_WAITING;
+	return err ? RXE_RECEIVE_BAD_KEY : RXE_DONE;
+}
+
+/* @pkt is the message's last packet, or NULL if the receive has failed. */
+void rxe_complete_receive(struct rxe_qp *qp, struct ib_wc *wc, const struct rxe_packet *pkt)
+{
+	struct rxe_responder *resp = &qp->responder;
+
+	wc->wr_id = resp->recv->id;
+	wc->qp = qp->ibqp;
+	wc->port_num = 1;
+	if (pkt && pkt->is.traits & RXE_IMM) {
+		wc->wc_flags |= IB_WC_WITH_IMM;
+		wc->ex.imm_data = cpu_to_be32(pkt->immediate);
+	} else if (pkt && pkt->is.traits & RXE_INV) {
+		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = pkt->immediate;
+	}
+	if (pkt)
+		rxe_qp_count(qp, rdma_recvs);
+	resp->has_recv = false;
+	rxe_cq_push(resp->cq, wc, pkt && pkt->solicited);
+}
+
+static void complete_message(struct rxe_qp *qp, const struct rxe_packet *pkt,
+			     enum ib_wc_opcode opcode)
+{
+	struct ib_wc wc = { .opcode = opcode, .byte_len = qp->responder.received };
+
+	rxe_complete_receive(qp, &wc, pkt);
+}
+
+enum rxe_verdict rxe_execute_send(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	struct rxe_responder *resp = &qp->responder;
+	enum rxe_verdict verdict;
+
+	if (pkt->is.traits & RXE_FIRST)
+		resp->received = 0;
+	verdict = rxe_receive_into(qp, resp->received, pkt->payload, pkt->payload_size);
+	if (verdict != RXE_DONE)
+		return verdict;
+	if (pkt->is.traits & RXE_INV && rxe_key_invalidate(&resp->engine.mem, pkt->immediate))
+		return RXE_INVALID;
+
+	resp->received += pkt->payload_size;
+	if (pkt->is.traits & RXE_LAST) {
+		resp->msn++;
+		complete_message(qp, pkt, IB_WC_RECV);
+	}
+	return RXE_DONE;
+}
+
+enum rxe_verdict rxe_execute_write(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	struct rxe_responder *resp = &qp->responder;
+	struct rxe_range *write = &resp->write;
+	u32 size = pkt->payload_size;
+
+	if (pkt->is.traits & RXE_FIRST) {
+		if (!(qp->access & IB_ACCESS_REMOTE_WRITE) || pkt->length > RXE_MAX_MESSAGE)
+			return RXE_INVALID;
+		*write = (struct rxe_range){ pkt->va, pkt->length, pkt->rkey, IB_ACCESS_REMOTE_WRITE };
+		resp->received = pkt->length;
+	}
+	if (pkt->is.traits & RXE_LAST ? size != write->length : size >= write->length)
+		return RXE_INVALID;
+
+	/* An empty WRITE names no memory, so its key means nothing. */
+	if (size) {
+		int err = rxe_mem_copy(&resp->engine.mem, write, (void *)pkt->payload, size);
+
+		if (unlikely(err))
+			return rxe_access_verdict(qp, err);
+	}
+	if (pkt->is.traits & RXE_IMM) {
+		if (!take_receive(resp))
+			return RXE_NO_RECEIVE;
+		complete_message(qp, pkt, IB_WC_RECV_RDMA_WITH_IMM);
+	}
+	write->va += size;
+	write->length -= size;
+	resp->msn += !write->length;
+	return RXE_DONE;
+}
+
+enum rxe_verdict rxe_execute_atomic(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	struct rxe_range range = { pkt->va, RXE_ATOMIC_SIZE, pkt->rkey, IB_ACCESS_REMOTE_ATOMIC };
+	struct rxe_responder *resp = &qp->responder;
+	struct rxe_atomic atomic = {
+		.op = pkt->opcode == RXE_FETCH_ADD ? RXE_ATOMIC_ADD : RXE_ATOMIC_SWAP_IF,
+		.operand = pkt->swap_add,
+		.compare = pkt->compare,
+	};
+	int err;
+
+	if (!resp->depth || !(qp->access & range.access) || !IS_ALIGNED(pkt->va, RXE_ATOMIC_SIZE))
+		return RXE_INVALID;
+	err = rxe_mem_atomic(&resp->engine.mem, &range, &atomic);
+	if (err)
+		return rxe_access_verdict(qp, err);
+
+	resp->replays[resp->next_replay] = (struct rxe_replay){ atomic.original, pkt->psn, true };
+	resp->next_replay = (resp->next_replay + 1) % resp->depth;
+	resp->msn++;
+	rxe_respond(qp, RXE_ATOMIC_ACKNOWLEDGE, pkt->psn, RXE_ACK_NO_CREDITS, atomic.original);
+	return RXE_DONE;
+}
+
+/* Without its record, a duplicate is older than any that the requester awaits. */
+void rxe_replay_atomic(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	const struct rxe_responder *resp = &qp->responder;
+
+	for (unsigned int age = 1; age <= resp->depth; age++) {
+		const struct rxe_replay *replay =
+			&resp->replays[(resp->next_replay + resp->depth - age) % resp->depth];
+
+		if (replay->valid && replay->psn == pkt->psn) {
+			rxe_respond(qp, RXE_ATOMIC_ACKNOWLEDGE, pkt->psn, RXE_ACK_NO_CREDITS,
+				    replay->original);
+			return;
+		}
+	}
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* READ, at the responder. A duplicate says again what it wants, and needs no record. */
+#include "mem/access.h"
+#include "transport/qp.h"
+
+static enum rxe_verdict begin(struct rxe_qp *qp, const struct rxe_packet *pkt, bool repeated)
+{
+	struct rxe_range range = { pkt->va, pkt->length, pkt->rkey, IB_ACCESS_REMOTE_READ };
+	struct rxe_responder *resp = &qp->responder;
+
+	if (!resp->depth || !(qp->access & range.access) || range.length > RXE_MAX_MESSAGE)
+		return RXE_INVALID;
+	resp->reading = (struct rxe_reading){
+		.active = true,
+		.repeated = repeated,
+		.first_psn = pkt->psn,
+		.psn = pkt->psn,
+		.end = pkt->psn + rxe_psn_count(pkt->length, qp->mtu_shift),
+		.range = range,
+	};
+	return RXE_DONE;
+}
+
+enum rxe_verdict rxe_execute_read(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	enum rxe_verdict verdict = begin(qp, pkt, false);
+
+	qp->responder.msn += verdict == RXE_DONE;
+	return verdict;
+}
+
+/* It displaces an unfinished READ, which the requester is about to ask for again. */
+void rxe_replay_read(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	if (rxe_psn_count(pkt->length, qp->mtu_shift) <= qp->responder.psn - pkt->psn)
+		begin(qp, pkt, true);
+}
+
+static int followers(const struct rxe_reading *reading, const struct rxe_packet *pkt)
+{
+	if (reading->repeated)
+		return -1;
+	if (pkt->opcode == RXE_READ_RESPONSE_MIDDLE)
+		return reading->end - reading->psn - 2;
+	if (pkt->opcode == RXE_READ_RESPONSE_ONLY)
+		return min_t(u32, RXE_RESPONSE_FOLLOWERS, SZ_2K / rxe_packet_size(pkt));
+	/* Packets with an AETH are longer than those between them. */
+	return pkt->opcode == RXE_READ_RESPONSE_FIRST ? 1 : 2;
+}
+
+/* -ENOBUFS if the sender refuses it. */
+static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
+{
+	struct rxe_engine *engine = &qp->responder.engine;
+	struct rxe_reading *reading = &qp->responder.reading;
+	u32 offset = (reading->psn - reading->first_psn) << qp->mtu_shift;
+	struct rxe_range rest = reading->range;
+	u8 *payload;
+	int err = 0;
+
+	rest.va += offset;
+	rest.length -= offset;
+	pkt->opcode = rxe_operation_at(RXE_READ_RESPONSE_ONLY, !offset,
+				       reading->psn + 1 == reading->end);
+	pkt->psn = reading->psn;
+	pkt->payload_size = min_t(u32, rest.length, rxe_qp_mtu(qp));
+	payload = rxe_sender_begin(&engine->sender, pkt, followers(reading, pkt));
+	if (!payload)
+		return -ENOBUFS;
+	/* An empty READ names no memory, so its key means nothing. */
+	if (rest.length)
+		err = rxe_mem_copy(&engine->mem, &rest, payload, pkt->payload_size);
+	if (err)
+		return err;
+	rxe_sender_commit(&engine->sender, pkt);
+	reading->psn++;
+	qp->responder.ack_due = false;
+	return 0;
+}
+
+enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
+{
+	struct rxe_responder *resp = &qp->responder;
+	struct rxe_reading *reading = &resp->reading;
+	struct rxe_engine *engine = &resp->engine;
+	enum rxe_verdict verdict = RXE_DONE;
+	u32 start = reading->psn;
+	struct rxe_packet pkt;
+	int err = 0;
+
+	if (rxe_job_is_running(engine) && !engine->job.persists)
+		return RXE_DONE;
+	pkt.solicited = false;
+	pkt.ack_request = false;
+	pkt.qpn = qp->dest_qpn;
+	pkt.syndrome = RXE_ACK_NO_CREDITS;
+	pkt.msn = resp->msn;
+	while (!err && reading->psn != reading->end && engine->budget-- > 0)
+		err = send_response(qp, &pkt);
+
+	/* A full netdev is no loss: the same responses are offered again a tick later. */
+	if (engine->sender.refused) {
+		if (!rxe_psn_before(engine->sender.refused_psn, start) &&
+		    rxe_psn_before(engine->sender.refused_psn, reading->psn))
+			reading->psn = engine->sender.refused_psn;
+		rxe_engine_wake_at(engine, jiffies + 1);
+	} else if (err) {
+		verdict = rxe_access_verdict(qp, err);
+	}
+	if (verdict == RXE_WAITING)
+		return RXE_DONE;
+	reading->active = verdict == RXE_DONE && reading->psn != reading->end;
+	return verdict;
+}

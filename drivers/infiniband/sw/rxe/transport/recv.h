@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Receive queues, a QP's own or shared. */
+#ifndef RXE_TRANSPORT_RECV_H
+#define RXE_TRANSPORT_RECV_H
+
+#include "transport/ring.h"
+
+struct rxe_recv_queue {
+	spinlock_t lock;	/* guards the ring and the limit */
+	struct rxe_ring ring;
+	u32 limit;		/* of an SRQ: fewer receives than this raise its event */
+	u32 max_sge;
+	struct ib_srq *srq;
+};
+
+/* The kernel's copy of a receive. */
+struct rxe_recv {
+	u64 id;
+	u64 length;
+	bool malformed;
+	struct rxe_sge sges[];
+};
+
+/* Moves the oldest receive into @recv, which has room for max_sge entries. */
+bool rxe_recv_take(struct rxe_recv_queue *queue, struct rxe_recv *recv);
+
+#endif
