@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Address ranges stitched together from RAM, files and DAX devices."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+DAX_ALIGNMENT = 2 * MIB
+
+_MAP_FIXED = 0x10
+_MAP_FAILED = ctypes.c_void_p(-1).value
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int,
+                       ctypes.c_int, ctypes.c_int, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+def _map(address: int, size: int, protection: int, flags: int,
+         fd: int = -1, offset: int = 0) -> int:
+    result: int = _libc.mmap(address, size, protection, flags, fd, offset)
+    if result == _MAP_FAILED:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def view_of(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a file or device; without a path, anonymous RAM."""
+
+    size: int
+    path: str | None = None
+    offset: int = 0
+    flags: int = mmap.MAP_SHARED
+
+    def map_at(self, address: int) -> None:
+        protection = mmap.PROT_READ | mmap.PROT_WRITE
+        if self.path is None:
+            _map(address, self.size, protection,
+                 mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED)
+            return
+        with open(self.path, "r+b", buffering=0) as file:
+            _map(address, self.size, protection, self.flags | _MAP_FIXED,
+                 file.fileno(), self.offset)
+
+
+class Mapping:
+    """Pieces laid end to end. The same piece may appear many times."""
+
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.pieces = pieces
+        self.size = sum(piece.size for piece in pieces)
+        self._reserved = _map(0, self.size + DAX_ALIGNMENT, 0,
+                              mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        self.address = self._reserved + -self._reserved % DAX_ALIGNMENT
+        self.view = view_of(self.address, self.size)
+        address = self.address
+        for piece in pieces:
+            piece.map_at(address)
+            address += piece.size
+
+    def close(self) -> None:
+        self.view.release()
+        _libc.munmap(self._reserved, self.size + DAX_ALIGNMENT)

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Waiting, and the kernel's knobs."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kselftest import machine
+
+DEADLINE = 90.0
+PARAMETERS = machine.MODULE / "parameters"
+
+
+def may_sleep() -> bool:
+    """Sleeping inside workers_starved() would let the workers run."""
+    return os.sched_getscheduler(0) != os.SCHED_FIFO
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    """Polls closely enough to wait for single packets, and even while the workers starve."""
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        if may_sleep():
+            time.sleep(0.001)
+
+
+@contextmanager
+def setting(path: Path, value: str) -> Iterator[None]:
+    before = path.read_text()
+    path.write_text(value)
+    try:
+        yield
+    finally:
+        path.write_text(before)
+
+
+@contextmanager
+def workers_starved() -> Iterator[None]:
+    """Stall whatever the driver hands to a workqueue, from outside it.
+
+    Unbound workers are confined to one CPU, bound ones are queued there, and
+    the caller occupies it at real-time priority. The scheduler still grants
+    them a twentieth of the time, so a stall is long but not endless.
+    """
+    cpus = os.sched_getaffinity(0)
+    with setting(Path("/sys/devices/virtual/workqueue/cpumask"), "1"):
+        os.sched_setaffinity(0, {0})
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        try:
+            yield
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+            os.sched_setaffinity(0, cpus)
+
+
+def available_memory() -> int:
+    lines = Path("/proc/meminfo").read_text().splitlines()
+    fields = dict(line.split(":") for line in lines)
+    return int(fields["MemAvailable"].split()[0]) * 1024
