@@ -82,13 +82,17 @@ private:
         }
     }
 
-    verbs::CmEvent await(rdma_cm_event_type wanted) {
+    verbs::CmEvent next() {
         verbs::CmEvent event;
         while (!(event = next_event(line_.events.get()))) {
             if (!wait_readable(line_.events->fd, deadline_)) {
                 unanswered();
             }
         }
+        return event;
+    }
+
+    verbs::CmEvent expect(rdma_cm_event_type wanted, verbs::CmEvent event) const {
         if (event->event == wanted) {
             return event;
         }
@@ -121,15 +125,22 @@ private:
         if (!options_.source.empty()) {
             bind_source(address.storage.ss_family);
         }
-        const int timeout = std::max(deadline_.left(), 1);
-        if (rdma_resolve_addr(id(), nullptr, address.get(), timeout) != 0) {
-            unresolved(errno);
+        // The kernel misses a neighbour's answer that comes at once, and looks again only when
+        // its time-out ends. So that is short, and repeated for as long as ARP and NDP would try.
+        constexpr int timeout = 250;
+        verbs::CmEvent event;
+        for (int tries = 20; tries > 0 && (!event || event->status == -ETIMEDOUT); --tries) {
+            event.reset();
+            if (rdma_resolve_addr(id(), nullptr, address.get(), timeout) != 0) {
+                unresolved(errno);
+            }
+            event = next();
         }
-        await(RDMA_CM_EVENT_ADDR_RESOLVED);
+        expect(RDMA_CM_EVENT_ADDR_RESOLVED, std::move(event));
         if (rdma_resolve_route(id(), timeout) != 0) {
             unresolved(errno);
         }
-        await(RDMA_CM_EVENT_ROUTE_RESOLVED);
+        expect(RDMA_CM_EVENT_ROUTE_RESOLVED, next());
     }
 
     void prepare(const DeviceLimits& limits) {
@@ -161,7 +172,7 @@ private:
         param.retry_count = most_retries;
         param.rnr_retry_count = most_retries;
         verbs::check(rdma_connect(id(), &param), "ask for a connection");
-        line_.welcome = load<Welcome>(private_data(*await(RDMA_CM_EVENT_ESTABLISHED)));
+        line_.welcome = load<Welcome>(private_data(*expect(RDMA_CM_EVENT_ESTABLISHED, next())));
         if (line_.welcome.magic != protocol_magic) {
             give_up(Errc::protocol, "what listens there is not an rflush server; check the port");
         }

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+find_package(CLI11 REQUIRED GLOBAL)
+find_package(nlohmann_json REQUIRED GLOBAL)
+
+# With CLI11_COMPILE, CLI11's functions are compiled once, in program.cpp.
+add_library(rflush-program STATIC program.cpp)
+target_compile_definitions(rflush-program PUBLIC CLI11_COMPILE
+  PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
+target_compile_options(rflush-program PRIVATE -O0)
+target_link_libraries(rflush-program PUBLIC rflush-internal CLI11::CLI11
+  PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(rdma_flush_server server.cpp)
+add_executable(rdma_flush_client client.cpp client_log.cpp client_region.cpp)
+add_executable(rflush-doctor doctor.cpp examine.cpp)
+foreach(program rdma_flush_server rdma_flush_client rflush-doctor)
+  target_link_libraries(${program} PRIVATE rflush-program)
+  install(TARGETS ${program})
+endforeach()
+add_custom_target(programs DEPENDS rdma_flush_server rdma_flush_client rflush-doctor)

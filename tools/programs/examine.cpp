@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "examine.hpp"
+
+#include <rflush/fail.hpp>
+#include <rflush/offer.hpp>
+#include <rflush/pmem.hpp>
+#include <rflush/system.hpp>
+
+#include <arpa/inet.h>
+#include <fmt/ranges.h>
+#include <net/if.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iterator>
+
+namespace rflush::doctor {
+namespace {
+
+using namespace detail;
+
+constexpr std::string_view load_command = "make && sudo make load  # in the rxe-flush checkout";
+constexpr std::uint64_t probe_size = std::uint64_t{2} << 20;
+
+bool exists(const std::string& path) {
+    return access(path.c_str(), F_OK) == 0;
+}
+
+bool kernel_has_symbol(const std::string& name) {
+    std::ifstream symbols("/proc/kallsyms");
+    return std::find(std::istream_iterator<std::string>(symbols), {}, name) !=
+           std::istream_iterator<std::string>();
+}
+
+std::string address_text(const ibv_gid& gid) {
+    const auto six = std::bit_cast<in6_addr>(gid);
+    const bool four = IN6_IS_ADDR_V4MAPPED(&six);
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    return inet_ntop(four ? AF_INET : AF_INET6, &gid.raw[four ? 12 : 0], text.data(), text.size());
+}
+
+class Examiner {
+public:
+    Examination run(const std::vector<std::string>& paths, bool serving) && {
+        driver();
+        core();
+        devices();
+        memlock();
+        for (const std::string& path : paths) {
+            memory(path);
+        }
+        if (paths.empty() && serving) {
+            regions();
+        }
+        return std::move(result_);
+    }
+
+private:
+    void note(std::string topic, std::string text, std::string_view fix = {}) {
+        result_.findings.push_back({std::move(topic), std::move(text), std::string(fix)});
+    }
+
+    void driver() {
+        if (is_our_driver()) {
+            note("driver", "rdma_rxe is rxe-flush");
+        } else if (exists("/sys/module/rdma_rxe")) {
+            note("driver", "rdma_rxe is the kernel's own, not rxe-flush", load_command);
+        } else {
+            note("driver", "rdma_rxe is not loaded",
+                 exists("/sys/class/infiniband_verbs/uverbs0") ? "" : load_command);
+        }
+    }
+
+    void core() {
+        utsname system{};
+        uname(&system);
+        const bool loaded = exists("/dev/infiniband/rdma_cm");
+        if (!loaded) {
+            note("core", "the connection manager is not loaded", "sudo modprobe rdma_ucm");
+        }
+        if (strverscmp(system.release, "6.2") >= 0) {
+            note("core", fmt::format("kernel {} knows FLUSH", system.release));
+            return;
+        }
+        for (const std::string module : {"ib_uverbs", "ib_cm"}) {
+            const bool patched = kernel_has_symbol(module + "_knows_flush");
+            if (patched || loaded) {
+                note("core",
+                     fmt::format("{} of kernel {} is {}patched for FLUSH", module, system.release,
+                                 patched ? "" : "not "),
+                     patched ? "" : "make series && sudo make load  # in the rxe-flush checkout");
+            }
+        }
+    }
+
+    void devices() {
+        int count = 0;
+        const verbs::DeviceList list(ibv_get_device_list(&count));
+        if (!list || count == 0) {
+            note("device", "there is no RDMA device", add_link_command);
+            return;
+        }
+        for (ibv_device* device : std::span(list.get(), static_cast<std::size_t>(count))) {
+            const std::string name = ibv_get_device_name(device);
+            verbs::Context context(ibv_open_device(device));
+            if (!context) {
+                note(name, "it cannot be opened", "sudo chmod a+rw /dev/infiniband/*");
+                continue;
+            }
+            const bool up = link(name, context.get());
+            const bool capable = capabilities(name, context.get());
+            result_.can_send |= up && capable;
+            contexts_.push_back(std::move(context));
+        }
+    }
+
+    bool link(const std::string& name, ibv_context* context) {
+        ibv_port_attr port{};
+        verbs::check(ibv_query_port(context, 1, &port), "query the RDMA port");
+        std::array<char, IF_NAMESIZE> netdev{"INTERFACE"};
+        std::vector<std::string> gids;
+        bool routable = port.link_layer != IBV_LINK_LAYER_ETHERNET;
+        for (std::uint32_t index = 0; std::cmp_less(index, port.gid_tbl_len); ++index) {
+            if (ibv_gid_entry entry{}; ibv_query_gid_ex(context, 1, index, &entry, 0) == 0) {
+                if (gids.empty()) {
+                    if_indextoname(entry.ndev_ifindex, netdev.data());
+                }
+                const std::string address = address_text(entry.gid);
+                routable |= !address.starts_with("fe80:");
+                gids.push_back(fmt::format("{} (GID {})", address, index));
+            }
+        }
+        const bool up = port.state == IBV_PORT_ACTIVE;
+        note(name,
+             fmt::format("link {} is {}, with an RDMA MTU of {}", netdev.data(), up ? "up" : "down",
+                         128 << port.active_mtu),
+             up ? "" : fmt::format("sudo ip link set {} up", netdev.data()));
+        note(name,
+             fmt::format("addresses: {}{}", fmt::join(gids, ", "),
+                         routable ? "" : "; none is routable"),
+             routable ? ""
+                      : fmt::format("sudo ip address add ADDRESS/PREFIX dev {}", netdev.data()));
+        return up;
+    }
+
+    bool capabilities(const std::string& name, ibv_context* context) {
+        const DeviceLimits limits = query_limits(context);
+        const auto word = [](bool has) { return has ? "yes" : "no"; };
+        const bool persistent = (limits.abilities & native_persistent) != 0;
+        note(name,
+             fmt::format(
+                 "global FLUSH: {}; persistent FLUSH: {}; ATOMIC WRITE: {}; on-demand regions: {}",
+                 word((limits.abilities & native_global) != 0), word(persistent),
+                 word((limits.abilities & native_atomic_write) != 0), word(limits.on_demand)));
+        return persistent;
+    }
+
+    void memlock() {
+        const auto limit = memlock_limit();
+        note("memlock", limit ? fmt::format("a process may register {} KiB in all", *limit / 1024)
+                              : "no limit");
+    }
+
+    void regions() {
+        const std::vector<PmemRegion> regions = pmem_regions();
+        if (regions.empty()) {
+            note("memory",
+                 "there is no persistent memory; a file on a disk is durable too, by request",
+                 "rflush-doctor FILE  # or --client, if this machine serves nothing");
+        }
+        for (const PmemRegion& region : regions) {
+            constexpr std::array media{"an NVDIMM", "RAM set aside with memmap=", "virtio-pmem",
+                                       "volatile memory"};
+            note(region.name,
+                 fmt::format("{} MiB of {}{}", region.size >> 20,
+                             media.at(static_cast<std::size_t>(region.medium)),
+                             region.namespaces.empty() ? ", without a namespace" : ""),
+                 region.namespaces.empty()
+                     ? fmt::format("{} -r {}", create_devdax_command, region.name)
+                     : "");
+            for (const PmemNamespace& space : region.namespaces) {
+                if (space.mode == "devdax") {
+                    memory(space.device);
+                } else if (space.mode == "fsdax") {
+                    note(space.name,
+                         "it is for a filesystem: try a file there with 'rflush-doctor FILE'");
+                } else {
+                    note(
+                        space.name,
+                        fmt::format("it is in {} mode, which no FLUSH makes durable", space.mode),
+                        fmt::format("{} -f -e {}  # erases it", create_devdax_command, space.name));
+                }
+            }
+        }
+    }
+
+    // Registers the start of it as a server would, so the answer is the driver's own.
+    void memory(const std::string& path) {
+        try {
+            const Memory memory = Memory::map(path, probe_size, Memory::Use::inspect);
+            for (const verbs::Context& context : contexts_) {
+                offer(memory, context.get());
+            }
+            if (const auto limit = memlock_limit(); limit && memory.kind() != Memory::Kind::file) {
+                note(path,
+                     fmt::format("it is pinned when served, which works for under {} KiB of it",
+                                 *limit / 1024),
+                     raise_memlock_command);
+            }
+        } catch (const Error& problem) {
+            note(path, problem.what(),
+                 problem.code() == Errc::memlock ? raise_memlock_command
+                 : problem.code() == std::errc::permission_denied
+                     ? "sudo chown $USER PATH"
+                     : "rflush-doctor PATH  # a device-DAX node, or a file that is not empty");
+        }
+    }
+
+    void offer(const Memory& memory, ibv_context* context) {
+        const std::uint32_t abilities = Offer(context, memory, {}).welcome.abilities;
+        const std::string way = fmt::format("through {} ({})", ibv_get_device_name(context->device),
+                                            to_string(memory.kind()));
+        if ((abilities & native_persistent) != 0) {
+            note(memory.name(), "durable by native FLUSH " + way);
+            if (std::ranges::count(result_.durable, memory.name()) == 0) {
+                result_.durable.push_back(memory.name());
+            }
+        } else if ((abilities & request_persistent) != 0) {
+            note(memory.name(), "durable by request, not by native FLUSH, " + way);
+        } else {
+            note(memory.name(), fmt::format("not durable {}: {}", way, memory.why_not_persistent()),
+                 create_devdax_command);
+        }
+    }
+
+    Examination result_;
+    std::vector<verbs::Context> contexts_;
+};
+
+} // namespace
+
+Examination examine(const std::vector<std::string>& paths, bool serving) {
+    return Examiner().run(paths, serving);
+}
+
+} // namespace rflush::doctor

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <string>
+#include <vector>
+
+/// What rflush-doctor finds out about this machine.
+namespace rflush::doctor {
+
+struct Finding {
+    std::string topic;
+    std::string text;
+    std::string fix{}; ///< a command; empty if nothing is wrong
+};
+
+struct Examination {
+    std::vector<Finding> findings;
+    bool can_send = false;            ///< a device that is up has the persistent FLUSH
+    std::vector<std::string> durable; ///< the paths on which one is granted
+};
+
+/// Tries `paths`, or if there are none and `serving`, all persistent memory.
+Examination examine(const std::vector<std::string>& paths, bool serving);
+
+} // namespace rflush::doctor

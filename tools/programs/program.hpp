@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace CLI {
+class App;
+class Option;
+} // namespace CLI
+
+/// What all the programs share: options, output and exit codes.
+namespace rflush::program {
+
+enum class Exit : std::uint8_t {
+    ok,
+    failure,
+    usage,
+    unreachable,
+    no_guarantee,
+    no_room,
+    mismatch,
+    not_ours,
+};
+
+struct Field {
+    std::string name;
+    std::variant<std::string, std::uint64_t, double, bool> value;
+};
+
+/// Prints one line at once: the text, or with --json an object of the fields.
+void report(const std::string& text, const std::vector<Field>& fields);
+bool wants_json() noexcept;
+
+/// An option that takes 4096, 4K or 4KiB.
+CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64_t& size,
+                      const std::string& help);
+CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::uint64_t>& sizes,
+                       const std::string& help);
+
+/// SIGINT and SIGTERM request this stop from now on. Call it before starting a thread.
+std::stop_token stop_on_signals();
+
+/// Lets `describe` add options, parses them, and calls `run`. An error becomes one line and a code.
+int main(int argc, char** argv, const std::function<void(CLI::App&)>& describe,
+         const std::function<Exit()>& run);
+
+} // namespace rflush::program
