@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "bench.hpp"
+
+#include <rflush/fail.hpp>
+#include <rflush/system.hpp>
+
+#include <random>
+
+namespace rflush::bench {
+namespace {
+
+using detail::bytes_of;
+using detail::fail;
+
+std::chrono::nanoseconds now() {
+    return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+class Run {
+public:
+    Run(const Job& job, Connection& control)
+        : job_(job), reading_(job.operation == "read"), slots_(job.size * job.depth),
+          expected_(job.size * job.depth) {
+        std::minstd_rand random(std::random_device{}());
+        std::ranges::generate(expected_, [&] { return static_cast<std::byte>(random() >> 8); });
+        if (reading_) {
+            control.write(job.offset, expected_);
+        } else {
+            std::ranges::copy(expected_, slots_.bytes().begin());
+        }
+        mover_ = make_mover(job, control, slots_.bytes());
+    }
+
+    Result time(std::uint64_t count) {
+        Result result{.latencies = std::vector<std::chrono::nanoseconds>(count)};
+        std::chrono::nanoseconds clock = result.start = now();
+        for (std::uint64_t i = 0; i < count + job_.depth; ++i) {
+            if (i >= job_.depth) {
+                finish(next_ + i - job_.depth);
+                clock = now();
+                result.latencies[i - job_.depth] += clock;
+            }
+            if (i < count) {
+                result.latencies[i] = -(i < job_.depth ? now() : clock);
+                begin(next_ + i);
+            }
+        }
+        result.end = clock;
+        next_ += count;
+        std::ranges::sort(result.latencies);
+        return result;
+    }
+
+    void verify() {
+        std::vector<std::byte> found(job_.size);
+        for (std::uint64_t i = next_ - job_.depth; i < next_; ++i) {
+            if (reading_) {
+                compare(i, slot(slots_.bytes(), i), slot(expected_, i));
+            } else {
+                mover_->fetch(i, found);
+                compare(i, found, slot(slots_.bytes(), i));
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] MutableBytes slot(MutableBytes all, std::uint64_t i) const {
+        return all.subspan(i % job_.depth * job_.size, job_.size);
+    }
+
+    void compare(std::uint64_t i, Bytes found, Bytes expected) const {
+        if (std::memcmp(found.data(), expected.data(), found.size()) != 0) {
+            fail(Errc::damaged, "the data of {} number {} did not arrive intact", job_.operation,
+                 i);
+        }
+    }
+
+    void begin(std::uint64_t i) {
+        const Stamp stamp{static_cast<std::uint32_t>(job_.offset_of(i)),
+                          static_cast<std::uint32_t>(i)};
+        const MutableBytes bytes = slot(slots_.bytes(), i);
+        std::ranges::copy(bytes_of(stamp), bytes.begin());
+        mover_->post(i, bytes);
+    }
+
+    void finish(std::uint64_t i) {
+        mover_->wait(i);
+        if (reading_) {
+            compare(i, slot(slots_.bytes(), i).first(sizeof(Stamp)), slot(expected_, i));
+        }
+    }
+
+    const Job& job_;
+    bool reading_;
+    detail::Pages slots_;
+    std::vector<std::byte> expected_;
+    std::unique_ptr<Mover> mover_;
+    std::uint64_t next_ = 0;
+};
+
+} // namespace
+
+Result measure(const Job& job) {
+    ConnectOptions options = job.connection;
+    options.max_message =
+        static_cast<std::uint32_t>(sizeof(Setup) + job.regions * sizeof(detail::Le32));
+    Connection control(job.server, options);
+    const std::uint64_t room = std::min<std::uint64_t>(control.size(), UINT32_MAX);
+    if (job.size > room / job.depth || !detail::fits({job.offset, job.size * job.depth}, room)) {
+        fail(Errc::out_of_range,
+             "cannot keep {} operations of {} bytes in flight: the server offers {}; raise its "
+             "--memory-size",
+             job.depth, job.size, room);
+    }
+    Run run(job, control);
+    run.time(std::max({job.count / 10, job.depth, job.qps, job.regions})); // warms everything up
+    Result result = run.time(job.count);
+    run.verify();
+    return result;
+}
+
+} // namespace rflush::bench

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "bench.hpp"
+
+#include <rflush/fail.hpp>
+#include <rflush/service.hpp>
+
+#include <netinet/tcp.h>
+
+#include <thread>
+
+namespace rflush::bench {
+namespace {
+
+using namespace detail;
+
+MutableBytes part_of(const Memory& memory, std::uint64_t offset, std::uint64_t size,
+                     std::uint64_t count) {
+    const MutableBytes all = memory.bytes();
+    if (count == 0 || size > all.size() / count || !fits({offset, size * count}, all.size())) {
+        fail(Errc::out_of_range, "a client asked for more memory than there is");
+    }
+    return all.subspan(offset, size * count);
+}
+
+/// Takes one client at a time.
+class TcpTarget {
+public:
+    TcpTarget(const Memory& memory, const Endpoint& endpoint) : memory_(memory) {
+        Address address = resolve(endpoint).front();
+        listener_ =
+            Fd(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
+        const int on = 1;
+        setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+        setsockopt(listener_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+        verbs::check(bind(listener_.get(), address.get(), sizeof(address)), "bind the TCP port");
+        verbs::check(listen(listener_.get(), 1), "listen by TCP");
+        thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+    }
+
+private:
+    void run(const std::stop_token& stop) const {
+        const std::stop_callback stop_listening(stop,
+                                                [&] { shutdown(listener_.get(), SHUT_RDWR); });
+        for (int fd = 0; (fd = accept(listener_.get(), nullptr, nullptr)) >= 0;) {
+            const Fd client(fd, "accept");
+            const std::stop_callback hang_up(stop, [&] { shutdown(fd, SHUT_RDWR); });
+            try {
+                answer(fd);
+            } catch (const Error& problem) {
+                fmt::print(stderr, "{}\n", problem.what());
+            }
+        }
+    }
+
+    void answer(int fd) const {
+        Setup job{};
+        read_fully(fd, std::as_writable_bytes(std::span(&job, 1)), "the socket");
+        const MutableBytes slots = part_of(memory_, job.offset, job.size, job.depth);
+        for (std::uint64_t i = 0;
+             read_fully(fd, slots.subspan(i % job.depth * job.size, job.size), "the socket") != 0;
+             ++i) {
+            send(fd, "", 1, MSG_NOSIGNAL);
+        }
+    }
+
+    const Memory& memory_;
+    Fd listener_;
+    std::jthread thread_;
+};
+
+class RdmaTarget {
+public:
+    RdmaTarget(Memory& memory, const Endpoint& endpoint)
+        : memory_(memory),
+          service_(
+              memory, endpoint,
+              {// Only its cost is measured: nothing here is meant to last.
+               .read_after_write_is_durable =
+                   memory.kind() == Memory::Kind::dax && memory.why_not_persistent().empty(),
+               .max_clients = SIZE_MAX,
+               .keepalive = {},
+               .on_disconnect = [this](ClientId client) { regions_.erase(client); },
+               .on_message = [this](ClientId client, Bytes message) { receive(client, message); },
+               .on_error =
+                   [](const Error& problem) { fmt::print(stderr, "{}\n", problem.what()); }}) {}
+
+    Service& service() noexcept { return service_; }
+
+private:
+    void receive(ClientId client, Bytes message) {
+        if (const auto stamp = load<Stamp>(message); stamp.offset != Setup{}.mark.offset) {
+            std::ranges::copy(message, part_of(memory_, stamp.offset, message.size(), 1).begin());
+            return;
+        }
+        const auto job = load<Setup>(message);
+        const MutableBytes slots = part_of(memory_, job.offset, job.size, job.depth);
+        std::vector<Le32> keys;
+        while (keys.size() < job.regions) {
+            keys.emplace_back(
+                regions_[client]
+                    .emplace_back(register_memory(service_.pd(client), slots, job.access))
+                    ->rkey);
+        }
+        service_.send(client, std::as_bytes(std::span(keys)));
+    }
+
+    Memory& memory_;
+    Service service_;
+    std::map<ClientId, std::vector<verbs::Mr>> regions_;
+};
+
+} // namespace
+
+void serve(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
+           const std::function<void(std::uint16_t)>& listening) {
+    RdmaTarget rdma(memory, endpoint);
+    const TcpTarget tcp(memory, {endpoint.host, rdma.service().port()});
+    listening(rdma.service().port());
+    rdma.service().run(stop);
+}
+
+} // namespace rflush::bench

@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Our driver's cost beside stock's and kernel TCP's, in guest instructions per operation."""
+
+import argparse
+import json
+import re
+import statistics
+
+import bench_report
+import bench_rows
+from bench_rows import Figures, Row
+from harness import kernels
+from harness.guest import Guest, linked
+from harness.host import BUILD, Failure, say, setting
+
+STORE = BUILD / "bench.json"
+IDLE_QPS = 500
+IDLE_SECONDS = 100
+IDLE = f"""
+import time, pyverbs.cq, pyverbs.device, pyverbs.pd, pyverbs.qp, pyverbs.addr, pyverbs.enums as e
+def kernel_bytes():
+    info = dict(line.split()[:2] for line in open("/proc/meminfo"))
+    return 1024 * (int(info["SUnreclaim:"]) + int(info["VmallocUsed:"]))
+def switches():
+    start = time.monotonic()
+    before = [int(line.split()[1]) for line in open("/proc/stat") if line.startswith("ctxt")]
+    time.sleep({IDLE_SECONDS})
+    after = [int(line.split()[1]) for line in open("/proc/stat") if line.startswith("ctxt")]
+    return (after[0] - before[0]) / (time.monotonic() - start)
+context = pyverbs.device.Context(name="rxe0")
+pd, cq = pyverbs.pd.PD(context), pyverbs.cq.CQ(context, 16)
+quiet, used = switches(), kernel_bytes()
+shape = pyverbs.qp.QPInitAttr(qp_type=e.IBV_QPT_RC, scq=cq, rcq=cq, cap=pyverbs.qp.QPCap(16, 16))
+qps = [pyverbs.qp.QP(pd, shape) for _ in range({IDLE_QPS})]
+for index, qp in enumerate(qps):
+    attr = pyverbs.qp.QPAttr()
+    route = pyverbs.addr.GlobalRoute(dgid=context.query_gid(1, 1), sgid_index=1)
+    attr.ah_attr = pyverbs.addr.AHAttr(port_num=1, is_global=1, gr=route)
+    attr.dest_qp_num, attr.path_mtu, attr.timeout = qps[index ^ 1].qp_num, e.IBV_MTU_1024, 14
+    attr.max_rd_atomic = attr.max_dest_rd_atomic = 16
+    qp.to_rts(attr)
+print("idle", (kernel_bytes() - used) / len(qps), quiet, switches())
+"""
+
+
+def idle(guest: Guest) -> Figures:
+    """What connected queue pairs cost while they do nothing."""
+    words = guest.run(["python3", "-c", IDLE], timeout=900).output.rpartition("idle")[2].split()
+    return dict(zip(("bytes", "switches_without", "switches"), map(float, words), strict=True))
+
+
+def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
+            known: bench_report.Results) -> None:
+    results = known.setdefault(f"{kernel} {driver}", {})
+    with bench_rows.counting_guest(kernel, driver, setting("MODULE_ARGS").split()) as guest:
+        if whole:
+            results["idle"] = idle(guest)
+        for row in rows:
+            if driver == "stock" and not row.stock:
+                continue
+            results.pop(row.name, None)
+            try:
+                results[row.name] = figures = bench_rows.run(guest, row)
+            except Failure as failure:
+                # One driver's refusal is a result: the table shows a gap.
+                if not re.search(r"ended with status \d+:", str(failure)):
+                    raise
+                say(f"{kernel} {driver} {row.name}: {str(failure).splitlines()[-1]}")
+                continue
+            cost = figures["ns_per_op"]
+            stock = known.get(f"{kernel} stock", {}).get(row.name) if driver == "ours" else None
+            say(f"{kernel} {driver:5} {row.name:18} {cost:11,.0f}"
+                + (f"  {stock['ns_per_op'] / cost:5.2f}x stock" if stock else "")
+                + (f" (floor {row.floor:g}x)" if stock and row.floor else ""))
+            STORE.write_text(json.dumps(known))
+
+
+def by_wall_clock(kernel: str, driver: str) -> dict[str, Figures]:
+    """Two guests. Of five runs each, the median: the host's other work disturbs some."""
+    with bench_rows.nvdimm() as pmem, linked(
+            Guest("server", kernel=kernel, driver=driver, pmem=pmem, cpus=1),
+            Guest("client", kernel=kernel, driver=driver, cpus=1)) as (server, client):
+        server.spawn(f"rflush-bench --listen -s {server.address} --overwrite $RXE_DAX"
+                     ).wait_for("listening")
+        bench = f"rflush-bench --json --raw -s {server.address} --retransmit-after 1000"
+        small = f"{bench} --op write-flush --size 4K --count 300"
+        bulk = f"{bench} --op write --size 64K --depth 8 --offset 1M"
+
+        def median(command: str) -> Figures:
+            runs = [bench_rows.figures_in(client.run(command).output) for _ in range(5)]
+            return {key: statistics.median(run[key] for run in runs)
+                    for key in ("p50_ns", "p99_ns", "mb_per_s")}
+
+        results = {"latency": median(small), "bandwidth": median(f"{bulk} --count 100")}
+        stream = client.spawn(f"{bulk} --count 10000000")
+        results["beside-bulk"] = median(f"{small.removesuffix('300')}40")
+        if stream.status is not None:
+            raise Failure(f"the bulk stream ended early:\n{stream.output}")
+        say(f"{kernel} {driver:5} by wall clock: {results}")
+        return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="make bench ARGS=", description=__doc__,
+        epilog="KERNEL, DRIVER (default: both) and MODULE_ARGS choose the guests. A ratio uses "
+               f"stock's latest figure in build/{STORE.name}. Rows: "
+               + " ".join(row.name for row in bench_rows.ROWS))
+    parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
+                        "scale, loss, wall), with * as a wildcard; without any, everything")
+    parser.add_argument("--docs", action="store_true",
+                        help="also measure the driver's rows on 7.3, and rewrite the figures and "
+                             "the plot of Documentation/performance.md")
+    parser.add_argument("--stored", action="store_true",
+                        help="measure only the rows named, and report the rest as last measured")
+    given = parser.parse_args()
+    if given.docs and (given.rows or setting("DRIVER")) and not given.stored:
+        parser.error("--docs measures everything, unless --stored is given")
+    whole = not given.rows and not given.stored
+    rows = bench_rows.choose(["*"] if whole else [one for one in given.rows if one != "wall"])
+    kernel = kernels.chosen()
+    known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
+    for driver in [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]:
+        if rows:
+            counted(kernel, driver, rows, whole, known)
+        if whole and given.docs:
+            counted("7.3", driver, bench_rows.choose(["driver", "tcp"]), False, known)
+        if whole or "wall" in given.rows:
+            known.setdefault(f"{kernel} {driver}", {}).update(by_wall_clock(kernel, driver))
+        STORE.write_text(json.dumps(known))
+    if given.docs:
+        bench_report.rewrite(known)
+    if whole or given.stored:
+        print("\n\n".join(f"{name}\n\n{table}" for name, table
+                          in bench_report.tables(known, kernel).items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The benchmark's results as Markdown tables, and as the manual's figures."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+
+from bench_rows import Figures, choose
+from harness import root
+from harness.host import CHECKOUT, output
+
+# By "KERNEL DRIVER", then by row.
+Results = dict[str, dict[str, Figures]]
+PAGE = CHECKOUT / "Documentation/performance.md"
+
+
+def _table(heads: list[str], lines: Iterable[list[str]]) -> str:
+    text = "\n".join(f"| {' | '.join(cells)} |"
+                     for cells in [heads, ["---"] + ["--:"] * (len(heads) - 1), *lines])
+    return re.sub(r"\+?\bnan\b[%×]?", "–", text)
+
+
+class _Kernel:
+    """One kernel's results. What was not measured is NaN."""
+
+    def __init__(self, known: Results, kernel: str) -> None:
+        self._results = [known.get(f"{kernel} {driver}", {}) for driver in ("stock", "ours")]
+
+    def both(self, row: str, key: str = "ns_per_op") -> list[float]:
+        return [one.get(row, {}).get(key, math.nan) for one in self._results]
+
+    def costs(self, row: str) -> list[str]:
+        stock, ours = self.both(row)
+        return [f"{stock:,.0f}", f"{ours:,.0f}", f"{stock / ours:.1f}×"]
+
+    def growth(self, row: str, base: str) -> list[str]:
+        return [f"{more / less - 1:+.1%}" for more, less in zip(self.both(row), self.both(base))]
+
+    def scaled(self, row: str, key: str, unit: float, digits: int) -> list[str]:
+        stock, ours = self.both(row, key)
+        better = ours / stock if key == "mb_per_s" else stock / ours
+        return [f"{stock / unit:,.{digits}f}", f"{ours / unit:,.{digits}f}", f"{better:.1f}×"]
+
+    def driver_table(self) -> str:
+        return _table(["Work", "Stock", "rxe-flush", "Stock ÷ ours", "Aim", "Kernel TCP"], (
+            [row.title, *self.costs(row.name), f"{row.floor:g}×", f"{self.both(row.base)[1]:,.0f}"]
+            for row in choose(["driver"])))
+
+
+def tables(known: Results, kernel: str) -> dict[str, str]:
+    one = _Kernel(known, kernel)
+    drivers = ["Stock", "rxe-flush"]
+    return {
+        "driver": one.driver_table(),
+        "methods": _table(["Work", *drivers, "Stock ÷ ours"], (
+            [row.title, *one.costs(row.name)] for row in choose(["methods"]))),
+        "library": _table(["Added to raw verbs", *drivers], (
+            [row.title, *one.growth(row.name, row.base)] for row in choose(["library"]))),
+        "scale": _table(["Change in cost", *drivers], (
+            [row.title, *one.growth(row.name, row.base)] for row in choose(["scale"]))),
+        "idle": _table(["500 idle QPs", *drivers], (
+            [title, *(f"{value:,.{digits}f}" for value in one.both("idle", key))]
+            for title, key, digits in (
+                ("Kernel memory per QP, bytes", "bytes", 0),
+                ("Context switches per second in the guest", "switches", 1),
+                ("The same before the QPs were made", "switches_without", 1)))),
+        "loss": _table(["Goodput, MB per guest second", *drivers, "Ours ÷ stock"], (
+            [row.title, *one.scaled(row.name, "mb_per_s", 1, 1)] for row in choose(["loss"]))),
+        "wall": _table(["Between two guests", *drivers, "Better by"], [
+            ["4 KiB WRITE + FLUSH, median, ms", *one.scaled("latency", "p50_ns", 1e6, 2)],
+            ["The same, 99th percentile", *one.scaled("latency", "p99_ns", 1e6, 2)],
+            ["The same beside a bulk stream, median",
+             *one.scaled("beside-bulk", "p50_ns", 1e6, 2)],
+            ["64 KiB WRITE, 8 in flight, MB/s", *one.scaled("bandwidth", "mb_per_s", 1, 1)]]),
+    }
+
+
+def rewrite(known: Results) -> None:
+    """Replace what stands between <!-- NAME --> and <!-- end -->, and draw the plot."""
+    fresh = {**tables(known, "6.12"), "driver-7.3": _Kernel(known, "7.3").driver_table()}
+    PAGE.write_text(re.sub(r"(<!-- (\S+) -->\n).*?(<!-- end -->)",
+                           lambda found: f"{found[1]}\n{fresh[found[2]]}\n\n{found[3]}",
+                           PAGE.read_text(), flags=re.DOTALL))
+    one = _Kernel(known, "6.12")
+    bars = {row.title: [*one.both(row.name), one.both(row.base)[1]] for row in choose(["driver"])}
+    output(root.inside(["python3", "tools/testing/scenarios/bench_plot.py",
+                        PAGE.with_suffix(".svg"), json.dumps(bars)]))

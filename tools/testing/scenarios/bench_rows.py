@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What `make bench` and `make profile` measure, and how one row is run."""
+
+import contextlib
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.guest import Guest, Pmem
+from harness.host import BUILD, Failure
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    group: str
+    title: str
+    options: str
+    count: int = 1000
+    floor: float = 0  # the least that stock's cost divided by ours should be
+    base: str = ""  # the row with which it is compared
+    one_device: bool = False
+    loss: bool = False
+    stock: bool = True
+
+
+def _raw(op: str, size: str, depth: int = 1) -> str:
+    return f"--raw {_library(op, size, depth)}"
+
+
+def _library(op: str, size: str, depth: int = 1) -> str:
+    return f"--op {op} --size {size} --depth {depth}"
+
+
+_SMALL, _PAGE = _raw("write-flush", "64"), _raw("write-flush", "4K")
+ROWS = [
+    Row("flush-64", "driver", "64 B WRITE + FLUSH", _SMALL, floor=3, base="tcp-64"),
+    Row("flush-4k", "driver", "4 KiB WRITE + FLUSH", _PAGE, floor=3, base="tcp-4k"),
+    Row("flush-4k-x16", "driver", "4 KiB WRITE + FLUSH, 16 in flight",
+        _raw("write-flush", "4K", 16), floor=3, base="tcp-4k-x16"),
+    Row("write-64-x64", "driver", "64 B WRITE, 64 in flight",
+        _raw("write", "64", 64), 3000, floor=3, base="tcp-64-x64"),
+    Row("write-64k-x8", "driver", "64 KiB WRITE, 8 in flight",
+        _raw("write", "64K", 8), 200, floor=5, base="tcp-64k-x8"),
+    Row("read-64k-x8", "driver", "64 KiB READ, 8 in flight",
+        _raw("read", "64K", 8), 200, floor=5, base="tcp-64k-x8"),
+    Row("same-flush-64", "driver", "64 B WRITE + FLUSH, one device", _SMALL,
+        floor=5, one_device=True),
+    Row("same-write-64k-x8", "driver", "64 KiB WRITE, 8 in flight, one device",
+        _raw("write", "64K", 8), 200, floor=10, one_device=True),
+
+    Row("tcp-64", "tcp", "", _library("tcp", "64")),
+    Row("tcp-4k", "tcp", "", _library("tcp", "4K")),
+    Row("tcp-4k-x16", "tcp", "", _library("tcp", "4K", 16)),
+    Row("tcp-64-x64", "tcp", "", _library("tcp", "64", 64), 3000),
+    Row("tcp-64k-x8", "tcp", "", _library("tcp", "64K", 8), 200),
+
+    Row("lib-flush-64", "library", "64 B durable write",
+        _library("write-flush", "64"), base="flush-64"),
+    Row("lib-flush-4k-x16", "library", "4 KiB durable write, 16 in flight",
+        _library("write-flush", "4K", 16), base="flush-4k-x16"),
+    Row("lib-write-64-x64", "library", "64 B write, 64 in flight",
+        _library("write", "64", 64), 3000, base="write-64-x64"),
+    Row("lib-read-64k-x8", "library", "64 KiB read, 8 in flight",
+        _library("read", "64K", 8), 200, base="read-64k-x8"),
+
+    Row("by-flush", "methods", "4 KiB WRITE, then FLUSH", _library("write-flush", "4K")),
+    Row("by-read", "methods", "4 KiB WRITE, then READ", _library("write-read", "4K")),
+    Row("by-send", "methods", "4 KiB WRITE, then SEND and its answer",
+        _library("write-send", "4K")),
+    Row("send-64", "methods", "64 B SEND and its answer, not durable", _library("send", "64")),
+    Row("append-128", "methods", "128 B log record", _library("append", "128")),
+    Row("append-128-x32", "methods", "128 B log record, in batches of 32",
+        _library("append", "128", 32), 9600),
+
+    Row("qps-1000", "scale", "64 B WRITE + FLUSH, 1,000 QPs against 1",
+        f"{_SMALL} --qps 1000", 3000, base="flush-64"),
+    Row("regions-10", "base", "", f"{_SMALL} --regions 10"),
+    Row("regions-10000", "scale", "64 B WRITE + FLUSH, 10,000 regions against 10",
+        f"{_SMALL} --regions 10000", 3000, base="regions-10"),
+    Row("on-demand", "scale", "4 KiB WRITE + FLUSH, on demand against pinned",
+        f"{_PAGE} --on-demand", base="flush-4k", stock=False),
+
+    Row("loss-write-64k-x8", "loss", "64 KiB WRITE, 8 in flight",
+        _raw("write", "64K", 8), 600, floor=2, loss=True),
+    Row("loss-flush-4k-x16", "loss", "4 KiB WRITE + FLUSH, 16 in flight",
+        _raw("write-flush", "4K", 16), 3000, loss=True),
+]
+
+
+def choose(patterns: list[str]) -> list[Row]:
+    """The rows whose name or group is one of these, with * as a wildcard."""
+    def matches(row: Row, pattern: str) -> bool:
+        expression = re.escape(pattern).replace(r"\*", ".*")
+        return any(re.fullmatch(expression, word) for word in (row.name, row.group))
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in ROWS):
+            raise Failure(f"no row is called '{pattern}'; there are: "
+                          + " ".join(row.name for row in ROWS))
+    return [row for row in ROWS if any(matches(row, one) for one in patterns)]
+
+
+@contextlib.contextmanager
+def nvdimm() -> Iterator[list[Pmem]]:
+    BUILD.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        yield [Pmem(Path(scratch, "nvdimm"), 64 << 20)]
+
+
+@contextlib.contextmanager
+def counting_guest(kernel: str, driver: str, module_args: list[str]) -> Iterator[Guest]:
+    """A guest in which a nanosecond is one instruction."""
+    with nvdimm() as pmem, Guest("bench", kernel=kernel, driver=driver, icount=True, pmem=pmem,
+                                 module_args=module_args if driver == "ours" else []) as guest:
+        yield guest
+
+
+def figures_in(output: str) -> Figures:
+    figures: Figures = json.loads(re.findall(r'^\{"op".*', output, re.MULTILINE)[-1])
+    return figures
+
+
+def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
+    """Both ends in one process, so that all their instructions are counted."""
+    source = "192.0.2.2" if row.one_device else "192.0.2.1"
+    command = (f"{wrapper} rflush-bench --json --local -s 192.0.2.2 --source {source} "
+               f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}")
+    links = ("veth0", "veth1") if row.loss else ()
+    for link in links:
+        guest.run(f"tc qdisc add dev {link} root netem loss 1% limit 10000")
+    try:
+        return figures_in(guest.run(command, timeout=1800).output)
+    finally:
+        for link in links:
+            guest.run(f"tc qdisc del dev {link} root")

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Where the instructions of a benchmark row go, by module and by function."""
+
+import argparse
+import re
+from collections import Counter
+
+import bench_rows
+from harness import kernels
+from harness.guest import Guest
+from harness.host import setting
+
+# A prime, so that the samples do not fall in step with the operations.
+PERIOD = 50021
+
+
+def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None:
+    cost = bench_rows.run(guest, row)["ns_per_op"]
+    timed = bench_rows.run(
+        guest, row, samples * PERIOD / cost / row.count,
+        f"perf record -q -a -B -N --no-bpf-event -e cpu-clock -c {PERIOD} -k mono -o /tmp/perf --")
+    report = guest.run(
+        "perf report -i /tmp/perf --stdio -q -F sample,dso,sym -t '|' "
+        f"--time {timed['start_ns'] / 1e9:.6f},{timed['end_ns'] / 1e9:.6f}", timeout=900).output
+    modules: Counter[str] = Counter()
+    functions: Counter[str] = Counter()
+    for count, module, symbol in re.findall(r"^ *(\d+) *\|(.*?) *\|\[.\] (.*?) *$", report, re.M):
+        modules[module] += int(count)
+        functions[f"{symbol[:70]}  {module}"] += int(count)
+    total = modules.total()
+    print(f"\n{row.name}: {cost:,.0f} instructions per operation; {total:,} samples")
+    for table in (modules, functions):
+        print()
+        for name, hits in table.most_common(lines):
+            print(f"{cost * hits / total:10,.0f} {hits / total:6.1%}  {name}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="make profile ARGS=", description=__doc__,
+        epilog="KERNEL, DRIVER and MODULE_ARGS choose the guest. Code that runs with interrupts "
+               "off is charged to the function that turns them on again.")
+    parser.add_argument("rows", nargs="*", default=["flush-64"], help="as for make bench")
+    parser.add_argument("--samples", type=int, default=10000)
+    parser.add_argument("--lines", type=int, default=50)
+    given = parser.parse_args()
+    rows = bench_rows.choose(given.rows)
+    with bench_rows.counting_guest(kernels.chosen(), setting("DRIVER", "ours"),
+                                   setting("MODULE_ARGS").split()) as guest:
+        for row in rows:
+            profile(guest, row, given.samples, given.lines)
+
+
+if __name__ == "__main__":
+    main()
