@@ -22,6 +22,9 @@
 #define RDMA_DEVICE_FLUSH_PERSISTENT	(1ULL << 39)
 #define RDMA_DEVICE_ATOMIC_WRITE	(1ULL << 40)
 
+#define RDMA_ODP_SUPPORT_FLUSH		(1 << 6)
+#define RDMA_ODP_SUPPORT_ATOMIC_WRITE	(1 << 7)
+
 /* Placement types, a mask. */
 #define RDMA_FLUSH_GLOBAL		(1 << 0)
 #define RDMA_FLUSH_PERSISTENT		(1 << 1)

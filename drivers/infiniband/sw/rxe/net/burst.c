@@ -18,17 +18,25 @@ bool rxe_burst_init(struct sk_buff *skb, bool same_device)
 	       rxe_burst(skb)->packet_size <= RXE_MAX_PACKET;
 }
 
-/* GRO merges packets whose IDs rise or stay, and does not say which they did. */
-static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size)
+static bool icrc_matches(const struct sk_buff *skb, bool fixed_id, const u8 *bytes, u32 size)
 {
-	const union rxe_envelope *env = rxe_burst_envelope(skb);
-	struct rxe_burst *burst = rxe_burst(skb);
+	u16 id_step = fixed_id ? 0 : rxe_burst(skb)->index;
+	__le32 due = rxe_icrc(rxe_burst_envelope(skb), id_step, bytes, size);
 	__le32 icrc;
 
 	memcpy(&icrc, bytes + size - RXE_ICRC_SIZE, sizeof(icrc));
-	if (likely(rxe_icrc(env, burst->fixed_id ? 0 : burst->index, bytes, size) == icrc))
+	return icrc == due ||
+	       (bytes[0] == RXE_FLUSH && icrc == rxe_icrc_of_stock_flush(due, bytes, size));
+}
+
+/* GRO merges packets whose IDs rise or stay, and does not say which they did. */
+static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size)
+{
+	struct rxe_burst *burst = rxe_burst(skb);
+
+	if (likely(icrc_matches(skb, burst->fixed_id, bytes, size)))
 		return true;
-	if (!burst->index || rxe_icrc(env, burst->fixed_id ? burst->index : 0, bytes, size) != icrc)
+	if (!burst->index || !icrc_matches(skb, !burst->fixed_id, bytes, size))
 		return false;
 	burst->fixed_id = !burst->fixed_id;
 	return true;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
+#include <net/udp.h>
 
 #include "net/burst.h"
 #include "net/sender.h"
@@ -124,6 +125,8 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 	if (!sender->same_device) {
 		__le32 icrc = rxe_icrc((void *)sender->skb->data, sender->count, bytes, size);
 
+		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
+			icrc = rxe_icrc_of_stock_flush(icrc, bytes, size);
 		memcpy(bytes + size - RXE_ICRC_SIZE, &icrc, sizeof(icrc));
 	}
 	sender->count++;

@@ -6,7 +6,7 @@
 #ifndef RXE_NET_SENDER_H
 #define RXE_NET_SENDER_H
 
-#include "net/route.h"
+#include "net/path.h"
 #include "wire/packet.h"
 
 struct rxe_sender {

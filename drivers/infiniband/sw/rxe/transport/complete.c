@@ -3,9 +3,6 @@
 #include "mem/access.h"
 #include "transport/qp.h"
 
-/* An unreliable QP waits this many ticks for a full netdev, and then loses packets. */
-#define MAX_REFUSALS 50
-
 static void release(struct rxe_requester *req, struct rxe_work *work)
 {
 	if (req->next == work)
@@ -96,6 +93,7 @@ static void advance(struct rxe_qp *qp, u32 psn)
 	req->quick_retries = 0;
 	req->rnr_retries = 0;
 	req->recovering = false;
+	req->paused = false;
 	req->deadline = jiffies + req->timeout;
 	retire(qp);
 }
@@ -130,6 +128,17 @@ static void go_back(struct rxe_qp *qp, u32 window)
 	rxe_rewind(req, req->unacked);
 }
 
+/* A peer drops a FLUSH whose ICRC has the form that it does not know. So try the other. */
+static void retry(struct rxe_qp *qp, u32 window)
+{
+	struct rxe_requester *req = &qp->requester;
+
+	if (!req->icrc_form_known && rxe_oldest_work(req)->wr.kind == RXE_KIND_FLUSH)
+		req->standard_flush_icrc = !req->standard_flush_icrc;
+	rxe_qp_count(qp, completer_retry_err);
+	go_back(qp, window);
+}
+
 /* The peer has shown a loss. When these retries are spent, the timer decides. */
 static void retry_quickly(struct rxe_qp *qp)
 {
@@ -139,8 +148,7 @@ static void retry_quickly(struct rxe_qp *qp)
 		return;
 	if (req->quick_retries < req->retry_limit) {
 		req->quick_retries++;
-		rxe_qp_count(qp, completer_retry_err);
-		go_back(qp, rxe_window(req) / 2);
+		retry(qp, rxe_window(req) / 2);
 	} else if (!req->timeout) {
 		rxe_qp_count(qp, retry_exceeded_err);
 		fail_at(qp, req->unacked, IB_WC_RETRY_EXC_ERR);
@@ -274,6 +282,8 @@ static bool on_response(struct rxe_qp *qp, u32 psn, const struct rxe_packet *pkt
 		fail_at(qp, psn, IB_WC_LOC_PROT_ERR);
 		return true;
 	}
+	if (work->wr.kind == RXE_KIND_FLUSH && !rxe_psn_before(psn, req->resent))
+		req->icrc_form_known = true;
 	if (psn + 1 == work->end || (index + 1) % RXE_READ_PART == 0)
 		req->credits_used--;
 	advance(qp, psn + 1);
@@ -316,10 +326,9 @@ static void check_timeout(struct rxe_qp *qp)
 		/* The delay is our own. */
 		req->deadline = jiffies + req->timeout;
 	} else if (req->retries++ < req->retry_limit) {
-		rxe_qp_count(qp, completer_retry_err);
 		if (req->retries == 1 && req->batch_timeouts < RXE_MAX_BATCH_TIMEOUTS)
 			req->batch_timeouts++;
-		go_back(qp, 0);
+		retry(qp, 0);
 	} else {
 		rxe_qp_count(qp, retry_exceeded_err);
 		fail_at(qp, req->unacked, IB_WC_RETRY_EXC_ERR);
@@ -339,12 +348,13 @@ static void send_or_pause(struct rxe_qp *qp)
 
 	if (likely(!sender->refused)) {
 		req->refusals = 0;
-	} else if (qp->service == RXE_RC || req->refusals < MAX_REFUSALS) {
-		req->refusals += req->refusals < MAX_REFUSALS;
+	} else if (qp->service == RXE_RC || req->refusals < RXE_MAX_REFUSALS ||
+		   sender->refused_psn == req->cursor) {
+		req->refusals += req->refusals < RXE_MAX_REFUSALS;
 		rxe_rewind(req, sender->refused_psn);
 		rxe_pause(req, 1);
 	} else {
-		rxe_pause(req, 0);
+		req->engine.budget = 0;
 	}
 	sender->refused = false;
 

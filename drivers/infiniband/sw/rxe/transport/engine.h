@@ -26,6 +26,9 @@
 /* What may wait in an inbox, in bytes of skb: a few windows of the largest packets. */
 #define RXE_INBOX_LIMIT SZ_4M
 
+/* How many ticks an engine waits for a full netdev, before it takes packets for lost. */
+#define RXE_MAX_REFUSALS 50
+
 enum rxe_job_state {
 	RXE_JOB_IDLE,
 	RXE_JOB_RUNNING,

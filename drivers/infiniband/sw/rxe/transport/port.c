@@ -14,7 +14,7 @@ struct member {
 	struct rcu_head rcu;
 };
 
-#define for_each_member(port, member, ip)						\
+#define for_each_in_group(port, member, ip)						\
 	hash_for_each_possible_rcu((port)->members, member, node, ipv6_addr_hash(ip),	\
 				   lockdep_is_held(&(port)->groups_lock))
 
@@ -61,7 +61,7 @@ static unsigned int survey(struct rxe_port *port, const struct in6_addr *group, 
 	struct member *member;
 
 	*found = NULL;
-	for_each_member(port, member, group) {
+	for_each_in_group(port, member, group) {
 		if (!ipv6_addr_equal(&member->group, group))
 			continue;
 		count++;
@@ -95,6 +95,7 @@ int rxe_port_attach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_a
 	member->qp = qp;
 	hash_add_rcu(port->members, &member->node, ipv6_addr_hash(group));
 	port->groups += !count;
+	qp->groups++;
 	return 0;
 }
 
@@ -109,6 +110,7 @@ int rxe_port_detach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_a
 		return -EINVAL;
 	hash_del_rcu(&member->node);
 	kfree_rcu(member, rcu);
+	qp->groups--;
 	if (count == 1) {
 		rxe_link_leave(&port->link, group);
 		port->groups--;
@@ -130,7 +132,7 @@ static void deliver_to_group(struct rxe_port *port, struct sk_buff *skb,
 {
 	struct member *member;
 
-	for_each_member(port, member, group) {
+	for_each_in_group(port, member, group) {
 		struct sk_buff *copy;
 
 		if (!ipv6_addr_equal(&member->group, group))

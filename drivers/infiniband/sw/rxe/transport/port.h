@@ -6,7 +6,7 @@
 #include <linux/hashtable.h>
 #include <linux/xarray.h>
 
-#include "net/route.h"
+#include "net/path.h"
 
 #define RXE_MAX_GROUPS		8192
 #define RXE_MAX_GROUP_QPS	56
@@ -17,6 +17,7 @@ struct rxe_qp;
 struct rxe_port {
 	struct rxe_link link;
 	struct xarray qps, keys, handles;
+	u32 next_handle;
 
 	struct mutex groups_lock;
 	unsigned int groups;

@@ -22,6 +22,7 @@ struct rxe_qp {
 	u32 qkey;
 	u32 access;
 	u8 mtu_shift;
+	unsigned int groups;	/* that it is attached to; under the port's groups_lock */
 
 	struct rxe_requester requester;
 	struct rxe_responder responder;

@@ -3,6 +3,9 @@
 #include "mem/access.h"
 #include "transport/qp.h"
 
+/* Of a run's budget. Behind a long READ there may be a duplicate that cuts it short. */
+#define INBOX_SHARE 16
+
 static enum rxe_verdict begin(struct rxe_qp *qp, const struct rxe_packet *pkt, bool repeated)
 {
 	struct rxe_range range = { pkt->va, pkt->length, pkt->rkey, IB_ACCESS_REMOTE_READ };
@@ -84,7 +87,6 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 	struct rxe_reading *reading = &resp->reading;
 	struct rxe_engine *engine = &resp->engine;
 	enum rxe_verdict verdict = RXE_DONE;
-	u32 start = reading->psn;
 	struct rxe_packet pkt;
 	int err = 0;
 
@@ -95,20 +97,38 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 	pkt.qpn = qp->dest_qpn;
 	pkt.syndrome = RXE_ACK_NO_CREDITS;
 	pkt.msn = resp->msn;
-	while (!err && reading->psn != reading->end && engine->budget-- > 0)
+	reading->in_this_run = true;
+	for (; !err && reading->psn != reading->end && engine->budget > INBOX_SHARE; engine->budget--)
 		err = send_response(qp, &pkt);
 
-	/* A full netdev is no loss: the same responses are offered again a tick later. */
-	if (engine->sender.refused) {
-		if (!rxe_psn_before(engine->sender.refused_psn, start) &&
-		    rxe_psn_before(engine->sender.refused_psn, reading->psn))
-			reading->psn = engine->sender.refused_psn;
-		rxe_engine_wake_at(engine, jiffies + 1);
-	} else if (err) {
+	if (err != -ENOBUFS)
 		verdict = rxe_access_verdict(qp, err);
-	}
 	if (verdict == RXE_WAITING)
 		return RXE_DONE;
 	reading->active = verdict == RXE_DONE && reading->psn != reading->end;
+	reading->in_this_run = verdict == RXE_DONE;
 	return verdict;
+}
+
+/* A full netdev is no loss: the same responses are offered again a tick later. */
+void rxe_schedule_read(struct rxe_qp *qp)
+{
+	struct rxe_reading *reading = &qp->responder.reading;
+	struct rxe_engine *engine = &qp->responder.engine;
+	u32 refused = engine->sender.refused_psn;
+
+	reading->in_this_run = false;
+	if (!engine->sender.refused) {
+		reading->refusals = 0;
+		if (reading->active && !rxe_job_is_running(engine))
+			engine->budget = 0;
+		return;
+	}
+	/* Later requests may have run since, and taken its key away. */
+	reading->repeated |= !reading->active;
+	if (rxe_psn_before(refused, reading->psn))
+		reading->psn = rxe_psn_before(refused, reading->first_psn) ? reading->first_psn :
+									     refused;
+	reading->active = reading->psn != reading->end && reading->refusals++ < RXE_MAX_REFUSALS;
+	rxe_engine_wake_at(engine, jiffies + 1);
 }

@@ -174,6 +174,7 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	case RXE_KIND_FLUSH:
 		pkt->placement = wr->placement;
 		pkt->selectivity = wr->selectivity;
+		pkt->standard_icrc = req->standard_flush_icrc;
 		break;
 	default:
 		operation = rxe_operation_at(operation, !index, left == 1);

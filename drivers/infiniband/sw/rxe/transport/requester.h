@@ -62,6 +62,9 @@ struct rxe_requester {
 		u8 batch_timeouts;	/* since a packet last arrived at its first try */
 		u32 resent;		/* the PSNs before this one were sent again */
 
+		/* See rxe_icrc_of_stock_flush(). It is known once a first try is answered. */
+		bool standard_flush_icrc, icrc_form_known;
+
 		bool draining;
 		bool paused;
 		unsigned long resume_at, deadline;

@@ -337,6 +337,8 @@ void rxe_responder_run(struct rxe_engine *engine)
 	if (resp->ack_due)
 		acknowledge(qp, barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);
 	rxe_sender_flush(&engine->sender);
+	if (resp->reading.in_this_run)
+		rxe_schedule_read(qp);
 	engine->sender.refused = false;
 	resp->recv_mem.cached = NULL;
 }

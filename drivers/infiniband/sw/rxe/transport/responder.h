@@ -44,6 +44,8 @@ struct rxe_history {
 struct rxe_reading {
 	bool active;
 	bool repeated;
+	bool in_this_run;
+	u8 refusals;
 	u32 first_psn, psn, end;
 	struct rxe_range range;	/* all of it */
 };
@@ -106,6 +108,8 @@ void rxe_replay_flush(struct rxe_qp *qp, const struct rxe_packet *pkt);
 
 /* read.c: sends some responses. The READ stays active if more are to come. */
 enum rxe_verdict rxe_continue_read(struct rxe_qp *qp);
+/* At the end of a run that did so: sees to it that the rest follows. */
+void rxe_schedule_read(struct rxe_qp *qp);
 
 /* execute.c */
 enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, const void *data, u32 size);

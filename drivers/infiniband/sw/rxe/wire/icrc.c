@@ -50,3 +50,8 @@ __le32 rxe_icrc(const union rxe_envelope *env, u16 id_step, const u8 *packet, u3
 	crc = rxe_crc32(crc, packet + sizeof(*bth), size - sizeof(*bth) - RXE_ICRC_SIZE);
 	return cpu_to_le32(~crc);
 }
+
+__le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size)
+{
+	return cpu_to_le32(~rxe_crc32(~le32_to_cpu(icrc), packet, size - RXE_ICRC_SIZE));
+}

@@ -38,4 +38,11 @@ static inline u32 rxe_envelope_size(const union rxe_envelope *env)
  */
 __le32 rxe_icrc(const union rxe_envelope *env, u16 id_step, const u8 *packet, u32 size);
 
+/*
+ * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over
+ * the transport headers a second time, and drops a FLUSH that does not. We
+ * accept both forms, and send stock's until the peer fails to answer it.
+ */
+__le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size);
+
 #endif

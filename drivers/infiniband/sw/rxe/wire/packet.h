@@ -19,6 +19,7 @@ struct rxe_packet {
 
 	u32 qkey, src_qpn;		/* DETH */
 	u8 placement, selectivity;	/* FETH */
+	bool standard_icrc;		/* for sending a FLUSH: see icrc.h */
 	u8 syndrome;			/* AETH */
 	u32 msn;
 	u64 va;				/* RETH and AtomicETH */

@@ -3,7 +3,7 @@
 #include <net/route.h>
 #include <net/rtnetlink.h>
 
-#include "net/route.h"
+#include "net/path.h"
 #include "wire/headers.h"
 
 static struct dst_entry *look_up_v4(struct net *net, const struct rxe_path *path, u16 source_port)

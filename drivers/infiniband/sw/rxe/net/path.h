@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* Where packets go, and the cached route that takes them there. */
-#ifndef RXE_NET_ROUTE_H
-#define RXE_NET_ROUTE_H
+#ifndef RXE_NET_PATH_H
+#define RXE_NET_PATH_H
 
 #include <net/dst.h>
 

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Completion queues. */
+#include <compat/kernel.h>
+
+#include "transport/cq.h"
+#include "verbs/device.h"
+#include "verbs/ring.h"
+
+static int create_ring(struct ib_cq *ibcq, struct rxe_ring *ring, u32 entries,
+		       struct ib_udata *udata)
+{
+	struct rxe_create_cq_resp response;
+	int err;
+
+	if (!entries || entries > RXE_MAX_CQE)
+		return rxe_refuse(ibcq->device, -EINVAL, "the size is 0 or beyond max_cqe");
+	err = rxe_ring_create(ring, entries,
+			      udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc), udata,
+			      &response.mi) ?: rxe_reply(udata, &response, sizeof(response));
+	if (err)
+		rxe_ring_destroy(ring);
+	return err;
+}
+
+static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		     RXE_CREATE_CQ_DATA *data)
+{
+	struct rxe_cq *cq = to_rxe_cq(ibcq);
+	int err;
+
+	if (attr->flags)
+		return rxe_refuse(ibcq->device, -EOPNOTSUPP, "no creation flag is supported");
+	if (!rxe_admit(ibcq->device, RXE_OBJECT_CQ))
+		return -ENOMEM;
+	spin_lock_init(&cq->lock);
+	spin_lock_init(&cq->handler_lock);
+	err = create_ring(ibcq, &cq->ring, attr->cqe, rxe_create_cq_udata(data));
+	if (err)
+		rxe_dismiss(ibcq->device, RXE_OBJECT_CQ);
+	ibcq->cqe = cq->ring.mask;
+	return err;
+}
+
+static int resize_cq(struct ib_cq *ibcq, RXE_RESIZE_CQ_COUNT entries, struct ib_udata *udata)
+{
+	struct rxe_cq *cq = to_rxe_cq(ibcq);
+	struct rxe_ring fresh;
+	u32 pending;
+	int err = create_ring(ibcq, &fresh, entries, udata);
+
+	if (err)
+		return err;
+	spin_lock_irq(&cq->lock);
+	pending = rxe_ring_unconsumed(&cq->ring);
+	if (pending <= (u32)entries)
+		rxe_ring_replace(&cq->ring, &fresh, cq->ring.produced - pending, pending);
+	ibcq->cqe = cq->ring.mask;
+	spin_unlock_irq(&cq->lock);
+
+	rxe_ring_destroy(&fresh);
+	if (pending > (u32)entries)
+		return rxe_refuse(ibcq->device, -EINVAL, "more completions are pending");
+	return 0;
+}
+
+static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	rxe_ring_destroy(&to_rxe_cq(ibcq)->ring);
+	rxe_dismiss(ibcq->device, RXE_OBJECT_CQ);
+	return 0;
+}
+
+/* For kernel consumers. The provider polls a user's ring itself. */
+static int poll_cq(struct ib_cq *ibcq, int room, struct ib_wc *wc)
+{
+	struct rxe_cq *cq = to_rxe_cq(ibcq);
+	int count;
+
+	guard(spinlock_irqsave)(&cq->lock);
+	count = min_t(int, room, rxe_ring_filled(&cq->ring));
+	for (int i = 0; i < count; i++)
+		wc[i] = *(struct ib_wc *)rxe_ring_slot(&cq->ring, cq->ring.consumed + i);
+	rxe_ring_consume(&cq->ring, count);
+	return count;
+}
+
+static int req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	struct rxe_cq *cq = to_rxe_cq(ibcq);
+
+	guard(spinlock_irqsave)(&cq->lock);
+	cq->armed |= flags & IB_CQ_SOLICITED_MASK;
+	return flags & IB_CQ_REPORT_MISSED_EVENTS && rxe_ring_unconsumed(&cq->ring);
+}
+
+const struct ib_device_ops rxe_cq_ops = {
+	.create_cq = create_cq,
+	.RXE_RESIZE_CQ = resize_cq,
+	.destroy_cq = destroy_cq,
+	.poll_cq = poll_cq,
+	.req_notify_cq = req_notify_cq,
+	INIT_RDMA_OBJ_SIZE(ib_cq, rxe_cq, ibcq),
+};

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A device, its limits, and the verbs that each file of this layer adds to it. */
+#ifndef RXE_VERBS_DEVICE_H
+#define RXE_VERBS_DEVICE_H
+
+#include <rdma/ib_verbs.h>
+
+#include "transport/port.h"
+
+#define RXE_MAX_WR		BIT(20)
+#define RXE_MAX_CQE		(BIT(20) - 1)
+#define RXE_MAX_CREDITS		128
+#define RXE_MAX_FAST_PAGES	512
+#define RXE_GID_TABLE_SIZE	1024
+
+/* Of each kind. It keeps the tables of 24-bit numbers sparse. */
+#define RXE_MAX_OBJECTS		BIT(20)
+
+enum rxe_object {
+	RXE_OBJECT_PD,
+	RXE_OBJECT_AH,
+	RXE_OBJECT_CQ,
+	RXE_OBJECT_SRQ,
+	RXE_OBJECT_QP,
+	RXE_OBJECT_MR,
+	RXE_OBJECT_MW,
+	RXE_NUM_OBJECTS
+};
+
+struct rxe_device {
+	struct ib_device ibdev;
+	struct rxe_port port;
+	atomic_t objects[RXE_NUM_OBJECTS];
+	bool offers_flush;
+	bool active;		/* as last reported; under the RTNL */
+
+	struct mutex lock;	/* guards the rest */
+	u32 port_capabilities;
+	/* The latest persistent registration that was refused. */
+	const char *refusal;
+	u64 refused_page;
+};
+
+static inline struct rxe_device *to_rxe_device(struct ib_device *ibdev)
+{
+	return container_of(ibdev, struct rxe_device, ibdev);
+}
+
+static inline struct rxe_port *rxe_port_of(struct ib_device *ibdev)
+{
+	return &to_rxe_device(ibdev)->port;
+}
+
+/* Counts one more object, unless the device has as many as it may. */
+static inline bool rxe_admit(struct ib_device *ibdev, enum rxe_object kind)
+{
+	return atomic_add_unless(&to_rxe_device(ibdev)->objects[kind], 1, RXE_MAX_OBJECTS);
+}
+
+static inline void rxe_dismiss(struct ib_device *ibdev, enum rxe_object kind)
+{
+	atomic_dec(&to_rxe_device(ibdev)->objects[kind]);
+}
+
+/* Refuses a verb, with the reason for whoever turns on dynamic debug. */
+#define rxe_refuse(ibdev, err, reason) ({		\
+	ibdev_dbg(ibdev, "%s: %s\n", __func__, reason);	\
+	err;						\
+})
+
+int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush);
+void rxe_device_netdev_changed(struct rxe_device *dev);
+
+/* Checks an address that a verb was given. */
+int rxe_path_from_attr(struct ib_device *ibdev, const struct rdma_ah_attr *attr,
+		       struct rxe_path *path);
+
+extern const struct ib_device_ops rxe_ah_ops, rxe_counter_ops, rxe_cq_ops, rxe_mr_ops,
+	rxe_post_ops, rxe_qp_ops, rxe_qp_state_ops, rxe_ring_ops, rxe_srq_ops;
+
+#endif

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Registering regions, and allocating windows. */
+#include <compat/kernel.h>
+
+#include "verbs/objects.h"
+
+#define KNOWN_ACCESS								\
+	(IB_ACCESS_LOCAL_WRITE | RXE_ACCESS_REMOTE | IB_ACCESS_MW_BIND |	\
+	 IB_ZERO_BASED | IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_OPTIONAL)
+
+struct rxe_mw {
+	struct ib_mw ibmw;
+	struct rxe_key *key;
+};
+
+static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, u64 start)
+{
+	if (!(key->access & RDMA_ACCESS_FLUSH_PERSISTENT) || !key->region->refusal)
+		return 0;
+	rxe_count(dev->port.link.stats, persistent_refused);
+	guard(mutex)(&dev->lock);
+	dev->refusal = key->region->refusal;
+	/* Anyone may read this, so it gives no address away. */
+	dev->refused_page = (key->region->refused_at >> PAGE_SHIFT) - (start >> PAGE_SHIFT);
+	return rxe_refuse(&dev->ibdev, -EINVAL, dev->refusal);
+}
+
+/* Takes over @key->region, which may be an error. */
+static struct ib_mr *create_mr(struct ib_pd *pd, struct rxe_key *key, u64 start)
+{
+	struct rxe_device *dev = to_rxe_device(pd->device);
+	struct rxe_mr *mr = NULL;
+	int err;
+
+	if (IS_ERR(key->region))
+		return ERR_CAST(key->region);
+	err = check_persistence(dev, key, start);
+	if (err)
+		goto destroy;
+	err = -ENOMEM;
+	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	if (!mr || !rxe_admit(pd->device, RXE_OBJECT_MR))
+		goto destroy;
+
+	key->pd = pd;
+	mr->region = key->region;
+	mr->key = rxe_key_create(&dev->port.keys, key);
+	if (mr->key) {
+		mr->ibmr.lkey = mr->key->value;
+		mr->ibmr.rkey = mr->key->value;
+		return &mr->ibmr;
+	}
+	rxe_dismiss(pd->device, RXE_OBJECT_MR);
+destroy:
+	kfree(mr);
+	rxe_region_destroy(key->region);
+	return ERR_PTR(err);
+}
+
+static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
+				 RXE_REG_MR_LAST_PARAMETERS)
+{
+	struct rxe_key key = {
+		.access = access | RXE_ACCESS_LOCAL_READ,
+		.va = iova,
+		.length = length,
+		.offset = offset_in_page(start),
+	};
+
+	if (access & ~KNOWN_ACCESS)
+		return ERR_PTR(rxe_refuse(pd->device, -EOPNOTSUPP, "unknown access flag"));
+	if (access & IB_ACCESS_ON_DEMAND)
+		key.region = rxe_region_on_demand(start, length);
+	else
+		key.region = rxe_region_pin(pd->device, start, length, access);
+	return create_mr(pd, &key, start);
+}
+
+static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
+{
+	struct rxe_key key = {
+		.access = access | RXE_ACCESS_LOCAL_READ,
+		.length = U64_MAX,
+		.region = rxe_region_dma(),
+	};
+
+	return create_mr(pd, &key, 0);
+}
+
+static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
+{
+	struct rxe_key key = { .kind = RXE_KEY_FAST };
+
+	if (type != IB_MR_TYPE_MEM_REG || max_pages > RXE_MAX_FAST_PAGES)
+		return ERR_PTR(rxe_refuse(pd->device, -EINVAL, "unsupported type, or too many pages"));
+	key.region = rxe_region_fast(max_pages);
+	return create_mr(pd, &key, 0);
+}
+
+static int add_page(struct ib_mr *ibmr, u64 address)
+{
+	struct rxe_region *region = to_rxe_mr(ibmr)->region;
+
+	if (region->num_pages == region->max_pages)
+		return -ENOMEM;
+	region->pages[region->num_pages++] = (void *)(uintptr_t)address;
+	return 0;
+}
+
+/* The consumer has no access in flight through this region, so it needs no lock. */
+static int map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsigned int *offset)
+{
+	struct rxe_region *region = to_rxe_mr(ibmr)->region;
+
+	region->num_pages = 0;
+	region->page_shift = ilog2(ibmr->page_size);
+	return ib_sg_to_pages(ibmr, sg, count, offset, add_page);
+}
+
+static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct rxe_mr *mr = to_rxe_mr(ibmr);
+
+	if (rxe_key_destroy(&rxe_port_of(ibmr->device)->keys, mr->key))
+		return rxe_refuse(ibmr->device, -EINVAL, "a window is bound to it");
+	rxe_region_destroy(mr->region);
+	rxe_dismiss(ibmr->device, RXE_OBJECT_MR);
+	kfree(mr);
+	return 0;
+}
+
+static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct rxe_mw *mw = container_of(ibmw, struct rxe_mw, ibmw);
+	struct rxe_key key = {
+		.kind = ibmw->type == IB_MW_TYPE_1 ? RXE_KEY_WINDOW_1 : RXE_KEY_WINDOW_2,
+		.pd = ibmw->pd,
+	};
+
+	if (!rxe_admit(ibmw->device, RXE_OBJECT_MW))
+		return -ENOMEM;
+	mw->key = rxe_key_create(&rxe_port_of(ibmw->device)->keys, &key);
+	if (!mw->key) {
+		rxe_dismiss(ibmw->device, RXE_OBJECT_MW);
+		return -ENOMEM;
+	}
+	ibmw->rkey = mw->key->value;
+	return 0;
+}
+
+static int dealloc_mw(struct ib_mw *ibmw)
+{
+	rxe_dismiss(ibmw->device, RXE_OBJECT_MW);
+	return rxe_key_destroy(&rxe_port_of(ibmw->device)->keys,
+			       container_of(ibmw, struct rxe_mw, ibmw)->key);
+}
+
+const struct ib_device_ops rxe_mr_ops = {
+	.reg_user_mr = reg_user_mr,
+	.get_dma_mr = get_dma_mr,
+	.alloc_mr = alloc_mr,
+	.map_mr_sg = map_mr_sg,
+	.dereg_mr = dereg_mr,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
+	INIT_RDMA_OBJ_SIZE(ib_mw, rxe_mw, ibmw),
+};

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * Posting. A user has filled the ring already and only rings the doorbell. For
+ * a kernel consumer, in any context, we fill it as the provider would.
+ */
+#include "verbs/objects.h"
+
+static_assert(sizeof(struct ib_sge) == sizeof(struct rxe_sge));
+
+static int encode_target(struct rxe_send_wr *to, const struct ib_send_wr *wr)
+{
+	switch (wr->opcode) {
+	case IB_WR_RDMA_READ_WITH_INV:
+		to->ex.invalidate_rkey = wr->num_sge ? wr->sg_list[0].lkey : 0;
+		fallthrough;
+	case IB_WR_RDMA_READ:
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		to->wr.rdma.remote_addr = rdma_wr(wr)->remote_addr;
+		to->wr.rdma.rkey = rdma_wr(wr)->rkey;
+		return 0;
+	case IB_WR_ATOMIC_CMP_AND_SWP:
+	case IB_WR_ATOMIC_FETCH_AND_ADD:
+		to->wr.atomic.remote_addr = atomic_wr(wr)->remote_addr;
+		to->wr.atomic.compare_add = atomic_wr(wr)->compare_add;
+		to->wr.atomic.swap = atomic_wr(wr)->swap;
+		to->wr.atomic.rkey = atomic_wr(wr)->rkey;
+		return 0;
+	case IB_WR_REG_MR:
+		to->opcode = RXE_WR_FAST_REGISTER;
+		to->wr.mw.addr = reg_wr(wr)->mr->iova;
+		to->wr.mw.length = reg_wr(wr)->mr->length;
+		to->wr.mw.mw_rkey = reg_wr(wr)->mr->rkey;
+		to->wr.mw.rkey = reg_wr(wr)->key;
+		to->wr.mw.access = reg_wr(wr)->access;
+		return 0;
+	case IB_WR_SEND:
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+	case IB_WR_LOCAL_INV:
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+static int encode_inline(struct rxe_send_wqe *slot, const struct ib_send_wr *wr, u32 room)
+{
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ib_sge *sge = &wr->sg_list[i];
+
+		if (sge->length > room - slot->dma.length)
+			return -EINVAL;
+		memcpy(slot->dma.inline_data + slot->dma.length, (void *)(uintptr_t)sge->addr,
+		       sge->length);
+		slot->dma.length += sge->length;
+	}
+	return 0;
+}
+
+static int enqueue_send(struct rxe_qp *qp, const struct ib_send_wr *wr)
+{
+	struct rxe_requester *req = &qp->requester;
+	struct rxe_send_wqe *slot = rxe_ring_free_slot(&req->ring);
+	bool has_data = wr->opcode != IB_WR_REG_MR && wr->opcode != IB_WR_LOCAL_INV;
+	int err;
+
+	if (!slot)
+		return -ENOMEM;
+	if (has_data && (u32)wr->num_sge > req->limits.max_sge)
+		return -EINVAL;
+	slot->wr.wr_id = wr->wr_id;
+	slot->wr.opcode = wr->opcode;
+	slot->wr.send_flags = wr->send_flags;
+	slot->wr.ex.invalidate_rkey = wr->ex.invalidate_rkey;
+	slot->dma.length = 0;
+	slot->dma.num_sge = has_data ? wr->num_sge : 0;
+
+	err = encode_target(&slot->wr, wr);
+	if (qp->service == RXE_UD && (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_IMM)) {
+		slot->wr.wr.ud.remote_qpn = ud_wr(wr)->remote_qpn;
+		slot->wr.wr.ud.remote_qkey = ud_wr(wr)->remote_qkey;
+		slot->wr.wr.ud.ah_num = to_rxe_ah(ud_wr(wr)->ah)->number;
+	}
+	if (!err && has_data && wr->send_flags & IB_SEND_INLINE)
+		err = encode_inline(slot, wr, req->limits.max_inline);
+	else if (slot->dma.num_sge)
+		memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
+	if (!err)
+		rxe_ring_produce(&req->ring);
+	return err;
+}
+
+static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
+{
+	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
+	struct rxe_qp *qp = vqp->qp;
+	enum ib_qp_state state = READ_ONCE(qp->state);
+	unsigned long flags;
+	int err = 0;
+
+	*bad = wr;
+	if (state < IB_QPS_RTS)
+		return rxe_refuse(ibqp->device, -EINVAL, "the QP is not ready to send");
+	if (qp->requester.ring.mapping) {
+		if (wr)
+			return rxe_refuse(ibqp->device, -EINVAL, "a user's requests go in the ring");
+		rxe_engine_kick(&qp->requester.engine);
+		/* Receives have no doorbell of their own. */
+		if (unlikely(state == IB_QPS_ERR))
+			rxe_engine_kick(&qp->responder.engine);
+		return 0;
+	}
+
+	spin_lock_irqsave(&vqp->posting, flags);
+	for (; wr && !err; wr = wr->next) {
+		*bad = wr;
+		err = enqueue_send(qp, wr);
+	}
+	spin_unlock_irqrestore(&vqp->posting, flags);
+	rxe_engine_defer(&qp->requester.engine);
+	return err;
+}
+
+static int enqueue_recvs(struct rxe_recv_queue *queue, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad)
+{
+	guard(spinlock_irqsave)(&queue->lock);
+	for (; wr; wr = wr->next) {
+		struct rxe_recv_wqe *slot = rxe_ring_free_slot(&queue->ring);
+
+		*bad = wr;
+		if (!slot)
+			return -ENOMEM;
+		if ((u32)wr->num_sge > queue->max_sge)
+			return -EINVAL;
+		slot->wr_id = wr->wr_id;
+		slot->dma.num_sge = wr->num_sge;
+		if (wr->num_sge)
+			memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
+		rxe_ring_produce(&queue->ring);
+	}
+	return 0;
+}
+
+static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+{
+	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
+	int err;
+
+	*bad = wr;
+	if (ibqp->srq || READ_ONCE(vqp->qp->state) == IB_QPS_RESET)
+		return rxe_refuse(ibqp->device, -EINVAL, "the QP is reset or has an SRQ");
+	err = enqueue_recvs(&vqp->own_queue, wr, bad);
+	/* Through the queue's lock, a flush either finds these or came before this test. */
+	if (READ_ONCE(vqp->qp->state) == IB_QPS_ERR)
+		rxe_engine_defer(&vqp->qp->responder.engine);
+	return err;
+}
+
+static int post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad)
+{
+	return enqueue_recvs(&to_rxe_srq(ibsrq)->queue, wr, bad);
+}
+
+const struct ib_device_ops rxe_post_ops = {
+	.post_send = post_send,
+	.post_recv = post_recv,
+	.post_srq_recv = post_srq_recv,
+};
