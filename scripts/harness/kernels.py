@@ -116,8 +116,8 @@ def _relocate_headers(kernel: Kernel) -> None:
     modules = kernel.layer / "usr/lib/modules" / kernel.release
     makefile = kernel.layer / kernel.headers.removeprefix(
         MOUNT + "/") / "Makefile"
-    makefile.write_text(makefile.read_text().replace(
-        " /usr/src/", f" {MOUNT}/usr/src/"))
+    makefile.write_text(re.sub(r"(?<=[ =])/usr/src/", f"{MOUNT}/usr/src/",
+                               makefile.read_text()))
     for name in ("build", "source"):
         (modules / name).unlink(missing_ok=True)
     (modules / "build").symlink_to(kernel.headers)
