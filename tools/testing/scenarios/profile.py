@@ -20,11 +20,15 @@ def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None
         guest, row, samples * PERIOD / cost / row.count,
         f"perf record -q -a -B -N --no-bpf-event -e cpu-clock -c {PERIOD} -k mono -o /tmp/perf --")
     report = guest.run(
-        "perf report -i /tmp/perf --stdio -q -F sample,dso,sym -t '|' "
+        "perf report -i /tmp/perf --kallsyms /proc/kallsyms --stdio -q -F sample,dso,sym -t '|' "
         f"--time {timed['start_ns'] / 1e9:.6f},{timed['end_ns'] / 1e9:.6f}", timeout=900).output
+    # Without --kallsyms perf names no function of the core kernel; with it, no module.
+    homes = dict(re.findall(r" (\S+)\t(\S+)", guest.run("grep ' [tT] .*]' /proc/kallsyms").output))
     modules: Counter[str] = Counter()
     functions: Counter[str] = Counter()
     for count, module, symbol in re.findall(r"^ *(\d+) *\|(.*?) *\|\[.\] (.*?) *$", report, re.M):
+        if module == "[kernel.kallsyms]":
+            module = homes.get(symbol, "[kernel]")
         modules[module] += int(count)
         functions[f"{symbol[:70]}  {module}"] += int(count)
     total = modules.total()
