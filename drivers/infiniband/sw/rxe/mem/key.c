@@ -11,7 +11,7 @@ static bool is_window(const struct rxe_key *key)
 
 static void revoke(struct rxe_key *key)
 {
-	lockdep_assert_held_write(&key->lock);
+	lockdep_assert_held_write(&key->gate.lock);
 
 	key->access = 0;
 	if (is_window(key) && key->region) {
@@ -35,7 +35,7 @@ struct rxe_key *rxe_key_create(struct xarray *keys, const struct rxe_key *initia
 		kfree(key);
 		return NULL;
 	}
-	rwlock_init(&key->lock);
+	rxe_gate_init(&key->gate);
 	key->value = index << 8 | (get_random_u32() & VARIANT);
 	xa_store(keys, index, key, GFP_KERNEL);
 	return key;
@@ -45,13 +45,13 @@ int rxe_key_destroy(struct xarray *keys, struct rxe_key *key)
 {
 	bool in_use;
 
-	write_lock_bh(&key->lock);
+	rxe_gate_close(&key->gate);
 	in_use = !is_window(key) && atomic_read_acquire(&key->region->windows);
 	if (!in_use) {
 		revoke(key);
 		key->pd = NULL;
 	}
-	write_unlock_bh(&key->lock);
+	rxe_gate_open(&key->gate);
 	if (in_use)
 		return -EINVAL;
 
@@ -67,10 +67,10 @@ static struct rxe_key *open_to_change(struct rxe_accessor *acc, u32 value)
 
 	if (!key)
 		return NULL;
-	write_lock(&key->lock);
+	rxe_gate_close(&key->gate);
 	if (key->pd == acc->pd)
 		return key;
-	write_unlock(&key->lock);
+	rxe_gate_open(&key->gate);
 	return NULL;
 }
 
@@ -97,7 +97,7 @@ int rxe_key_invalidate(struct rxe_accessor *acc, u32 value)
 	allowed = may_invalidate(key, value, acc->qpn);
 	if (allowed)
 		revoke(key);
-	write_unlock(&key->lock);
+	rxe_gate_open(&key->gate);
 	return allowed ? 0 : -EACCES;
 }
 
@@ -157,7 +157,7 @@ int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
 		err = 0;
 	}
 	if (key)
-		write_unlock(&key->lock);
+		rxe_gate_open(&key->gate);
 	if (err && region)
 		atomic_dec_return_release(&region->windows);
 	return err;
@@ -179,6 +179,6 @@ int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
 		key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;
 		err = 0;
 	}
-	write_unlock(&key->lock);
+	rxe_gate_open(&key->gate);
 	return err;
 }

@@ -3,11 +3,11 @@
 #ifndef RXE_MEM_KEY_H
 #define RXE_MEM_KEY_H
 
-#include <linux/spinlock.h>
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_flush.h>
 
+#include "mem/gate.h"
 #include "mem/region.h"
 #include "stats.h"
 #include "wire/wqe.h"
@@ -27,10 +27,10 @@ enum rxe_key_kind {
 
 struct rxe_key {
 	/*
-	 * Held for reading around each access, which never sleeps and is at most
+	 * Entered for each access, which never sleeps and is at most
 	 * a slice long. So whoever changes the key knows that its users are gone.
 	 */
-	rwlock_t lock;
+	struct rxe_gate gate;
 	u32 value;		/* a fixed index, then a byte that may change */
 	u32 access;		/* 0: it grants nothing */
 	u32 qpn;		/* not 0: only this QP may use it */
@@ -82,17 +82,17 @@ static inline struct rxe_key *rxe_key_open(struct rxe_accessor *acc, u32 value, 
 
 	if (!key)
 		return NULL;
-	read_lock(&key->lock);
+	rxe_gate_enter(&key->gate);
 	if (likely(key->value == value && key->pd == acc->pd && (key->access & access) == access &&
 		   (!key->qpn || key->qpn == acc->qpn)))
 		return key;
-	read_unlock(&key->lock);
+	rxe_gate_leave(&key->gate);
 	return NULL;
 }
 
 static inline void rxe_key_close(struct rxe_key *key)
 {
-	read_unlock(&key->lock);
+	rxe_gate_leave(&key->gate);
 }
 
 static inline bool rxe_key_covers(const struct rxe_key *key, u64 va, u64 length)

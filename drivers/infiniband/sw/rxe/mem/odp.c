@@ -36,7 +36,7 @@ struct rxe_odp {
 	struct file_view synced;
 
 	struct mutex faulting;	/* taken outside the mmap lock; guards the media */
-	rwlock_t lock;		/* guards the entries, and so the pages they name */
+	struct rxe_gate gate;	/* guards the entries, and so the pages they name */
 	struct xarray leaves;
 };
 
@@ -52,7 +52,7 @@ static unsigned long lock_entry(struct rxe_odp *odp, u64 offset, u32 *size)
 	unsigned long *entry = entry_at(odp, offset >> PAGE_SHIFT);
 
 	*size = min_t(u32, *size, PAGE_SIZE - offset_in_page(offset));
-	read_lock(&odp->lock);
+	rxe_gate_enter(&odp->gate);
 	return entry ? *entry : 0;
 }
 
@@ -73,7 +73,7 @@ void *rxe_odp_map(struct rxe_odp *odp, u64 offset, u32 *size, bool write)
 
 void rxe_odp_unmap(struct rxe_odp *odp)
 {
-	read_unlock(&odp->lock);
+	rxe_gate_leave(&odp->gate);
 }
 
 int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size)
@@ -97,9 +97,8 @@ static void drop_entry(struct rxe_odp *odp, unsigned long *entry)
 	struct page *page = NULL;
 	unsigned long old;
 
-	write_lock_bh(&odp->lock);
+	rxe_gate_close(&odp->gate);
 	old = *entry;
-	*entry &= LOST;
 	if (old & WRITABLE && old & DURABLE) {
 		rxe_persist_lines(address_in(old, 0), PAGE_SIZE);
 		rxe_persist_fence();
@@ -108,7 +107,9 @@ static void drop_entry(struct rxe_odp *odp, unsigned long *entry)
 		page = virt_to_head_page(address_in(old, 0));
 		get_page(page);
 	}
-	write_unlock_bh(&odp->lock);
+	/* Last: another invalidation that sees this lets the page go, without the gate. */
+	smp_store_release(entry, old & LOST);
+	rxe_gate_open(&odp->gate);
 
 	/* The process's page table has not seen our writes. */
 	if (page) {
@@ -126,7 +127,7 @@ static void drop_entries(struct rxe_odp *odp, unsigned long first, unsigned long
 		unsigned long end = min(last - base, LEAF_ENTRIES - 1);
 
 		for (unsigned long i = max(first, base) - base; i <= end; i++)
-			if (READ_ONCE(leaf[i]) & PAGE_MASK)
+			if (smp_load_acquire(&leaf[i]) & PAGE_MASK) /* See drop_entry(). */
 				drop_entry(odp, &leaf[i]);
 		if (yield)
 			cond_resched();
@@ -138,9 +139,9 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 {
 	struct rxe_odp *odp = container_of(notifier, struct rxe_odp, notifier);
 
-	write_lock_bh(&odp->lock);
+	rxe_gate_close(&odp->gate);
 	mmu_interval_set_seq(notifier, sequence);
-	write_unlock_bh(&odp->lock);
+	rxe_gate_open(&odp->gate);
 	drop_entries(odp, (max(range->start, odp->start) - odp->start) >> PAGE_SHIFT,
 		     (range->end - 1 - odp->start) >> PAGE_SHIFT,
 		     mmu_notifier_range_blockable(range));
@@ -244,10 +245,12 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 	for (unsigned long i = 0; i < count && !err; i++)
 		err = make_entry(odp, &found[i], range.start + i * PAGE_SIZE, write);
 	mmap_read_unlock(odp->notifier.mm);
+	/* Only for pages that exist, so the table is no larger than the process's own. */
+	err = err ?: add_leaf(odp, first) ?: add_leaf(odp, first + count - 1);
 	if (err)
 		return err;
 
-	write_lock_bh(&odp->lock);
+	rxe_gate_close(&odp->gate);
 	if (mmu_interval_read_retry(&odp->notifier, range.notifier_seq))
 		err = -EBUSY;
 	for (unsigned long i = 0; i < count && !err; i++) {
@@ -256,19 +259,18 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 		if (!(*entry & WRITABLE))
 			*entry = found[i] | (*entry & LOST);
 	}
-	write_unlock_bh(&odp->lock);
+	rxe_gate_open(&odp->gate);
 	return err;
 }
 
 static int fault(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
 	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
-	int err;
+	int err = -EBUSY;
 
 	if (!mmget_not_zero(odp->notifier.mm))
 		return -EACCES;
 	mutex_lock(&odp->faulting);
-	err = add_leaf(odp, first) ?: add_leaf(odp, last) ?: -EBUSY;
 	while (err == -EBUSY && !READ_ONCE(odp->region->closing)) {
 		err = try_fault(odp, first, last - first + 1, write);
 		cond_resched();
@@ -380,7 +382,7 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
 	odp->start = start & PAGE_MASK;
 	end = PAGE_ALIGN(start + length);
 	mutex_init(&odp->faulting);
-	rwlock_init(&odp->lock);
+	rxe_gate_init(&odp->gate);
 	xa_init(&odp->leaves);
 
 	err = mmu_interval_notifier_insert(&odp->notifier, current->mm, odp->start,

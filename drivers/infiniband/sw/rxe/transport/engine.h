@@ -8,7 +8,7 @@
  * Lock order, outermost first:
  *   a QP's mutex; ownership of its engines (a CPU runs one at a time);
  *   then one of
- *     a key's lock, then an on-demand region's lock;
+ *     a key's gate, then an on-demand region's gate;
  *     a CQ's handler lock, then whatever the handler's verbs take;
  *     a namespace's receiving lock, then an inbox's lock;
  *   and last a CQ's, a receive queue's or a kernel poster's lock.

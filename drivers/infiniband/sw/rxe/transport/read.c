@@ -76,8 +76,7 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 	if (err)
 		return err;
 	rxe_sender_commit(&engine->sender, pkt);
-	reading->psn++;
-	qp->responder.ack_due = false;
+	rxe_note_answer(&qp->responder, reading->psn++);
 	return 0;
 }
 

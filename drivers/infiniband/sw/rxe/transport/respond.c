@@ -37,7 +37,7 @@ void rxe_respond(struct rxe_qp *qp, u8 opcode, u32 psn, u8 syndrome, u64 origina
 		followers = RXE_RESPONSE_FOLLOWERS;
 	if (rxe_sender_begin(sender, &pkt, followers))
 		rxe_sender_commit(sender, &pkt);
-	resp->ack_due = false;
+	rxe_note_answer(resp, psn);
 }
 
 static void acknowledge(struct rxe_qp *qp, u32 psn, u8 syndrome)
@@ -159,12 +159,6 @@ static void on_gap(struct rxe_qp *qp, u32 psn)
 	resp->last_stray = psn;
 }
 
-/* The first PSN that may not be answered yet. */
-static u32 barrier_psn(const struct rxe_responder *resp)
-{
-	return resp->reading.active ? resp->reading.psn : resp->psn;
-}
-
 static bool is_busy(const struct rxe_responder *resp)
 {
 	return resp->stalled || resp->reading.active;
@@ -189,8 +183,8 @@ static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_b
 	enum rxe_verdict verdict;
 
 	pkt->psn = rxe_psn_widen(pkt->psn, resp->psn);
-	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, barrier_psn(resp))) {
-		if (pkt->psn != barrier_psn(resp) || !rxe_job_is_running(&resp->engine)) {
+	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, rxe_barrier_psn(resp))) {
+		if (pkt->psn != rxe_barrier_psn(resp) || !rxe_job_is_running(&resp->engine)) {
 			hold(resp, skb);
 			return false;
 		}
@@ -335,7 +329,7 @@ void rxe_responder_run(struct rxe_engine *engine)
 	take_requests(qp);
 	/* One ACK serves the whole run, and never passes an unfinished request. */
 	if (resp->ack_due)
-		acknowledge(qp, barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);
+		acknowledge(qp, rxe_barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);
 	rxe_sender_flush(&engine->sender);
 	if (resp->reading.in_this_run)
 		rxe_schedule_read(qp);

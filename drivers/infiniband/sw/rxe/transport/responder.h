@@ -85,6 +85,19 @@ struct rxe_responder {
 	);
 };
 
+/* The first PSN that may not be answered yet. */
+static inline u32 rxe_barrier_psn(const struct rxe_responder *resp)
+{
+	return resp->reading.active ? resp->reading.psn : resp->psn;
+}
+
+/* An answer acknowledges all before it, so one for the latest request saves an ACK. */
+static inline void rxe_note_answer(struct rxe_responder *resp, u32 psn)
+{
+	if (!rxe_psn_before(psn, resp->psn - 1))
+		resp->ack_due = false;
+}
+
 void rxe_responder_run(struct rxe_engine *engine);
 void rxe_responder_reset(struct rxe_responder *resp);
 
