@@ -12,8 +12,9 @@
 	 SIZE_IF(t, RXE_ATOMIC_AETH, rxe_atomic_aeth) +				\
 	 SIZE_IF(t, RXE_IMM | RXE_INV, rxe_immediate))
 
-#define BARE(kind, traits) { RXE_KIND_##kind, HEADER_SIZE(traits), traits }
-#define DATA(kind, traits) BARE(kind, RXE_PAYLOAD | (traits))
+#define ROW(kind, traits) { kind, HEADER_SIZE(traits), traits }
+#define BARE(kind, traits) ROW(RXE_KIND_##kind, traits)
+#define DATA(kind, traits) ROW(RXE_KIND_##kind, RXE_PAYLOAD | (traits))
 
 const struct rxe_opcode rxe_opcodes[256] = {
 	[RXE_RC | RXE_SEND_FIRST]	= DATA(SEND, RXE_FIRST),
