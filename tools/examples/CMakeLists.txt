@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# This folder also builds alone, against an installed rflush.
+cmake_minimum_required(VERSION 3.25)
+project(rflush-examples CXX)
+
+if(NOT TARGET rflush::rflush)
+  find_package(rflush REQUIRED)
+endif()
+
+foreach(name durable_write commit echo_server replicated_log)
+  add_executable(example_${name} ${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE rflush::rflush)
+endforeach()

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "served.hpp"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+namespace {
+thread_local std::size_t allocated = 0;
+}
+
+void* operator new(std::size_t size) {
+    ++allocated;
+    return std::malloc(size);
+}
+
+void operator delete(void* memory) noexcept {
+    std::free(memory);
+}
+void operator delete(void* memory, std::size_t /*size*/) noexcept {
+    std::free(memory);
+}
+
+namespace selftest {
+
+std::size_t allocations() {
+    return allocated;
+}
+
+std::string address_of_device(const std::string& device, int family) {
+    const verbs::Context context = verbs::open_device(device);
+    for (std::uint32_t index = 0; index < 32; ++index) {
+        ibv_gid_entry entry{};
+        if (ibv_query_gid_ex(context.get(), 1, index, &entry, 0) != 0) {
+            continue;
+        }
+        const auto six = std::bit_cast<in6_addr>(entry.gid);
+        const bool four = IN6_IS_ADDR_V4MAPPED(&six);
+        if (four == (family == AF_INET) && !IN6_IS_ADDR_LINKLOCAL(&six)) {
+            std::array<char, INET6_ADDRSTRLEN> text{};
+            return inet_ntop(family, &entry.gid.raw[four ? 12 : 0], text.data(), text.size());
+        }
+    }
+    skip(device + " has no address of that family");
+}
+
+bool devices_have_flush() {
+    ibv_device_attr_ex attributes{};
+    check(ibv_query_device_ex(verbs::open_device(peer_device_name()).get(), nullptr, &attributes),
+          "query");
+    return (attributes.device_cap_flags_ex >> 39 & 1) != 0;
+}
+
+ScratchFile::ScratchFile() : path("/var/tmp/rflush-XXXXXX") {
+    const Descriptor file(mkstemp(path.data()), "create a file");
+}
+
+ScratchFile::~ScratchFile() {
+    unlink(path.c_str());
+}
+
+std::string ScratchFile::contents() const {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+Memory blank_dax() {
+    Memory memory = Memory::map(dax_path(), region_size);
+    std::memset(memory.bytes().data(), 0, region_size);
+    return memory;
+}
+
+Served::Served(Memory offered, ServerOptions options, int family)
+    : memory(std::move(offered)), endpoint{address_of_device(peer_device_name(), family), 0},
+      server(std::in_place, memory, endpoint, std::move(options)) {
+    endpoint.port = server->port();
+    resume();
+}
+
+void Served::resume() {
+    thread_ = std::jthread([this](const std::stop_token& token) { server->run(token); });
+}
+
+void Served::stop() {
+    pause();
+    server.reset();
+}
+
+void Served::restart() {
+    server.emplace(memory, endpoint);
+    resume();
+}
+
+std::string noise(std::size_t length) {
+    static std::mt19937 random(1);
+    std::string text(length, '\0');
+    // A prime period shows any misplaced piece, and is quick to make under emulation.
+    constexpr std::size_t period = 1021;
+    std::generate_n(text.begin(), std::min(length, period),
+                    [] { return static_cast<char>(random()); });
+    for (std::size_t done = period; done < length; done += period) {
+        std::memcpy(&text[done], text.data(), std::min(period, length - done));
+    }
+    return text;
+}
+
+std::error_code code_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error& problem) {
+        std::cout << "thrown: " << problem.what() << '\n';
+        return problem.code();
+    }
+    return {};
+}
+
+} // namespace selftest
