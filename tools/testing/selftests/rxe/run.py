@@ -18,6 +18,8 @@ from kselftest.kernel_log import KernelLog
 from kselftest.ktap import Outcome, Verdict
 
 SMOKE = ["verbs/*Flush*", "verbs/AtomicWrite", "python"]
+# The kernel's own driver logs each failed verb and work request.
+STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: "
 USAGE_ERROR = 2
 ENVIRONMENT = """environment:
   RXE_DEV        the device to test (required)
@@ -32,6 +34,8 @@ def parse_arguments() -> argparse.Namespace:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", metavar="PATTERN",
                         help="a group, a suite, a test or a glob: verbs, Flush, 'clients/*rping*'")
+    parser.add_argument("--without", action="append", default=[], metavar="PATTERN",
+                        help="leave these tests out")
     parser.add_argument("--list", action="store_true", help="print the tests' names")
     parser.add_argument("--smoke", action="store_true", help="run only the FLUSH tests")
     parser.add_argument("--stock", action="store_true", help="expect the kernel's own rdma_rxe")
@@ -46,7 +50,8 @@ def matches(pattern: str, group: str, test: str) -> bool:
                for name in (f"{group}/{test}", test) for rest in ("", "/*", ".*"))
 
 
-def select(patterns: list[str], stack: contextlib.ExitStack) -> dict[Group, list[str]]:
+def select(patterns: list[str], without: list[str],
+           stack: contextlib.ExitStack) -> dict[Group, list[str]]:
     """Start the groups that the patterns can match, and choose their tests."""
     directories = discover(Path(__file__).resolve().parent)
     named = {pattern.split("/")[0] for pattern in patterns}
@@ -57,7 +62,8 @@ def select(patterns: list[str], stack: contextlib.ExitStack) -> dict[Group, list
         if not any(matches(pattern, g.name, test) for g in groups for test in g.tests):
             print(f"no test matches {pattern!r}; --list prints the names", file=sys.stderr)
             sys.exit(USAGE_ERROR)
-    chosen = {g: [test for test in g.tests if any(matches(p, g.name, test) for p in patterns)]
+    chosen = {g: [test for test in g.tests if any(matches(p, g.name, test) for p in patterns)
+                  and not any(matches(p, g.name, test) for p in without)]
               for g in groups}
     return {group: tests for group, tests in chosen.items() if tests}
 
@@ -75,7 +81,8 @@ def run_test(group: Group, test: str, last: bool, log: KernelLog,
     if last and (complaints := group.finish()):
         outcome.fail("the group's clean-up failed", complaints)
     outcome.seconds = time.monotonic() - start
-    if warnings := log.warnings(outcome.expected_messages):
+    expected = outcome.expected_messages + ([STOCK_CHATTER] if arguments.stock else [])
+    if warnings := log.warnings(expected):
         outcome.fail("the kernel warned", warnings)
     if problem := wrong_driver(arguments.stock):
         outcome.fail(problem)
@@ -118,7 +125,7 @@ def main() -> int:
     patterns = arguments.patterns + (SMOKE if arguments.smoke else []) or ["*"]
     try:
         with contextlib.ExitStack() as stack:
-            selection = select(patterns, stack)
+            selection = select(patterns, arguments.without, stack)
             if not arguments.list:
                 return run_all(selection, arguments).value
             print("\n".join(f"{g.name}/{t}" for g, tests in selection.items() for t in tests))

@@ -49,7 +49,8 @@ def _is_compiled(directory: Path) -> bool:
 
 def discover(root: Path) -> list[Path]:
     """The groups under root. The compiled ones come first: they are quick and basic."""
-    found = [d for d in root.iterdir() if d.is_dir() and (_is_compiled(d) or any(d.glob("test_*.py")))]
+    found = [d for d in root.iterdir()
+             if d.is_dir() and (_is_compiled(d) or any(d.glob("test_*.py")))]
     return sorted(found, key=lambda d: (d.name != "verbs", not _is_compiled(d), d.name))
 
 
@@ -57,7 +58,7 @@ def _server(directory: Path) -> list[str]:
     if not _is_compiled(directory):
         return [sys.executable, "-m", "kselftest.serve", str(directory)]
     program = _program(directory)
-    found = shutil.which(program) or shutil.which(program.name)
+    found = shutil.which(str(program)) or shutil.which(program.name)
     if not found:
         raise GroupError(f"{program.name} is not on PATH: 'make run_tests' builds and runs it")
     return [found, "--serve"]

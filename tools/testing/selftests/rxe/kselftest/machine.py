@@ -4,7 +4,9 @@
 import ipaddress
 import os
 import shutil
+import time
 from pathlib import Path
+from typing import NoReturn
 from unittest import SkipTest
 
 from .group import tell_runner
@@ -57,11 +59,15 @@ def need_scratch() -> None:
         raise SkipTest("reconfigures the machine: set RXE_SCRATCH=1 if it is disposable")
 
 
+def lacks(what: str, package: str) -> NoReturn:
+    """A disposable machine was built for these tests, so there an absence is a failure."""
+    problem = f"cannot find {what}: install {package}"
+    raise AssertionError(problem) if os.environ.get("RXE_SCRATCH") == "1" else SkipTest(problem)
+
+
 def need_program(name: str, package: str) -> None:
-    """A disposable machine was built for these tests, so there its absence is a failure."""
     if not shutil.which(name):
-        problem = f"{name} is missing: install {package}"
-        raise AssertionError(problem) if os.environ.get("RXE_SCRATCH") == "1" else SkipTest(problem)
+        lacks(name, package)
 
 
 def expect_kernel_message(regex: str) -> None:
@@ -76,7 +82,8 @@ def netdev(name: str) -> str:
 def gid(name: str, version: int = 4) -> tuple[int, str]:
     """The index and the address of the device's first routable GID of that IP version."""
     for index in range(32):
-        found = ipaddress.IPv6Address((DEVICES / name / f"ports/1/gids/{index}").read_text().strip())
+        text = (DEVICES / name / f"ports/1/gids/{index}").read_text()
+        found = ipaddress.IPv6Address(text.strip())
         plain = found.ipv4_mapped or found
         if plain.version == version and not (plain.is_link_local or plain.is_unspecified):
             return index, str(plain)
@@ -89,7 +96,8 @@ def address(name: str, version: int = 4) -> str:
 
 def counter(name: str, which: str) -> int:
     counters = DEVICES / name / "ports/1/hw_counters"
-    # The core answers from a cache for `lifespan` milliseconds.
+    # The core answers from a cache for `lifespan` milliseconds, and at 0 for one tick.
     if os.access(counters / "lifespan", os.W_OK):
         (counters / "lifespan").write_text("0")
+    time.sleep(0.02)
     return int((counters / which).read_text())

@@ -23,13 +23,17 @@ def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
             yield entry
 
 
+def short_name(test: unittest.TestCase) -> str:
+    return ".".join(test.id().split(".")[-2:])
+
+
 def load(directory: Path) -> dict[str, unittest.TestCase]:
     sys.path.insert(0, str(directory))
     loader = unittest.TestLoader()
     tests = {}
     for path in sorted(directory.glob("test_*.py")):
         for test in flatten(loader.loadTestsFromModule(importlib.import_module(path.stem))):
-            name = ".".join(test.id().split(".")[-2:])
+            name = short_name(test)
             if name in tests:
                 sys.exit(f"two tests are called {name}")
             tests[name] = test

@@ -26,7 +26,8 @@ class Process:
     def finish(self) -> str:
         """Wait for a successful end, and return all that was printed."""
         if self.popen.wait() != 0:
-            raise AssertionError(f"{self._name} ended with {self.popen.returncode}:\n{self.output()}")
+            raise AssertionError(
+                f"{self._name} ended with {self.popen.returncode}:\n{self.output()}")
         return self.output()
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
