@@ -75,6 +75,18 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev)
 #define ib_alloc_device_with_net(type, member, net) ib_alloc_device(type, member)
 #endif
 
+#ifdef RXE_HAVE_HRTIMER_SETUP
+#define rxe_hrtimer_setup		hrtimer_setup
+#else
+static inline void rxe_hrtimer_setup(struct hrtimer *timer,
+				     enum hrtimer_restart (*function)(struct hrtimer *timer),
+				     clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
 #ifdef RXE_HAVE_PAGE_PGMAP
 #define rxe_page_pagemap(page)		page_pgmap(page)
 #else

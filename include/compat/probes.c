@@ -34,6 +34,9 @@ static inline void probe(struct ib_device_ops *ops)
 #ifdef PROBE_GET_PAGEMAP_BY_PFN
 	get_dev_pagemap(0);
 #endif
+#ifdef PROBE_HRTIMER_SETUP
+	(void)hrtimer_setup;
+#endif
 #ifdef PROBE_FAST_CRC32_LIBRARY
 	(void)crc32_optimizations;
 #endif

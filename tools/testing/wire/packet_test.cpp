@@ -163,8 +163,9 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
             put(4, 8 + packet.size());
         }
         ip.insert(ip.end(), packet.begin(), packet.end() - RXE_ICRC_SIZE);
-        RC_ASSERT(le32_to_cpu(rxe_icrc(&batch, step, packet.data(), packet.size())) ==
-                  defined_icrc(ip));
+        rxe_icrc icrc{};
+        rxe_icrc_prepare(&icrc, &batch, packet.size());
+        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, step, packet.data())) == defined_icrc(ip));
     }));
 }
 

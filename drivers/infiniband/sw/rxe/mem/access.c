@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/copy.h>
+
 #include "mem/access.h"
 #include "mem/odp.h"
-#include "wire/headers.h"
 
 static bool writes(u32 access)
 {
@@ -41,17 +42,25 @@ static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32
 	return -EAGAIN;
 }
 
-int rxe_mem_check(struct rxe_accessor *acc, const struct rxe_range *range)
+static __always_inline void move(void *memory, struct rxe_payloads *payloads, u32 size, bool write)
 {
-	struct rxe_key *key = open_range(acc, range, range->length);
+	while (size) {
+		u32 piece = min(size, payloads->left);
 
-	if (!key)
-		return -EACCES;
-	rxe_key_close(key);
-	return 0;
+		rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory, piece);
+		memory += piece;
+		size -= piece;
+		payloads->at += piece;
+		payloads->left -= piece;
+		if (!payloads->left) {
+			payloads->at += payloads->gap;
+			payloads->left = payloads->size;
+		}
+	}
 }
 
-int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range, void *buffer, u32 size)
+int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
+		 struct rxe_payloads *payloads, u32 size)
 {
 	struct rxe_key *key = open_range(acc, range, range->length);
 	bool write = writes(range->access);
@@ -68,18 +77,15 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range, void *
 		memory = map(key->region, offset + done, &piece, write);
 		if (!memory)
 			break;
-		if (write)
-			memcpy(memory, buffer + done, piece);
-		else
-			memcpy(buffer + done, memory, piece);
+		move(memory, payloads, piece, write);
 		unmap(key->region);
 	}
 	rxe_key_close(key);
 	return done == size ? 0 : fault_at(acc, range, done);
 }
 
-static int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge, u32 offset, void *buffer,
-		     u32 size, u32 access)
+static __always_inline int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge,
+				     u32 offset, struct rxe_payloads *payloads, u32 size, u32 access)
 {
 	for (; size; sge++) {
 		struct rxe_range range;
@@ -98,26 +104,25 @@ static int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge, u32 of
 		/* A buffer may claim more than its region has, while the message fits. */
 		if (access == IB_ACCESS_LOCAL_WRITE)
 			range.length = piece;
-		err = rxe_mem_copy(acc, &range, buffer, piece);
+		err = rxe_mem_copy(acc, &range, payloads, piece);
 		if (err)
 			return err;
-		buffer += piece;
 		size -= piece;
 		offset = 0;
 	}
 	return 0;
 }
 
-int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset, void *to,
-		   u32 size)
+int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
+		   struct rxe_payloads *to, u32 size)
 {
 	return copy_list(acc, sges, offset, to, size, RXE_ACCESS_LOCAL_READ);
 }
 
 int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
-		    const void *from, u32 size)
+		    struct rxe_payloads *from, u32 size)
 {
-	return copy_list(acc, sges, offset, (void *)from, size, IB_ACCESS_LOCAL_WRITE);
+	return copy_list(acc, sges, offset, from, size, IB_ACCESS_LOCAL_WRITE);
 }
 
 static void apply(atomic64_t *word, struct rxe_atomic *atomic)

@@ -7,18 +7,17 @@
 #define RXE_MEM_ACCESS_H
 
 #include "mem/key.h"
-
-/* Checks the key and the bounds, and touches nothing. */
-int rxe_mem_check(struct rxe_accessor *acc, const struct rxe_range *range);
+#include "wire/packet.h"
 
 /* Moves the first @size bytes of @range. Its access says in which direction. */
-int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range, void *buffer, u32 size);
+int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
+		 struct rxe_payloads *payloads, u32 size);
 
 /* The same for @size bytes from @offset of a scatter list, which holds as many. */
-int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset, void *to,
-		   u32 size);
+int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
+		   struct rxe_payloads *to, u32 size);
 int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
-		    const void *from, u32 size);
+		    struct rxe_payloads *from, u32 size);
 
 enum rxe_atomic_op {
 	RXE_ATOMIC_STORE,

@@ -18,25 +18,26 @@ bool rxe_burst_init(struct sk_buff *skb, bool same_device)
 	       rxe_burst(skb)->packet_size <= RXE_MAX_PACKET;
 }
 
-static bool icrc_matches(const struct sk_buff *skb, bool fixed_id, const u8 *bytes, u32 size)
+static __always_inline bool icrc_matches(struct rxe_icrc *icrc, u16 id_step, const u8 *bytes)
 {
-	u16 id_step = fixed_id ? 0 : rxe_burst(skb)->index;
-	__le32 due = rxe_icrc(rxe_burst_envelope(skb), id_step, bytes, size);
-	__le32 icrc;
+	__le32 due = rxe_icrc_of(icrc, id_step, bytes);
+	__le32 given;
 
-	memcpy(&icrc, bytes + size - RXE_ICRC_SIZE, sizeof(icrc));
-	return icrc == due ||
-	       (bytes[0] == RXE_FLUSH && icrc == rxe_icrc_of_stock_flush(due, bytes, size));
+	memcpy(&given, bytes + icrc->size - RXE_ICRC_SIZE, sizeof(given));
+	return given == due ||
+	       (bytes[0] == RXE_FLUSH && given == rxe_icrc_of_stock_flush(due, bytes, icrc->size));
 }
 
 /* GRO merges packets whose IDs rise or stay, and does not say which they did. */
 static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size)
 {
 	struct rxe_burst *burst = rxe_burst(skb);
+	struct rxe_icrc icrc;
 
-	if (likely(icrc_matches(skb, burst->fixed_id, bytes, size)))
+	rxe_icrc_prepare(&icrc, rxe_burst_envelope(skb), size);
+	if (likely(icrc_matches(&icrc, burst->fixed_id ? 0 : burst->index, bytes)))
 		return true;
-	if (!burst->index || !icrc_matches(skb, !burst->fixed_id, bytes, size))
+	if (!burst->index || !icrc_matches(&icrc, burst->fixed_id ? burst->index : 0, bytes))
 		return false;
 	burst->fixed_id = !burst->fixed_id;
 	return true;
@@ -63,6 +64,32 @@ bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stat
 	}
 	trace_rxe_receive(pkt);
 	return true;
+}
+
+void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit)
+{
+	const struct rxe_burst *burst = rxe_burst(skb);
+	u32 size = burst->packet_size, end = min(burst->end, skb_headlen(skb));
+	const u8 *first = skb->data + burst->offset, *bytes = first + size;
+	struct rxe_icrc icrc;
+	u32 count;
+
+	if (burst->offset + 2 * size > end || pkt->payload_size % 4 || trace_rxe_receive_enabled())
+		return;
+	limit = min(limit, (end - burst->offset) / size);
+	rxe_icrc_prepare(&icrc, rxe_burst_envelope(skb), size);
+	for (count = 1; count < limit; count++, bytes += size) {
+		struct rxe_bth due = rxe_bth_in_train((const void *)first, count);
+		const struct rxe_bth *bth = (const void *)bytes;
+
+		if (bth->opcode != due.opcode || bth->flags != due.flags || bth->pkey != due.pkey ||
+		    bth->qpn != due.qpn || bth->psn != due.psn)
+			break;
+		if (!burst->same_device &&
+		    !icrc_matches(&icrc, burst->fixed_id ? 0 : burst->index + count, bytes))
+			break;
+	}
+	pkt->count = count;
 }
 
 int rxe_bursts_init(void)

@@ -37,15 +37,18 @@ bool rxe_burst_init(struct sk_buff *skb, bool same_device);
 /* Parses the next packet, whose payload is valid until the next call on this CPU. */
 bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats);
 
+/* Makes the middle packet that was just read a train, of at most @limit sound packets. */
+void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit);
+
 static inline bool rxe_burst_is_empty(const struct sk_buff *skb)
 {
 	return rxe_burst(skb)->offset >= rxe_burst(skb)->end;
 }
 
-static inline void rxe_burst_advance(struct sk_buff *skb)
+static inline void rxe_burst_advance(struct sk_buff *skb, u32 count)
 {
-	rxe_burst(skb)->offset += rxe_burst(skb)->packet_size;
-	rxe_burst(skb)->index++;
+	rxe_burst(skb)->offset += count * rxe_burst(skb)->packet_size;
+	rxe_burst(skb)->index += count;
 }
 
 static inline void rxe_burst_source(const struct sk_buff *skb, struct in6_addr *ip)

@@ -3,15 +3,16 @@
 #include <net/ip6_checksum.h>
 #include <net/udp.h>
 
+#include "net/buffer.h"
 #include "net/burst.h"
 #include "net/sender.h"
 #include "params.h"
 #include "trace.h"
 
-#define HEADROOM		64
+/* Room for the link's and IP's headers. What follows the BTH is aligned, for the CRC. */
+#define BTH_OFFSET		(128 - sizeof(struct rxe_bth))
 #define MAX_BATCH_PACKETS	64
-/* A batch is one IP packet, and its skb fits in 64 KiB. */
-#define MAX_BATCH_BYTES		(SKB_WITH_OVERHEAD(SZ_64K) - HEADROOM - sizeof(union rxe_envelope))
+#define MAX_BATCH_BYTES		(RXE_MAX_BUFFER - BTH_OFFSET)
 
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port)
 {
@@ -33,10 +34,11 @@ void rxe_sender_release(struct rxe_sender *sender)
 static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
 {
 	const struct rxe_path *path = &sender->path;
-	union rxe_envelope *env = (void *)skb->data;
-	struct udphdr *udp;
+	struct udphdr *udp = (struct udphdr *)skb->data - 1;
+	union rxe_envelope *env;
 
 	if (ipv6_addr_v4mapped(&path->destination)) {
+		env = __skb_push(skb, sizeof(env->v4));
 		env->v4.ip = (struct iphdr){
 			.version = 4,
 			.ihl = sizeof(struct iphdr) / 4,
@@ -49,25 +51,18 @@ static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
 			.daddr = path->destination.s6_addr32[3],
 		};
 		skb->protocol = htons(ETH_P_IP);
-		udp = &env->v4.udp;
 	} else {
+		env = __skb_push(skb, sizeof(env->v6));
 		ip6_flow_hdr(&env->v6.ip, path->traffic_class, htonl(path->flow_label));
 		env->v6.ip.nexthdr = IPPROTO_UDP;
 		env->v6.ip.hop_limit = path->hop_limit;
 		env->v6.ip.saddr = path->source;
 		env->v6.ip.daddr = path->destination;
 		skb->protocol = htons(ETH_P_IPV6);
-		udp = &env->v6.udp;
 	}
 	*udp = (struct udphdr){ .source = htons(sender->source_port), .dest = htons(RXE_UDP_PORT) };
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, (u8 *)udp - skb->data);
-	__skb_put(skb, rxe_envelope_size(env));
-}
-
-static struct sk_buff *allocate(u32 bytes)
-{
-	return alloc_skb(HEADROOM + sizeof(union rxe_envelope) + bytes, GFP_ATOMIC | __GFP_NOWARN);
 }
 
 static void refuse(struct rxe_sender *sender, u32 psn)
@@ -90,14 +85,14 @@ static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followe
 	    (sender->same_device || rxe_route_takes_batches(&sender->route)))
 		room = min3(followers + 1, MAX_BATCH_PACKETS, (int)(MAX_BATCH_BYTES / size));
 
-	while (!(skb = allocate(room * size))) {
+	while (!(skb = rxe_buffer_alloc(BTH_OFFSET + room * size))) {
 		room /= 2;
 		if (!room) {
 			refuse(sender, psn);
 			return false;
 		}
 	}
-	skb_reserve(skb, HEADROOM);
+	skb_reserve(skb, BTH_OFFSET);
 	put_envelope(sender, skb);
 	sender->skb = skb;
 	sender->count = 0;
@@ -107,31 +102,45 @@ static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followe
 	return true;
 }
 
-u8 *rxe_sender_begin(struct rxe_sender *sender, const struct rxe_packet *pkt, int followers)
+u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, int followers)
 {
 	if (followers < 0 || !rxe_sender_has_room(sender, pkt)) {
 		rxe_sender_flush(sender);
 		if (sender->refused || !open_batch(sender, pkt->psn, rxe_packet_size(pkt), followers))
 			return NULL;
 	}
+	/* Only the last packet of a batch may be shorter; and each is traced by itself. */
+	if (pkt->count > 1)
+		pkt->count = rxe_packet_size(pkt) < sender->packet_size || trace_rxe_send_enabled() ?
+			     1 : min_t(u32, pkt->count, sender->room);
 	return rxe_packet_build(pkt, skb_tail_pointer(sender->skb));
+}
+
+static void seal(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes, u32 size)
+{
+	struct rxe_icrc icrc;
+
+	rxe_icrc_prepare(&icrc, (void *)sender->skb->data, size);
+	for (u32 i = 0; i < pkt->count; i++, bytes += size) {
+		__le32 value = rxe_icrc_of(&icrc, sender->count + i, bytes);
+
+		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
+			value = rxe_icrc_of_stock_flush(value, bytes, size);
+		memcpy(bytes + size - RXE_ICRC_SIZE, &value, sizeof(value));
+	}
 }
 
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 {
 	u32 size = rxe_packet_size(pkt);
-	u8 *bytes = __skb_put(sender->skb, size);
+	u8 *bytes = __skb_put(sender->skb, pkt->count * size);
 
-	if (!sender->same_device) {
-		__le32 icrc = rxe_icrc((void *)sender->skb->data, sender->count, bytes, size);
-
-		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
-			icrc = rxe_icrc_of_stock_flush(icrc, bytes, size);
-		memcpy(bytes + size - RXE_ICRC_SIZE, &icrc, sizeof(icrc));
-	}
-	sender->count++;
-	/* Only the last packet of a batch may be shorter. */
-	sender->room = size == sender->packet_size ? sender->room - 1 : 0;
+	for (u32 i = 1; i < pkt->count; i++)
+		*(struct rxe_bth *)(bytes + i * size) = rxe_bth_in_train((void *)bytes, i);
+	if (!sender->same_device)
+		seal(sender, pkt, bytes, size);
+	sender->count += pkt->count;
+	sender->room = size == sender->packet_size ? sender->room - pkt->count : 0;
 	trace_rxe_send(pkt);
 }
 

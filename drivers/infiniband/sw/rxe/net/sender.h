@@ -44,9 +44,10 @@ static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
 /*
  * Starts a packet and returns where its payload belongs, or NULL if it is
  * refused. It is sent only if rxe_sender_commit() follows. If it opens a batch,
- * that gets room for @followers more packets. Below 0, it travels alone.
+ * that gets room for @followers more packets. Below 0, it travels alone. A train
+ * is cut to the room that there is.
  */
-u8 *rxe_sender_begin(struct rxe_sender *sender, const struct rxe_packet *pkt, int followers);
+u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, int followers);
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt);
 void rxe_sender_flush(struct rxe_sender *sender);
 

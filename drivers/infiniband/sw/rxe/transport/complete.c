@@ -3,15 +3,6 @@
 #include "mem/access.h"
 #include "transport/qp.h"
 
-static void release(struct rxe_requester *req, struct rxe_work *work)
-{
-	if (req->next == work)
-		req->next = rxe_work_after(req, work);
-	list_del(&work->node);
-	kfree(work);
-	req->fetched--;
-}
-
 /* Completes the oldest work. */
 static void complete_work(struct rxe_qp *qp, struct rxe_work *work, enum ib_wc_status status)
 {
@@ -33,7 +24,7 @@ static void complete_work(struct rxe_qp *qp, struct rxe_work *work, enum ib_wc_s
 	}
 	if (!status && work->wr.kind == RXE_KIND_SEND)
 		rxe_qp_count(qp, rdma_sends);
-	release(req, work);
+	rxe_release_work(req, work);
 }
 
 /* Fails the work that holds @psn, and with it the QP. */
@@ -250,12 +241,13 @@ static bool answers(struct rxe_qp *qp, const struct rxe_packet *pkt, const struc
 }
 
 /* False if the packet has to wait for a page. */
-static bool on_response(struct rxe_qp *qp, u32 psn, const struct rxe_packet *pkt)
+static bool on_response(struct rxe_qp *qp, u32 psn, struct rxe_packet *pkt, struct sk_buff *skb)
 {
 	struct rxe_requester *req = &qp->requester;
 	struct rxe_accessor *mem = &req->engine.mem;
 	struct rxe_work *work;
-	u32 index, offset;
+	struct rxe_payloads payloads;
+	u32 index, offset, part_left;
 	int err;
 
 	if (!acknowledge(qp, psn)) {
@@ -270,10 +262,14 @@ static bool on_response(struct rxe_qp *qp, u32 psn, const struct rxe_packet *pkt
 		return true;
 	}
 
+	/* A train stops short of the last response to a request. */
+	part_left = min(work->end - psn, RXE_READ_PART - index % RXE_READ_PART);
+	rxe_engine_peek_train(&req->engine, skb, pkt, part_left - 1);
 	if (work->wr.kind == RXE_KIND_ATOMIC)
-		err = rxe_mem_scatter(mem, work->sges, 0, &pkt->original, RXE_ATOMIC_SIZE);
+		payloads = rxe_payloads_flat(&pkt->original, RXE_ATOMIC_SIZE);
 	else
-		err = rxe_mem_scatter(mem, work->sges, offset, pkt->payload, pkt->payload_size);
+		payloads = rxe_payloads_of(pkt, pkt->payload);
+	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
 	if (err == -EAGAIN && rxe_job_fault(&req->engine, mem) == -EAGAIN)
 		return false;
 	if (!err && work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end)
@@ -284,9 +280,9 @@ static bool on_response(struct rxe_qp *qp, u32 psn, const struct rxe_packet *pkt
 	}
 	if (work->wr.kind == RXE_KIND_FLUSH && !rxe_psn_before(psn, req->resent))
 		req->icrc_form_known = true;
-	if (psn + 1 == work->end || (index + 1) % RXE_READ_PART == 0)
+	if (part_left == 1)
 		req->credits_used--;
-	advance(qp, psn + 1);
+	advance(qp, psn + pkt->count);
 	return true;
 }
 
@@ -302,10 +298,10 @@ static void take_responses(struct rxe_qp *qp)
 		if (qp->service == RXE_RC && psn - req->unacked < req->sent - req->unacked) {
 			if (pkt.is.kind == RXE_KIND_ACK)
 				on_acknowledge(qp, psn, pkt.syndrome);
-			else if (rxe_kind_is_response(pkt.is.kind) && !on_response(qp, psn, &pkt))
+			else if (rxe_kind_is_response(pkt.is.kind) && !on_response(qp, psn, &pkt, skb))
 				return;
 		}
-		rxe_engine_consume(&req->engine, skb);
+		rxe_engine_consume(&req->engine, skb, pkt.count);
 	}
 }
 
@@ -424,8 +420,10 @@ void rxe_requester_reset(struct rxe_requester *req)
 {
 	struct rxe_work *work;
 
+	local_bh_disable();
 	while ((work = rxe_oldest_work(req)))
-		release(req, work);
+		rxe_release_work(req, work);
+	local_bh_enable();
 	rxe_ring_consume(&req->ring, rxe_ring_filled(&req->ring));
 	memset(&req->traffic, 0, sizeof(req->traffic));
 }

@@ -19,6 +19,12 @@ static inline struct rxe_cq *to_rxe_cq(struct ib_cq *ibcq)
 	return container_of(ibcq, struct rxe_cq, ibcq);
 }
 
+static inline bool rxe_cq_has_entries(struct rxe_cq *cq)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	return rxe_ring_unconsumed(&cq->ring);
+}
+
 /* Only engines call this, so no handler runs in the call chain of a verb. */
 void rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
 

@@ -58,9 +58,10 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_qp *qp, const struct rxe_packet
 	}
 
 	make_grh(&grh, rxe_burst_envelope(skb), rxe_packet_size(pkt));
-	verdict = rxe_receive_into(qp, RXE_GRH_SIZE, pkt->payload, pkt->payload_size);
+	verdict = rxe_receive_into(qp, RXE_GRH_SIZE, rxe_payloads_of(pkt, pkt->payload),
+				   pkt->payload_size);
 	if (verdict == RXE_DONE)
-		verdict = rxe_receive_into(qp, 0, &grh, RXE_GRH_SIZE);
+		verdict = rxe_receive_into(qp, 0, rxe_payloads_flat(&grh, sizeof(grh)), sizeof(grh));
 	if (verdict == RXE_DONE)
 		complete_datagram(qp, pkt, skb);
 	return verdict;

@@ -14,7 +14,7 @@ enum {
 };
 
 /* In packets: for one run, and for all runs before workers take over. */
-#define RUN_BUDGET	128
+#define RUN_BUDGET	192
 #define CPU_BUDGET	640
 
 /* Engines that this CPU owns. A wake only adds to it, so none can recurse. */
@@ -153,7 +153,7 @@ struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pk
 		engine->budget--;
 		if (rxe_burst_read(skb, pkt, engine->mem.stats))
 			return skb;
-		rxe_engine_consume(engine, skb);
+		rxe_engine_consume(engine, skb, 1);
 	}
 	return NULL;
 }

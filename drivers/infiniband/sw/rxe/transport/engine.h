@@ -99,12 +99,22 @@ static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long w
 struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt);
 void rxe_engine_drop_packets(struct rxe_engine *engine);
 
-static inline void rxe_engine_consume(struct rxe_engine *engine, struct sk_buff *skb)
+/* For a packet that is in sequence: takes in the middle packets behind it, up to @limit. */
+static inline void rxe_engine_peek_train(struct rxe_engine *engine, struct sk_buff *skb,
+					 struct rxe_packet *pkt, u32 limit)
 {
-	rxe_burst_advance(skb);
+	if (!rxe_opcode_is_middle(pkt->opcode))
+		return;
+	rxe_burst_read_train(skb, pkt, limit);
+	engine->budget -= pkt->count - 1;
+}
+
+static inline void rxe_engine_consume(struct rxe_engine *engine, struct sk_buff *skb, u32 count)
+{
+	rxe_burst_advance(skb, count);
 	if (rxe_burst_is_empty(skb)) {
 		__skb_unlink(skb, &engine->bursts);
-		consume_skb(skb);
+		napi_consume_skb(skb, 1);
 	}
 }
 

@@ -21,7 +21,7 @@ static bool take_receive(struct rxe_responder *resp)
 	return resp->has_recv;
 }
 
-enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, const void *data, u32 size)
+enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, struct rxe_payloads from, u32 size)
 {
 	struct rxe_responder *resp = &qp->responder;
 	int err;
@@ -32,7 +32,7 @@ enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, const void *dat
 		return RXE_RECEIVE_MALFORMED;
 	if ((u64)offset + size > min_t(u64, resp->recv->length, RXE_MAX_MESSAGE))
 		return RXE_RECEIVE_TOO_SMALL;
-	err = rxe_mem_scatter(&resp->recv_mem, resp->recv->sges, offset, data, size);
+	err = rxe_mem_scatter(&resp->recv_mem, resp->recv->sges, offset, &from, size);
 	if (err == -EAGAIN && rxe_job_fault(&resp->engine, &resp->recv_mem) == -EAGAIN)
 		return RXE_WAITING;
 	return err ? RXE_RECEIVE_BAD_KEY : RXE_DONE;
@@ -74,13 +74,14 @@ enum rxe_verdict rxe_execute_send(struct rxe_qp *qp, const struct rxe_packet *pk
 
 	if (pkt->is.traits & RXE_FIRST)
 		resp->received = 0;
-	verdict = rxe_receive_into(qp, resp->received, pkt->payload, pkt->payload_size);
+	verdict = rxe_receive_into(qp, resp->received, rxe_payloads_of(pkt, pkt->payload),
+				   rxe_payloads_size(pkt));
 	if (verdict != RXE_DONE)
 		return verdict;
 	if (pkt->is.traits & RXE_INV && rxe_key_invalidate(&resp->engine.mem, pkt->immediate))
 		return RXE_INVALID;
 
-	resp->received += pkt->payload_size;
+	resp->received += rxe_payloads_size(pkt);
 	if (pkt->is.traits & RXE_LAST) {
 		resp->msn++;
 		complete_message(qp, pkt, IB_WC_RECV);
@@ -92,7 +93,7 @@ enum rxe_verdict rxe_execute_write(struct rxe_qp *qp, const struct rxe_packet *p
 {
 	struct rxe_responder *resp = &qp->responder;
 	struct rxe_range *write = &resp->write;
-	u32 size = pkt->payload_size;
+	u32 size = rxe_payloads_size(pkt);
 
 	if (pkt->is.traits & RXE_FIRST) {
 		if (!(qp->access & IB_ACCESS_REMOTE_WRITE) || pkt->length > RXE_MAX_MESSAGE)
@@ -105,7 +106,8 @@ enum rxe_verdict rxe_execute_write(struct rxe_qp *qp, const struct rxe_packet *p
 
 	/* An empty WRITE names no memory, so its key means nothing. */
 	if (size) {
-		int err = rxe_mem_copy(&resp->engine.mem, write, (void *)pkt->payload, size);
+		struct rxe_payloads payloads = rxe_payloads_of(pkt, pkt->payload);
+		int err = rxe_mem_copy(&resp->engine.mem, write, &payloads, size);
 
 		if (unlikely(err))
 			return rxe_access_verdict(qp, err);

@@ -19,6 +19,7 @@ void rxe_qp_init(struct rxe_qp *qp, u32 qpn)
 	rxe_engine_init(&qp->requester.engine, rxe_requester_run);
 	attach(qp, &qp->requester.engine, qpn);
 	INIT_LIST_HEAD(&qp->requester.works);
+	rxe_doorbell_init(&qp->requester.doorbell);
 
 	rxe_engine_init(&resp->engine, rxe_responder_run);
 	attach(qp, &resp->engine, qpn);
@@ -69,6 +70,7 @@ void rxe_qp_reset(struct rxe_qp *qp)
 
 void rxe_qp_close(struct rxe_qp *qp)
 {
+	hrtimer_cancel(&qp->requester.doorbell.timer);
 	rxe_engine_close(&qp->requester.engine);
 	rxe_engine_close(&qp->responder.engine);
 	forget_traffic(qp);

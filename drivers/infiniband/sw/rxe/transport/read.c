@@ -4,7 +4,7 @@
 #include "transport/qp.h"
 
 /* Of a run's budget. Behind a long READ there may be a duplicate that cuts it short. */
-#define INBOX_SHARE 16
+#define INBOX_SHARE 64
 
 static enum rxe_verdict begin(struct rxe_qp *qp, const struct rxe_packet *pkt, bool repeated)
 {
@@ -58,6 +58,7 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 	struct rxe_reading *reading = &qp->responder.reading;
 	u32 offset = (reading->psn - reading->first_psn) << qp->mtu_shift;
 	struct rxe_range rest = reading->range;
+	struct rxe_payloads payloads;
 	u8 *payload;
 	int err = 0;
 
@@ -67,16 +68,20 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 				       reading->psn + 1 == reading->end);
 	pkt->psn = reading->psn;
 	pkt->payload_size = min_t(u32, rest.length, rxe_qp_mtu(qp));
+	pkt->count = rxe_opcode_is_middle(pkt->opcode) ? reading->end - reading->psn - 1 : 1;
 	payload = rxe_sender_begin(&engine->sender, pkt, followers(reading, pkt));
 	if (!payload)
 		return -ENOBUFS;
+	payloads = rxe_payloads_of(pkt, payload);
 	/* An empty READ names no memory, so its key means nothing. */
 	if (rest.length)
-		err = rxe_mem_copy(&engine->mem, &rest, payload, pkt->payload_size);
+		err = rxe_mem_copy(&engine->mem, &rest, &payloads, rxe_payloads_size(pkt));
 	if (err)
 		return err;
 	rxe_sender_commit(&engine->sender, pkt);
-	rxe_note_answer(&qp->responder, reading->psn++);
+	reading->psn += pkt->count;
+	engine->budget -= pkt->count;
+	rxe_note_answer(&qp->responder, reading->psn - 1);
 	return 0;
 }
 
@@ -97,7 +102,7 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 	pkt.syndrome = RXE_ACK_NO_CREDITS;
 	pkt.msn = resp->msn;
 	reading->in_this_run = true;
-	for (; !err && reading->psn != reading->end && engine->budget > INBOX_SHARE; engine->budget--)
+	while (!err && reading->psn != reading->end && engine->budget > INBOX_SHARE)
 		err = send_response(qp, &pkt);
 
 	if (err != -ENOBUFS)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* From the send queue to the wire. */
-#include <rdma/ib_cache.h>
-
+/* From work requests to packets. */
 #include "mem/access.h"
 #include "transport/qp.h"
 
@@ -9,95 +7,6 @@
 /* Small requests are not worth a larger buffer, which may stay mostly empty. */
 #define SMALL_BATCH_BYTES	SZ_8K
 #define QKEY_FROM_QP		BIT(31)
-
-/* A provider that predates numbered handles puts the address in each slot. */
-static int path_from_slot(struct rxe_qp *qp, const struct rxe_send_wqe *slot, struct rxe_path *path)
-{
-	struct rxe_global_route given;
-	struct ib_global_route grh;
-	int err;
-
-	memcpy(&given, &slot->wr.wr.ud.av.grh, sizeof(given));
-	grh = (struct ib_global_route){
-		.sgid_attr = rdma_get_gid_attr(qp->ibqp->device, 1, given.sgid_index),
-		.flow_label = given.flow_label,
-		.hop_limit = given.hop_limit,
-		.traffic_class = given.traffic_class,
-	};
-	if (IS_ERR(grh.sgid_attr))
-		return -EINVAL;
-	memcpy(&grh.dgid, &given.dgid, sizeof(grh.dgid));
-	err = rxe_port_path(qp->port, &grh, path);
-	rdma_put_gid_attr(grh.sgid_attr);
-	return err;
-}
-
-static bool address_datagram(struct rxe_qp *qp, struct rxe_work *work,
-			     const struct rxe_send_wqe *slot)
-{
-	struct rxe_handle *handle;
-
-	if (!work->wr.ud.ah_num)
-		return !path_from_slot(qp, slot, &work->path);
-	handle = xa_load(&qp->port->handles, work->wr.ud.ah_num);
-	/* The core sends its own datagrams with handles of any PD. */
-	if (!handle || (handle->pd != qp->ibqp->pd && !qp->is_gsi))
-		return false;
-	work->path = handle->path;
-	return true;
-}
-
-static u32 psns_taken(struct rxe_qp *qp, const struct rxe_wr *wr)
-{
-	if (wr->kind == RXE_KIND_NONE)
-		return 0;
-	/* A datagram beyond the MTU is not sent, and is no error (IBA C10-93.1.1). */
-	if (qp->service == RXE_UD)
-		return wr->length <= ib_mtu_enum_to_int(rxe_port_mtu(qp->port));
-	return wr->kind == RXE_KIND_FLUSH ? 1 : rxe_psn_count(wr->length, qp->mtu_shift);
-}
-
-static u32 unfetched(struct rxe_requester *req)
-{
-	/* However the producer index is set, no more than the capacity is held. */
-	return min(rxe_ring_filled_from(&req->ring, req->ring.consumed + req->fetched),
-		   req->ring.mask - req->fetched);
-}
-
-struct rxe_work *rxe_fetch_work(struct rxe_qp *qp)
-{
-	struct rxe_requester *req = &qp->requester;
-	const struct rxe_send_wqe *slot;
-	enum rxe_wr_error error;
-	struct rxe_work *work;
-	struct rxe_wr wr;
-
-	if (!unfetched(req))
-		return NULL;
-	slot = rxe_ring_slot(&req->ring, req->ring.consumed + req->fetched);
-	error = rxe_wr_decode(&wr, slot, &req->limits);
-	work = kmalloc(sizeof(*work) + rxe_wr_data_size(&wr), GFP_ATOMIC | __GFP_NOWARN);
-	if (!work) {
-		rxe_pause(req, 1);
-		return NULL;
-	}
-	work->wr = wr;
-	error = error ?: rxe_wr_decode_data(&work->wr, slot, work->data);
-	if (!error && qp->service == RXE_UD && !address_datagram(qp, work, slot))
-		error = RXE_WR_BAD_OPERATION;
-
-	work->started = false;
-	work->status = IB_WC_SUCCESS;
-	work->psn = req->assigned;
-	if (error)
-		work->status = error == RXE_WR_BAD_LENGTH ? IB_WC_LOC_LEN_ERR : IB_WC_LOC_QP_OP_ERR;
-	else
-		req->assigned += psns_taken(qp, &work->wr);
-	work->end = req->assigned;
-	list_add_tail(&work->node, &req->works);
-	req->fetched++;
-	return work;
-}
 
 void rxe_rewind(struct rxe_requester *req, u32 psn)
 {
@@ -151,6 +60,7 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	const struct rxe_wr *wr = &work->wr;
 	u32 index = req->cursor - work->psn, left = work->end - req->cursor;
 	u32 offset = index << qp->mtu_shift;
+	u32 room = qp->service == RXE_RC ? rxe_window(req) - (req->cursor - req->unacked) : U32_MAX;
 	u8 operation = wr->operation;
 	u32 psns = 1;
 
@@ -161,6 +71,7 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	pkt->length = wr->length;
 	pkt->immediate = wr->immediate;
 	pkt->payload_size = 0;
+	pkt->count = 1;
 
 	switch (wr->kind) {
 	case RXE_KIND_READ:
@@ -179,14 +90,16 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	default:
 		operation = rxe_operation_at(operation, !index, left == 1);
 		pkt->payload_size = left == 1 ? wr->length - offset : rxe_qp_mtu(qp);
+		if (index && left > 2 && !(wr->flags & RXE_SEND_INLINE))
+			pkt->count = min3(left - 1, max(room - 1, 1u),
+					  ACK_INTERVAL - (index - 1) % ACK_INTERVAL);
 	}
 
 	pkt->opcode = qp->service | operation;
 	pkt->solicited = left == 1 && wr->flags & RXE_SEND_SOLICITED &&
 			 (wr->kind == RXE_KIND_SEND || rxe_opcodes[pkt->opcode].traits & RXE_IMM);
 	pkt->ack_request = qp->service == RXE_RC &&
-			   (left == psns || (index + 1) % ACK_INTERVAL == 0 ||
-			    req->cursor + 1 - req->unacked >= rxe_window(req));
+			   (left == psns || room == 1 || (index > 1 && index % ACK_INTERVAL == 1));
 	return psns;
 }
 
@@ -214,21 +127,22 @@ static int followers(struct rxe_qp *qp, const struct rxe_work *work, const struc
 	if (rxe_sender_has_room(&req->engine.sender, pkt))
 		return 0;
 	if (traits & RXE_LAST)
-		return min(unfetched(req), SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1);
+		return min(rxe_unfetched(req), SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1);
 	return traits & RXE_RETH ? 1 : work->end - req->cursor;
 }
 
-static bool fill(struct rxe_qp *qp, struct rxe_work *work, u8 *payload, u32 size)
+static bool fill(struct rxe_qp *qp, struct rxe_work *work, const struct rxe_packet *pkt, u8 *payload)
 {
+	struct rxe_payloads payloads = rxe_payloads_of(pkt, payload);
 	struct rxe_engine *engine = &qp->requester.engine;
 	u32 offset = (qp->requester.cursor - work->psn) << qp->mtu_shift;
 	int err;
 
 	if (work->wr.flags & RXE_SEND_INLINE) {
-		memcpy(payload, work->data + offset, size);
+		memcpy(payload, work->data + offset, pkt->payload_size);
 		return true;
 	}
-	err = rxe_mem_gather(&engine->mem, work->sges, offset, payload, size);
+	err = rxe_mem_gather(&engine->mem, work->sges, offset, &payloads, rxe_payloads_size(pkt));
 	if (unlikely(err) && (err != -EAGAIN || rxe_job_fault(engine, &engine->mem) != -EAGAIN))
 		work->status = IB_WC_LOC_PROT_ERR;
 	return !err;
@@ -249,9 +163,11 @@ static bool send_packet(struct rxe_qp *qp, struct rxe_work *work)
 	if (qp->service == RXE_UD)
 		aim_datagram(qp, work, &pkt);
 	payload = rxe_sender_begin(&req->engine.sender, &pkt, followers(qp, work, &pkt));
-	if (!payload || (pkt.payload_size && !fill(qp, work, payload, pkt.payload_size)))
+	if (!payload || (pkt.payload_size && !fill(qp, work, &pkt, payload)))
 		return false;
 	rxe_sender_commit(&req->engine.sender, &pkt);
+	psns += pkt.count - 1;
+	req->engine.budget -= pkt.count - 1;
 
 	if (req->sent == req->unacked)
 		req->deadline = jiffies + req->timeout;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The send engine: request.c sends, and complete.c hears what became of it. */
+/* The send engine: work.c reads requests, request.c sends them, and complete.c hears back. */
 #ifndef RXE_TRANSPORT_REQUESTER_H
 #define RXE_TRANSPORT_REQUESTER_H
 
+#include "transport/doorbell.h"
 #include "transport/engine.h"
 #include "transport/ring.h"
 #include "wire/psn.h"
@@ -35,6 +36,7 @@ struct rxe_work {
 
 struct rxe_requester {
 	struct rxe_engine engine;
+	struct rxe_doorbell doorbell;
 	struct rxe_ring ring;
 	struct rxe_cq *cq;
 	struct rxe_wr_limits limits;
@@ -75,11 +77,22 @@ void rxe_requester_run(struct rxe_engine *engine);
 void rxe_requester_reset(struct rxe_requester *req);
 void rxe_requester_set_psn(struct rxe_requester *req, u32 psn);
 
+/* work.c */
+struct rxe_work *rxe_fetch_work(struct rxe_qp *qp);
+void rxe_release_work(struct rxe_requester *req, struct rxe_work *work);
+void rxe_works_exit(void);
+
 /* request.c */
 void rxe_send_requests(struct rxe_qp *qp);
-struct rxe_work *rxe_fetch_work(struct rxe_qp *qp);
 void rxe_rewind(struct rxe_requester *req, u32 psn);
 void rxe_pause(struct rxe_requester *req, unsigned long delay);
+
+/* However the producer index is set, no more than the ring's capacity is ever held. */
+static inline u32 rxe_unfetched(const struct rxe_requester *req)
+{
+	return min(rxe_ring_filled_from(&req->ring, req->ring.consumed + req->fetched),
+		   req->ring.mask - req->fetched);
+}
 
 static inline u32 rxe_window(const struct rxe_requester *req)
 {

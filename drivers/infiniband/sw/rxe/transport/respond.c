@@ -31,6 +31,7 @@ void rxe_respond(struct rxe_qp *qp, u8 opcode, u32 psn, u8 syndrome, u64 origina
 	pkt.msn = resp->msn;
 	pkt.original = original;
 	pkt.payload_size = 0;
+	pkt.count = 1;
 
 	/* A replay goes alone, like any retransmission. */
 	if (psn == resp->psn)
@@ -108,14 +109,16 @@ static enum rxe_verdict dispatch(struct rxe_qp *qp, const struct rxe_packet *pkt
 	}
 }
 
-static enum rxe_verdict execute(struct rxe_qp *qp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_buff *skb)
 {
 	struct rxe_responder *resp = &qp->responder;
-	enum rxe_verdict verdict = dispatch(qp, pkt);
+	enum rxe_verdict verdict;
 
+	rxe_engine_peek_train(&resp->engine, skb, pkt, U32_MAX);
+	verdict = dispatch(qp, pkt);
 	if (verdict != RXE_DONE)
 		return verdict;
-	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + 1;
+	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + pkt->count;
 	resp->kind = pkt->is.traits & RXE_LAST ? RXE_KIND_NONE : pkt->is.kind;
 	resp->nak_sent = false;
 	if (pkt->ack_request && qp->service == RXE_RC && !rxe_kind_takes_credit(pkt->is.kind)) {
@@ -201,7 +204,7 @@ static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_b
 		return true;
 	}
 
-	verdict = execute(qp, pkt);
+	verdict = execute(qp, pkt, skb);
 	if (likely(verdict == RXE_DONE))
 		return true;
 	if (verdict == RXE_WAITING) {
@@ -228,9 +231,9 @@ static enum rxe_verdict take_unreliable(struct rxe_qp *qp, struct rxe_packet *pk
 	} else if (pkt->is.traits & RXE_FIRST) {
 		resp->kind = RXE_KIND_NONE;
 		resp->psn = pkt->psn;
-		verdict = execute(qp, pkt);
+		verdict = execute(qp, pkt, skb);
 	} else if (pkt->psn == (resp->psn & RXE_24_BITS)) {
-		verdict = execute(qp, pkt);
+		verdict = execute(qp, pkt, skb);
 	}
 
 	if (verdict != RXE_DONE && verdict != RXE_WAITING)
@@ -294,7 +297,7 @@ static void take_requests(struct rxe_qp *qp)
 			continue;
 		else if (qp->service != RXE_RC && take_unreliable(qp, &pkt, skb) == RXE_WAITING)
 			return;
-		rxe_engine_consume(engine, skb);
+		rxe_engine_consume(engine, skb, pkt.count);
 	}
 }
 

@@ -125,7 +125,7 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp);
 void rxe_schedule_read(struct rxe_qp *qp);
 
 /* execute.c */
-enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, const void *data, u32 size);
+enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, struct rxe_payloads from, u32 size);
 void rxe_complete_receive(struct rxe_qp *qp, struct ib_wc *wc, const struct rxe_packet *pkt);
 enum rxe_verdict rxe_access_verdict(struct rxe_qp *qp, int err);
 

@@ -7,8 +7,9 @@
 #include <linux/if_vlan.h>
 #include <rdma/rdma_netlink.h>
 
+#include "net/buffer.h"
 #include "params.h"
-#include "transport/engine.h"
+#include "transport/requester.h"
 #include "verbs/device.h"
 
 static char *implementation = "rxe-flush";
@@ -114,6 +115,8 @@ static void __exit rxe_exit(void)
 	unregister_netdevice_notifier(&netdev_notifier);
 	rxe_links_exit();
 	rxe_engines_exit();
+	rxe_works_exit();
+	rxe_buffers_exit();
 	rxe_bursts_exit();
 	rxe_crc32_exit();
 }

@@ -105,7 +105,7 @@ static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const stru
 	if (qp->requester.ring.mapping) {
 		if (wr)
 			return rxe_refuse(ibqp->device, -EINVAL, "a user's requests go in the ring");
-		rxe_engine_kick(&qp->requester.engine);
+		rxe_doorbell_ring(qp);
 		/* Receives have no doorbell of their own. */
 		if (unlikely(state == IB_QPS_ERR))
 			rxe_engine_kick(&qp->responder.engine);

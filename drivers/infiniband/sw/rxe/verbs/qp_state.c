@@ -138,6 +138,9 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 		return -EINVAL;
 
 	guard(mutex)(&vqp->lock);
+	/* Requests that a doorbell has held back were posted before this change. */
+	if (READ_ONCE(vqp->qp->requester.doorbell.held))
+		rxe_engine_kick(&vqp->qp->requester.engine);
 	rxe_qp_stop(vqp->qp);
 	err = apply(vqp, attr, mask, &path);
 	rxe_qp_start(vqp->qp);

@@ -31,12 +31,22 @@ static inline u32 rxe_envelope_size(const union rxe_envelope *env)
 	return rxe_envelope_is_v4(env) ? sizeof(env->v4) : sizeof(env->v6);
 }
 
-/*
- * The ICRC of the @size bytes at @packet, of which it is itself the last four.
- * The packets of a batch share one envelope, so its lengths are taken from
- * @size, and @id_step is added to its IPv4 ID.
- */
-__le32 rxe_icrc(const union rxe_envelope *env, u16 id_step, const u8 *packet, u32 size);
+/* What the ICRCs of equal packets under one envelope have in common. */
+struct rxe_icrc {
+	union {
+		union rxe_envelope masked;
+		u8 bytes[sizeof(union rxe_envelope) + sizeof(struct rxe_bth)];
+	};
+	u32 size;
+	u16 envelope_size;
+	u16 first_id;
+} __aligned(8);
+
+/* @size includes the ICRC itself. A batch's envelope has the wrong lengths: they are ignored. */
+void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env, u32 size);
+
+/* The ICRC of the packet whose IPv4 ID is @id_step above the envelope's. */
+__le32 rxe_icrc_of(struct rxe_icrc *icrc, u16 id_step, const u8 *packet);
 
 /*
  * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include <asm/byteorder.h>
 #include <linux/bitfield.h>
 #include <linux/string.h>
 #include <rdma/rdma_flush.h>
@@ -75,6 +74,7 @@ bool rxe_packet_parse(struct rxe_packet *pkt, const u8 *bytes, u32 size)
 		return false;
 	pkt->payload = bytes + pkt->is.header_size;
 	pkt->payload_size = size - overhead;
+	pkt->count = 1;
 	if (pkt->is.header_size > sizeof(*bth))
 		parse_extensions(pkt, bytes + sizeof(*bth));
 	return true;

@@ -3,12 +3,19 @@
 #ifndef RXE_WIRE_PACKET_H
 #define RXE_WIRE_PACKET_H
 
+#include <asm/byteorder.h>
+
 #include "wire/headers.h"
 #include "wire/opcode.h"
 
 #define RXE_MAX_PACKET (RXE_MAX_MTU + 64)
 
-/* Only the fields of the headers that the opcode carries mean anything. */
+/*
+ * Only the fields of the headers that the opcode carries mean anything.
+ *
+ * The middle packets of a message differ only in their PSNs and payloads, so
+ * one struct can stand for a train of them. AckReq is then the first one's.
+ */
 struct rxe_packet {
 	u8 opcode;
 	bool solicited;
@@ -28,7 +35,8 @@ struct rxe_packet {
 	u64 original;			/* AtomicAckETH */
 	u32 immediate;			/* or the key to invalidate */
 
-	u32 payload_size;		/* without the pad */
+	u32 payload_size;		/* of each, without the pad */
+	u32 count;			/* packets in the train: mostly 1 */
 
 	/* Set by parsing, and not read by building. */
 	const u8 *payload;
@@ -40,6 +48,43 @@ static inline u32 rxe_packet_size(const struct rxe_packet *pkt)
 {
 	return rxe_opcodes[pkt->opcode].header_size + ((pkt->payload_size + 3) & ~3u) +
 	       RXE_ICRC_SIZE;
+}
+
+static inline bool rxe_opcode_is_middle(u8 opcode)
+{
+	return rxe_opcodes[opcode].traits == RXE_PAYLOAD;
+}
+
+/* A train's payloads, as a cursor: runs of @size bytes with @gap bytes between them. */
+struct rxe_payloads {
+	u8 *at;
+	u32 left;	/* of the present run */
+	u32 size, gap;
+};
+
+static inline struct rxe_payloads rxe_payloads_flat(const void *data, u32 size)
+{
+	return (struct rxe_payloads){ (u8 *)data, size, size, 0 };
+}
+
+static inline struct rxe_payloads rxe_payloads_of(const struct rxe_packet *pkt, const u8 *first)
+{
+	return (struct rxe_payloads){ (u8 *)first, pkt->payload_size, pkt->payload_size,
+				      (u32)sizeof(struct rxe_bth) + RXE_ICRC_SIZE };
+}
+
+static inline u32 rxe_payloads_size(const struct rxe_packet *pkt)
+{
+	return pkt->count * pkt->payload_size;
+}
+
+/* The BTH of the packet that follows @index places behind @first in a train. */
+static inline struct rxe_bth rxe_bth_in_train(const struct rxe_bth *first, u32 index)
+{
+	struct rxe_bth bth = *first;
+
+	bth.psn = cpu_to_be32((be32_to_cpu(first->psn) + index) & RXE_24_BITS);
+	return bth;
 }
 
 /*

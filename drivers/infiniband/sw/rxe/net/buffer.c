@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * Each CPU cuts buffers from a few large pages, and returns to a page once its
+ * skbs are all gone. That spares each batch a high-order atomic allocation,
+ * and the clearing of it.
+ */
+#include "net/buffer.h"
+
+#define BLOCK_BYTES	SZ_64K
+#define BLOCKS		4
+
+struct pool {
+	struct page *blocks[BLOCKS];
+	unsigned int in_use;
+	u32 left;
+};
+
+static DEFINE_PER_CPU(struct pool, pools);
+
+static bool next_block(struct pool *pool)
+{
+	struct page **block;
+
+	pool->in_use = (pool->in_use + 1) % BLOCKS;
+	block = &pool->blocks[pool->in_use];
+	if (*block && page_count(*block) == 1) {
+		/* Whoever dropped the last other reference has finished reading. */
+		smp_acquire__after_ctrl_dep();
+	} else {
+		if (*block)
+			put_page(*block);
+		*block = alloc_pages(GFP_NOWAIT | __GFP_COMP | __GFP_NOWARN | __GFP_NOMEMALLOC,
+				     get_order(BLOCK_BYTES));
+	}
+	pool->left = *block ? BLOCK_BYTES : 0;
+	return *block;
+}
+
+struct sk_buff *rxe_buffer_alloc(u32 size)
+{
+	u32 whole = SKB_DATA_ALIGN(size) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	struct pool *pool = this_cpu_ptr(&pools);
+	struct sk_buff *skb;
+	struct page *block;
+
+	lockdep_assert_in_softirq();
+
+	if (pool->left < whole && !next_block(pool))
+		return alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN);
+	block = pool->blocks[pool->in_use];
+	skb = napi_build_skb(page_address(block) + BLOCK_BYTES - pool->left, whole);
+	if (skb) {
+		get_page(block);
+		pool->left -= whole;
+	}
+	return skb;
+}
+
+void rxe_buffers_exit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		for (int i = 0; i < BLOCKS; i++)
+			if (per_cpu(pools, cpu).blocks[i])
+				put_page(per_cpu(pools, cpu).blocks[i]);
+}

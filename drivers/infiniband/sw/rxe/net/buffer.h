@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Memory for outgoing batches. */
+#ifndef RXE_NET_BUFFER_H
+#define RXE_NET_BUFFER_H
+
+#include <linux/skbuff.h>
+
+#define RXE_MAX_BUFFER SKB_WITH_OVERHEAD(SZ_64K)
+
+/* An skb with @size bytes of linear room that start a cache line, or NULL. */
+struct sk_buff *rxe_buffer_alloc(u32 size);
+void rxe_buffers_exit(void);
+
+#endif
