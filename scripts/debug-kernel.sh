@@ -10,7 +10,7 @@ if grep '^CONFIG_' "$fragment" | grep -vxFf .config; then
 	echo "the options above lack something that they depend on"
 	exit 1
 fi
-make -j"$jobs" vmlinux modules
+make -j"$jobs" bzImage modules
 make INSTALL_MOD_PATH="$layer/usr" DEPMOD=true modules_install
 release=$(make -s kernelrelease)
 make run-command KBUILD_RUN_COMMAND="scripts/package/install-extmod-build \

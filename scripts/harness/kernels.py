@@ -181,7 +181,8 @@ def _debug() -> Kernel:
         step("building the debug kernel", root.inside(
             [fragment.with_suffix(".sh"), fragment, MOUNT, str(jobs())],
             {"/linux": tree, MOUNT: kernel.layer}, cwd="/linux"))
-        shutil.copy(tree / "vmlinux", kernel.image)
+        # Booted uncompressed, it would run instrumented code before KASAN is up.
+        shutil.copy(tree / "arch/x86/boot/bzImage", kernel.image)
         _finish_layer(kernel)
         shutil.copy(fragment, built_from)
     return kernel
