@@ -15,7 +15,8 @@ HEADER_FIELDS = 0, 4, 128, 256
 PRODUCER, FIRST_SLOT = 128, 384
 SEND_REQUEST = 208 + 16
 OPCODE = 12
-REG_MR = 0x20
+# The opcode of the kernel's verbs, and the first beyond those of the user ABI.
+REG_MR = 0x20, 0x10
 
 
 def rings():
@@ -82,12 +83,13 @@ class Scribble(Case):
         self.survive(scribble)
 
     def test_a_process_cannot_post_a_fast_registration(self):
-        traffic, views = self.start()
-        mark = 0x0123456789abcdef
-        with traffic.requester.batch():
-            traffic.requester.qp.wr_id = mark
-            traffic.requester.flush(traffic.remote.whole)
-            (ring,) = (view for view in views
-                       if struct.unpack_from("Q", view, FIRST_SLOT) == (mark,))
-            struct.pack_into("I", ring, FIRST_SLOT + OPCODE, REG_MR)
-        self.assertEqual(traffic.requester.statuses(), [Status.LOC_QP_OP_ERR])
+        for opcode in REG_MR:
+            traffic, views = self.start()
+            mark = 0x0123456789abcdef
+            with traffic.requester.batch():
+                traffic.requester.qp.wr_id = mark
+                traffic.requester.flush(traffic.remote.whole)
+                (ring,) = (view for view in views
+                           if struct.unpack_from("Q", view, FIRST_SLOT) == (mark,))
+                struct.pack_into("I", ring, FIRST_SLOT + OPCODE, opcode)
+            self.assertEqual(traffic.requester.statuses(), [Status.LOC_QP_OP_ERR])

@@ -18,6 +18,14 @@ from rig.qp import GLOBAL, PERSISTENT, Status
 from rig.system import DEADLINE, wait_until
 
 
+def opens(path):
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
 class UnderTraffic(Case):
     def start(self, *arguments):
         traffic = Traffic(self, *arguments)
@@ -100,16 +108,17 @@ class UnderTraffic(Case):
         try:
             with unbind.stdin:
                 unbind.stdin.write(self.dax.name)
-            wait_until(lambda: traffic.top_up() or
-                       not os.path.exists(self.dax.path), "the node to go")
+            wait_until(lambda: traffic.top_up() or not opens(self.dax.path), "the device to go")
             traffic.run(64)
             traffic.drain()
             self.assertIn(traffic.first_error(), (None, Status.REM_ACCESS_ERR))
         finally:
             traffic.remote.close()
+            # The kernel cannot bind the device again while it is open.
+            traffic.remote.mapping.unmap()
             self.assertEqual(unbind.wait(DEADLINE), 0)
             (driver / "bind").write_text(self.dax.name)
-        self.assertTrue(os.path.exists(self.dax.path))
+        self.assertTrue(opens(self.dax.path))
 
     def test_the_dax_device_is_unbound(self):
         self.unbind_dax(Access.DURABLE, PERSISTENT)

@@ -6,13 +6,16 @@ from contextlib import closing
 
 from pyverbs.pyverbs_error import PyverbsRDMAError
 
+from oracle.tracing import HOST_FLUSH, WRITE_BACK, Trace
 from rig.case import Case
-from rig.device import Access, Region
+from rig.device import Access, Region, Span
 from rig.mapping import Mapping
 from rig.qp import GLOBAL, PERSISTENT, Status
 
 
 class MemoryCase(Case):
+    paging = Access(0)
+
     def write_and_flush(self, region: Region, placement: int) -> Status:
         requester, _ = self.pair()
         data = self.random.randbytes(min(100, region.whole.length))
@@ -26,8 +29,8 @@ class MemoryCase(Case):
     def assert_granted(self, mapping: Mapping, start: int = 0,
                        length: int | None = None) -> None:
         with self.counting(persistent_refused=0, flush_persistent=1):
-            with closing(Region(self.target, mapping, Access.DURABLE, start,
-                                length)) as region:
+            with closing(Region(self.target, mapping, Access.DURABLE | self.paging,
+                                start, length)) as region:
                 self.assertEqual(self.write_and_flush(region, PERSISTENT),
                                  Status.SUCCESS)
 
@@ -36,13 +39,24 @@ class MemoryCase(Case):
         """With a reason; and the memory still serves a global FLUSH."""
         with self.counting(persistent_refused=1):
             with self.assertRaises(PyverbsRDMAError) as refusal:
-                self.own(Region(self.target, mapping, Access.DURABLE, start,
-                                length))
+                self.own(Region(self.target, mapping, Access.DURABLE | self.paging,
+                                start, length))
         self.assertEqual(refusal.exception.error_code, errno.EINVAL)
         self.assertRegex(self.target.refusal(), rf"\A.*({reason}).*\n\Z")
-        with closing(Region(self.target, mapping, Access.VOLATILE, start,
-                            length)) as region:
+        with closing(Region(self.target, mapping, Access.VOLATILE | self.paging,
+                            start, length)) as region:
             self.assertEqual(self.write_and_flush(region, GLOBAL),
                              Status.SUCCESS)
             self.assertEqual(self.write_and_flush(region, PERSISTENT),
                              Status.REM_ACCESS_ERR)
+
+    def assert_host_flush_is_awaited(self, span: Span) -> None:
+        requester, _ = self.pair()
+        trace = self.own(Trace(WRITE_BACK, HOST_FLUSH))
+        requester.flush(span, PERSISTENT)
+        self.assert_succeed(requester)
+        trace.mark("completion")
+        events = trace.take()
+        self.assertEqual([event.name for event in events[-2:]],
+                         ["host_flush", "tracing_mark_write"])
+        self.assertEqual(events[-2]["error"], 0)

@@ -8,7 +8,7 @@ from oracle.mix import Kind, Mix, Request
 from oracle.tracing import WRITE_BACK, Trace
 from rig.case import Case
 from rig.device import Access, Region, Span
-from rig.mapping import DAX_ALIGNMENT, Mapping
+from rig.mapping import DAX_ALIGNMENT, Mapping, Piece
 from rig.qp import PERSISTENT, RANGE, WHOLE_REGION, Qp
 
 _START = DAX_ALIGNMENT - 400_003
@@ -18,10 +18,14 @@ _LENGTH = DAX_ALIGNMENT + 800_029
 class OracleCase(Case):
     """The region is unaligned at both ends, and physically out of order."""
 
+    access = Access.DURABLE
+
+    def pieces(self) -> list[Piece]:
+        return [self.dax.chunk(i) for i in (4, 2, 0)]
+
     def setUp(self) -> None:
-        mapping = self.own(Mapping([self.dax.chunk(i) for i in (4, 2, 0)]))
-        self.region = self.own(Region(self.target, mapping, Access.DURABLE,
-                                      _START, _LENGTH))
+        mapping = self.own(Mapping(self.pieces()))
+        self.region = self.own(Region(self.target, mapping, self.access, _START, _LENGTH))
         seams = [0, _LENGTH, DAX_ALIGNMENT - _START,
                  2 * DAX_ALIGNMENT - _START, -_START % 4096 + 8192]
         self.mix = Mix(self.random, bytes(self.region.view),
@@ -45,7 +49,7 @@ class OracleCase(Case):
 
     def judge(self, answered: Callable[[], Iterator[Request]]) -> None:
         """Any event but an update or a write-back is an answer."""
-        ledger = Ledger(self.region, self.dax.physical_address)
+        ledger = Ledger(self.region)
         violations: list[str] = []
         judged = 0
         for event in self.trace.take():

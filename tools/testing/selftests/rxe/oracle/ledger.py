@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from mmap import PAGESIZE
 
 from rig.device import Region
 from rig.mapping import GIB
@@ -31,9 +32,12 @@ def _lines(start: int, end: int) -> slice:
 class Ledger:
     """Fed in the order in which things happened."""
 
-    def __init__(self, region: Region, physical_address: int) -> None:
+    def __init__(self, region: Region) -> None:
         self._region = region
-        self._physical_address = physical_address
+        # The kernel's direct map starts at a random multiple of 1 GiB.
+        self._positions: dict[int, list[int]] = {}
+        for index, address in enumerate(region.mapping.physical_pages()):
+            self._positions.setdefault(address % GIB, []).append(index * PAGESIZE)
         self._now = 0
         self._written_back = [0] * (region.mapping.size // LINE)
         self._updates: dict[int, tuple[int, Extent]] = {}
@@ -44,18 +48,12 @@ class Ledger:
         self._updates[number] = self._now, extent
 
     def written_back(self, kernel_address: int, size: int) -> None:
-        # The kernel's direct map starts at a random multiple of 1 GiB.
-        start = (kernel_address - self._physical_address) % GIB
-        position = 0
-        for piece in self._region.mapping.pieces:
-            part = (Extent(start, start + size) &
-                    Extent(piece.offset, piece.offset + piece.size))
-            if part:
-                shift = position - piece.offset
-                lines = _lines(part.start + shift, part.end + shift)
-                self._written_back[lines] = (
-                    [self._now] * (lines.stop - lines.start))
-            position += piece.size
+        start = kernel_address % GIB
+        for page in range(start - start % PAGESIZE, start + size, PAGESIZE):
+            part = Extent(start - page, start + size - page) & Extent(0, PAGESIZE)
+            for position in self._positions.get(page % GIB, []) if part else []:
+                lines = _lines(position + part.start, position + part.end)
+                self._written_back[lines] = [self._now] * (lines.stop - lines.start)
 
     def violations(self, number: int, flushed: Extent) -> Iterator[str]:
         """What is still volatile, if that FLUSH is answered now."""

@@ -10,6 +10,9 @@ from peer import messages
 from peer.case import PeerCase, plug_in, unplug
 from peer.packet import ACK
 from peer.wire import NETDEV
+from rig import filesystem
+from rig.device import Access
+from rig.mapping import DAX_ALIGNMENT
 from rig.qp import MTU
 
 setUpModule, tearDownModule = plug_in, unplug
@@ -104,3 +107,26 @@ class ThroughVerbs(OracleCase):
     def test_write_back_precedes_the_completion_within_a_device(self):
         self.initiator = self.target
         self.test_write_back_precedes_the_completion_between_devices()
+
+
+class OnDemand(OnTheWire):
+    access = Access.DURABLE | Access.ON_DEMAND
+
+
+class SparseExt4(OnDemand):
+    setup = filesystem.EXT4
+
+    def pieces(self):
+        return [self.own(filesystem.Filesystem(self.setup)).sparse_file(3 * DAX_ALIGNMENT)]
+
+
+class SparseExt4WithMapSync(SparseExt4):
+    setup = filesystem.EXT4_MAP_SYNC
+
+
+class SparseXfsWithMapSync(SparseExt4):
+    setup = filesystem.XFS_MAP_SYNC
+
+
+class SparseVirtio(SparseExt4):
+    setup = filesystem.EXT4_VIRTIO

@@ -14,6 +14,7 @@ from peer.packet import (NAK_ACCESS, NAK_INVALID, NAK_OPERATION, NAK_SEQUENCE,
 from rig.device import Span
 from rig.qp import (GLOBAL, MTU, PERSISTENT, RANGE, WHOLE_REGION, Settings,
                     Status)
+from rig.system import wait_until
 
 setUpModule, tearDownModule = plug_in, unplug
 
@@ -88,6 +89,13 @@ class Requester(RequesterCase):
         self.expect_silence()
         self.peer.send(*read_response(1, bytes(8)))
         self.expect(fetch_add(3, WORD, 1))
+
+    def test_a_flush_without_credits_does_not_hang(self):
+        self.connect(replace(PATIENT, credits=0))
+        self.qp.flush(WORD)
+        wait_until(lambda: self.peer.listen() or self.qp.is_broken(), "a FLUSH or an error")
+        self.peer.send(ack(0, NAK_INVALID))
+        self.assertNotEqual(self.qp.statuses(), [Status.SUCCESS])
 
     def test_only_its_own_response_completes_a_flush(self):
         for answer in (ack(0), ack(1), done(1), ack(2, NAK_SEQUENCE),

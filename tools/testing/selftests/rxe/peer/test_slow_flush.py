@@ -63,6 +63,12 @@ class SlowFlush(PeerCase):
         self.expect(done(1), atomic_ack(3, 7),
                     *read_response(4, b"\x08" + bytes(7)), done(5))
 
+    def test_a_replay_does_not_swallow_a_later_ack(self):
+        update = atomic_write(1, self.word, bytes(8))
+        with self.stalled():
+            self.peer.send(update, ping(2), update)
+        self.assertCountEqual([self.peer.receive() for _ in range(3)], [done(1), done(1), ack(2)])
+
     def test_a_later_sequence_nak_waits(self):
         with self.stalled():
             self.peer.send(ping(2))

@@ -26,6 +26,7 @@ class Access(IntFlag):
     READ = 1 << 2
     ATOMIC = 1 << 3
     BIND = 1 << 4
+    ON_DEMAND = 1 << 6
     GLOBAL = 1 << 8
     PERSISTENT = 1 << 9
 

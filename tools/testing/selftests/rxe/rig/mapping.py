@@ -4,6 +4,7 @@
 import ctypes
 import mmap
 import os
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 DAX_ALIGNMENT = 2 * MIB
+
+# MAP_SHARED_VALIDATE with MAP_SYNC.
+SYNCHRONOUS = 0x80003
 
 _MAP_FIXED = 0x10
 _MAP_FAILED = ctypes.c_void_p(-1).value
@@ -20,6 +24,7 @@ _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int,
                        ctypes.c_int, ctypes.c_int, ctypes.c_long]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def _map(address: int, size: int, protection: int, flags: int,
@@ -68,6 +73,22 @@ class Mapping:
         for piece in pieces:
             piece.map_at(address)
             address += piece.size
+
+    def physical_pages(self) -> list[int]:
+        """The address of each page, which this brings in if it is absent."""
+        count = len(self.view[::mmap.PAGESIZE].tobytes())
+        with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+            entries = os.pread(pagemap.fileno(), 8 * count, self.address // mmap.PAGESIZE * 8)
+        return [entry % 2**55 * mmap.PAGESIZE for entry in struct.unpack(f"{count}Q", entries)]
+
+    def drop_pages(self) -> None:
+        """Empty the page table, as reclaim or migration would."""
+        if _libc.madvise(self.address, self.size, mmap.MADV_DONTNEED):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def unmap(self) -> None:
+        """The addresses stay reserved, so that nothing else appears there."""
+        _map(self.address, self.size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED)
 
     def close(self) -> None:
         self.view.release()

@@ -28,9 +28,24 @@ _OPERATIONS = (e.IBV_QP_EX_WITH_RDMA_WRITE | e.IBV_QP_EX_WITH_RDMA_READ |
                e.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
                e.IBV_QP_EX_WITH_FLUSH | e.IBV_QP_EX_WITH_ATOMIC_WRITE)
 
-Status = IntEnum("Status", [  # type: ignore[misc]
-    (status.name.removeprefix("IBV_WC_"), status.value)
-    for status in e.ibv_wc_status])
+
+class Status(IntEnum):
+    """The start of enum ibv_wc_status."""
+
+    SUCCESS = 0
+    LOC_LEN_ERR = 1
+    LOC_QP_OP_ERR = 2
+    LOC_EEC_OP_ERR = 3
+    LOC_PROT_ERR = 4
+    WR_FLUSH_ERR = 5
+    MW_BIND_ERR = 6
+    BAD_RESP_ERR = 7
+    LOC_ACCESS_ERR = 8
+    REM_INV_REQ_ERR = 9
+    REM_ACCESS_ERR = 10
+    REM_OP_ERR = 11
+    RETRY_EXC_ERR = 12
+    RNR_RETRY_EXC_ERR = 13
 
 
 @dataclass(frozen=True)

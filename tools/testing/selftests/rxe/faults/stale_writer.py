@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The two ends of the reboot scenario, which tell each other their numbers through files.
+
+    respond|write PEER-ADDRESS FOLDER
+"""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import pyverbs.enums as e
+
+from rig.case import Case
+from rig.device import Span, gid_of
+from rig.qp import PERSISTENT, Qp, Settings
+from rig.system import wait_until
+
+SETTINGS = Settings(timeout=17)
+
+
+def _publish(file: Path, *numbers: int) -> None:
+    if not file.exists():
+        file.with_suffix(".new").write_text(json.dumps(numbers))
+        file.with_suffix(".new").replace(file)
+
+
+def _learn(file: Path) -> Any:
+    wait_until(file.exists, "the other end")
+    return json.loads(file.read_text())
+
+
+def respond(case: Case, qp: Qp, peer: str, folder: Path) -> None:
+    """Does the same after each boot; the writer knows only the first boot's numbers."""
+    region = case.durable()
+    span = region.store(0, bytes(8))
+    qp.connect(case.target.ipv4_gid(), gid_of(peer), _learn(folder / "writer")[0], SETTINGS)
+    _publish(folder / "responder", qp.number, span.address, span.length, span.rkey)
+    wait_until(lambda: any(region.load(0, 8)) or
+               case.target.counters("bad_packet").total() > 10, "the writer")
+    print("written" if any(region.load(0, 8)) else "untouched", flush=True)
+    signal.pause()
+
+
+def write(case: Case, qp: Qp, peer: str, folder: Path) -> None:
+    """Starts the same request again and again, from the first PSN."""
+    source = case.ram().store(0, b"old news")
+    _publish(folder / "writer", qp.number)
+    number, *target = _learn(folder / "responder")
+    while True:
+        qp.connect(case.target.ipv4_gid(), gid_of(peer), number, SETTINGS)
+        qp.write(source, Span(*target))
+        qp.flush(Span(*target), PERSISTENT)
+        print(*(status.name for status in qp.statuses(2)), flush=True)
+        qp.move_to(e.IBV_QPS_RESET)
+
+
+if __name__ == "__main__":
+    role, address, shared = sys.argv[1:]
+    end = Case()
+    {"respond": respond, "write": write}[role](end, Qp(end.target), address, Path(shared))

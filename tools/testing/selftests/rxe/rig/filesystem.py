@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A fresh DAX filesystem, which must unmount at once and be clean afterwards."""
+
+import mmap
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from kselftest.shell import run
+from rig import spare
+from rig.mapping import SYNCHRONOUS, Piece
+
+_MAKE = {"ext4": ["mkfs.ext4", "-qF", "-b", "4096", "-E", "nodiscard,lazy_journal_init=1"],
+         "xfs": ["mkfs.xfs", "-qfK", "-m", "reflink=0"]}
+CHECK = {"ext4": ["e2fsck", "-fn"], "xfs": ["xfs_repair", "-n"]}
+
+
+@dataclass(frozen=True)
+class Setup:
+    type: str
+    flags: int = mmap.MAP_SHARED
+    provider: str = spare.NVDIMM
+    options: str = "dax=always"
+
+
+EXT4 = Setup("ext4")
+EXT4_MAP_SYNC = Setup("ext4", SYNCHRONOUS)
+EXT4_VIRTIO = Setup("ext4", provider=spare.VIRTIO)
+XFS = Setup("xfs")
+XFS_MAP_SYNC = Setup("xfs", SYNCHRONOUS)
+
+
+class Filesystem:
+    def __init__(self, setup: Setup, disk: str | None = None) -> None:
+        self.setup = setup
+        self.disk = disk or spare.disk(setup.provider)
+        self.root = Path(tempfile.mkdtemp())
+        run(*_MAKE[setup.type], self.disk, *(["32M"] if setup.type == "ext4" else []))
+        run("mount", "-t", setup.type, "-o", setup.options, self.disk, self.root)
+
+    def sparse_file(self, size: int, name: str = "file") -> Piece:
+        path = self.root / name
+        path.touch()
+        os.truncate(path, size)
+        return Piece(size, str(path), flags=self.setup.flags)
+
+    def unmount(self) -> None:
+        if self.root.exists():
+            run("umount", self.root)
+            self.root.rmdir()
+
+    def close(self) -> None:
+        if self.root.exists():
+            self.unmount()
+            run(*CHECK[self.setup.type], self.disk)
