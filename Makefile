@@ -71,7 +71,7 @@ check:
 ##   make demo            a durable copy, then a log that outlives a power cut
 ##   make bench           our driver's cost beside stock's [ARGS=--help]
 ##   make profile         where the instructions go [ARGS=--help]
-##   make soak            a long run of mixed traffic with loss [ARGS=--help]
+##   make soak            mixed traffic with loss, then power cuts [ARGS=--help]
 IN_HARNESS = test test-all test-debug test-install deb fuzz \
 	build run shell lint format demo bench profile soak
 $(IN_HARNESS): /usr/bin/python3

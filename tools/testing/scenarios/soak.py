@@ -1,29 +1,44 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Run 1,000 QPs of mixed traffic over a lossy link on two CPUs, and verify every byte."""
+"""Verify every byte of 1,000 QPs' traffic over a lossy link; then cut a replicated log's power."""
 
 import argparse
+import random
 import tempfile
 from pathlib import Path
 
+import power_cuts
 from harness.guest import Guest, Pmem
-from harness.host import BUILD, echo
+from harness.host import BUILD, echo, say
 
 # Setting up, and finishing the rounds that are under way when the time is over.
 MARGIN_SECONDS = 900
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20, help="default: %(default)s")
-    minutes = parser.parse_args().minutes
-    if not 0 < minutes <= 10_000:
-        parser.error("--minutes must be above 0, and at most 10000")
-    seconds = max(round(minutes * 60), 1)
+def traffic(folder: Path, seconds: int) -> None:
     limit = seconds + MARGIN_SECONDS
-    with (tempfile.TemporaryDirectory(dir=BUILD) as scratch,
-          Guest("soak", pmem=[Pmem(Path(scratch, "nvdimm"))]) as guest):
+    with Guest("soak", pmem=[Pmem(folder / "nvdimm")]) as guest:
         guest.run(["env", f"RXE_SOAK_SECONDS={seconds}", "tools/testing/selftests/rxe/run.py",
                    f"--timeout={limit}", "soak"], timeout=2 * limit, echo=echo)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20,
+                        help="of traffic; 0 leaves it out (default: %(default)s)")
+    parser.add_argument("--cuts", type=int, default=50,
+                        help="power cuts; 0 leaves them out (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32),
+                        help="chooses whose power is cut, and when (default: a new one)")
+    given = parser.parse_args()
+    if not 0 <= given.minutes <= 10_000 or given.cuts < 0:
+        parser.error("--minutes must be from 0 to 10000, and --cuts at least 0")
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        if given.minutes:
+            traffic(Path(scratch), max(round(given.minutes * 60), 1))
+        if given.cuts:
+            say(f"{given.cuts} power cuts, with --seed {given.seed}")
+            power_cuts.survive(Path(scratch), given.cuts, given.seed)
+            say(f"no acknowledged record was lost in {given.cuts} power cuts")
 
 
 if __name__ == "__main__":
