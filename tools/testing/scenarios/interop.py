@@ -7,9 +7,23 @@ from harness.guest import Guest, Pmem, linked
 
 OPERATIONS = 16
 LISTENING = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done"
+IP_SENDS = "nstat -asz IpOutRequests | awk '/^Ip/ { print $2 }'"
+# Prints how many packets it has checked.
+CHECK_CAPTURE = """
+from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP
+from scapy.utils import rdpcap
+frames = rdpcap("/tmp/capture")
+for frame in frames:
+    assert len(frame) <= 1514 and frame[IP].flags == "DF" and frame[IP].frag == 0, repr(frame)
+    again = frame.copy()
+    again[BTH].icrc = None
+    assert bytes(again)[-4:] == bytes(frame)[-4:], repr(frame)
+print("checked", len(frames))
+"""
 
-pytestmark = [pytest.mark.parametrize("address", ["address", "address6"], ids=["ipv4", "ipv6"]),
-              pytest.mark.parametrize("requester, responder", [("ours", "stock"), ("stock", "ours")])]
+each_family = pytest.mark.parametrize("address", ["address", "address6"], ids=["ipv4", "ipv6"])
+each_way = pytest.mark.parametrize("requester, responder", [("ours", "stock"), ("stock", "ours")])
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +38,8 @@ def guests(tmp_path_factory):
         yield {"ours": ours, "stock": stock}
 
 
+@each_family
+@each_way
 def test_every_operation(guests, requester, responder, address):
     here, there = (getattr(guests[name], address) for name in (requester, responder))
     server = guests[responder].spawn(["rxe_interop", there])
@@ -35,9 +51,32 @@ def test_every_operation(guests, requester, responder, address):
     assert output.count(": ok\n") == OPERATIONS
 
 
+@each_family
+@each_way
 def test_rdma_cm_connects(guests, requester, responder, address):
     rping = ["rping", "-V", "-v", "-C", "5", "-a", getattr(guests[responder], address)]
     server = guests[responder].spawn([*rping, "-s"])
     guests[responder].run(LISTENING)
     assert guests[requester].run([*rping, "-c"]).output.count("ping data") == 5
     server.wait(120)
+
+
+def test_batches_reach_stock_as_plain_roce(guests):
+    ours, stock = guests["ours"], guests["stock"]
+    frames = 512
+    capture = stock.spawn(f"tcpdump -Z root -B 16384 -s 2000 -c {frames} -i eth0 -w /tmp/capture "
+                          f"'src {ours.address} and udp port 4791 and greater 1000'")
+    capture.wait_for("listening")
+    server = stock.spawn(f"rflush-bench --listen -s {stock.address}")
+    try:
+        server.wait_for("listening")
+        before = int(ours.run(IP_SENDS).output)
+        # It compares the data afterwards.
+        ours.run(f"rflush-bench --raw -s {stock.address} --op write --size 64K --count 16 "
+                 "--global --retransmit-after 1000")
+        sends = int(ours.run(IP_SENDS).output) - before
+    finally:
+        server.kill()
+    capture.wait(60)
+    assert sends < frames, "the packets did not cross the sender's stack in batches"
+    assert f"checked {frames}" in stock.run(["python3", "-c", CHECK_CAPTURE]).output

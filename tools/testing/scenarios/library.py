@@ -18,6 +18,11 @@ g++ -std=c++20 /out/examples/durable_write.cpp $(pkg-config --cflags --libs rflu
 """
 
 
+def test_the_readme_shows_the_example():
+    example = (CHECKOUT / "tools/examples/durable_write.cpp").read_text().split("\n", 1)[1]
+    assert f"```cpp\n{example}```" in (CHECKOUT / "README.md").read_text()
+
+
 def test_the_example_builds_against_the_installed_library(tmp_path):
     out, empty = tmp_path / "out", tmp_path / "empty"
     out.mkdir()

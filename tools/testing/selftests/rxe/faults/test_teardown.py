@@ -14,13 +14,15 @@ from kselftest import machine
 from kselftest.shell import run
 from rig.case import Case
 from rig.device import Access
+from rig.mapping import Mapping
 from rig.qp import GLOBAL, PERSISTENT, Status
 from rig.system import DEADLINE, wait_until
 
 
-def opens(path):
+def is_alive(dax):
+    """A node that is in use still opens after its device has gone, but maps no more."""
     try:
-        os.close(os.open(path, os.O_RDONLY))
+        Mapping([dax.chunk()]).close()
     except OSError:
         return False
     return True
@@ -108,7 +110,7 @@ class UnderTraffic(Case):
         try:
             with unbind.stdin:
                 unbind.stdin.write(self.dax.name)
-            wait_until(lambda: traffic.top_up() or not opens(self.dax.path), "the device to go")
+            wait_until(lambda: traffic.top_up() or not is_alive(self.dax), "the device to go")
             traffic.run(64)
             traffic.drain()
             self.assertIn(traffic.first_error(), (None, Status.REM_ACCESS_ERR))
@@ -118,7 +120,7 @@ class UnderTraffic(Case):
             traffic.remote.mapping.unmap()
             self.assertEqual(unbind.wait(DEADLINE), 0)
             (driver / "bind").write_text(self.dax.name)
-        self.assertTrue(opens(self.dax.path))
+        self.assertTrue(is_alive(self.dax))
 
     def test_the_dax_device_is_unbound(self):
         self.unbind_dax(Access.DURABLE, PERSISTENT)
