@@ -165,7 +165,13 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
         ip.insert(ip.end(), packet.begin(), packet.end() - RXE_ICRC_SIZE);
         rxe_icrc icrc{};
         rxe_icrc_prepare(&icrc, &batch, packet.size());
-        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, step, packet.data())) == defined_icrc(ip));
+        Bytes before(RXE_ICRC_HEADROOM);
+        std::generate(before.begin(), before.end(), any_bits);
+        before.insert(before.end(), packet.begin(), packet.end());
+        Bytes after = before;
+        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, step, &after[RXE_ICRC_HEADROOM])) ==
+                  defined_icrc(ip));
+        RC_ASSERT(after == before);
     }));
 }
 

@@ -2,8 +2,10 @@
 #include "net/burst.h"
 #include "trace.h"
 
-/* Holds a packet that is not contiguous in its skb. */
+/* Holds a packet whose ICRC cannot be taken where it lies. */
 static u8 __percpu *bounce;
+/* What follows the BTH is aligned, for the CRC. */
+#define BOUNCE_HEADROOM (ALIGN(RXE_ICRC_HEADROOM, 64) + 16 - sizeof(struct rxe_bth))
 
 bool rxe_burst_init(struct sk_buff *skb, bool same_device)
 {
@@ -18,7 +20,26 @@ bool rxe_burst_init(struct sk_buff *skb, bool same_device)
 	       rxe_burst(skb)->packet_size <= RXE_MAX_PACKET;
 }
 
-static __always_inline bool icrc_matches(struct rxe_icrc *icrc, u16 id_step, const u8 *bytes)
+/* Where the bytes end that are contiguous, and ours to write for rxe_icrc_of(). */
+static __always_inline u32 own_end(const struct sk_buff *skb)
+{
+	if (unlikely(skb_cloned(skb) || skb_headroom(skb) < RXE_ICRC_HEADROOM))
+		return 0;
+	return min(rxe_burst(skb)->end, skb_headlen(skb));
+}
+
+static u8 *next_packet(struct sk_buff *skb, u32 size)
+{
+	u32 offset = rxe_burst(skb)->offset;
+	u8 *copy;
+
+	if (offset + size <= own_end(skb))
+		return skb->data + offset;
+	copy = this_cpu_ptr(bounce) + BOUNCE_HEADROOM;
+	return skb_copy_bits(skb, offset, copy, size) ? NULL : copy;
+}
+
+static __always_inline bool icrc_matches(const struct rxe_icrc *icrc, u16 id_step, u8 *bytes)
 {
 	__le32 due = rxe_icrc_of(icrc, id_step, bytes);
 	__le32 given;
@@ -29,7 +50,7 @@ static __always_inline bool icrc_matches(struct rxe_icrc *icrc, u16 id_step, con
 }
 
 /* GRO merges packets whose IDs rise or stay, and does not say which they did. */
-static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size)
+static bool icrc_holds(struct sk_buff *skb, u8 *bytes, u32 size)
 {
 	struct rxe_burst *burst = rxe_burst(skb);
 	struct rxe_icrc icrc;
@@ -47,7 +68,7 @@ bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stat
 {
 	struct rxe_burst *burst = rxe_burst(skb);
 	u32 size = min(burst->packet_size, burst->end - burst->offset);
-	const u8 *bytes = skb_header_pointer(skb, burst->offset, size, this_cpu_ptr(bounce));
+	u8 *bytes = next_packet(skb, size);
 
 	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
 		rxe_count(stats, bad_packet);
@@ -69,8 +90,8 @@ bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stat
 void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit)
 {
 	const struct rxe_burst *burst = rxe_burst(skb);
-	u32 size = burst->packet_size, end = min(burst->end, skb_headlen(skb));
-	const u8 *first = skb->data + burst->offset, *bytes = first + size;
+	u32 size = burst->packet_size, end = own_end(skb);
+	u8 *first = skb->data + burst->offset, *bytes = first + size;
 	struct rxe_icrc icrc;
 	u32 count;
 
@@ -94,7 +115,7 @@ void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit
 
 int rxe_bursts_init(void)
 {
-	bounce = __alloc_percpu(RXE_MAX_PACKET, SMP_CACHE_BYTES);
+	bounce = __alloc_percpu(BOUNCE_HEADROOM + RXE_MAX_PACKET, SMP_CACHE_BYTES);
 	return bounce ? 0 : -ENOMEM;
 }
 

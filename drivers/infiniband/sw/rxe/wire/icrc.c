@@ -4,53 +4,61 @@
 
 #include "wire/icrc.h"
 
-/* The state after eight bytes of ones, which stand for InfiniBand's LRH. */
-#define SEED 0xdebb20e3
-
-static void mask_udp(struct udphdr *udp, u32 size)
+static void mask_udp(struct udphdr *masked, const struct udphdr *udp, u32 size)
 {
-	udp->len = cpu_to_be16(sizeof(*udp) + size);
-	udp->check = (__force __sum16)0xffff;
+	*masked = *udp;
+	masked->len = cpu_to_be16(sizeof(*udp) + size);
+	masked->check = (__force __sum16)0xffff;
 }
 
 void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env, u32 size)
 {
-	icrc->size = size;
-	icrc->envelope_size = rxe_envelope_size(env);
-	if (rxe_envelope_is_v4(env)) {
-		struct iphdr *ip = &icrc->masked.v4.ip;
+	union rxe_icrc_prefix *prefix = &icrc->prefix;
 
-		icrc->masked.v4 = env->v4;
+	icrc->size = size;
+	icrc->is_v4 = rxe_envelope_is_v4(env);
+	if (icrc->is_v4) {
+		struct iphdr *ip = &prefix->v4.ip;
+
+		memset(prefix->v4.lrh, 0xff, sizeof(prefix->v4.lrh));
+		*ip = env->v4.ip;
 		icrc->first_id = be16_to_cpu(ip->id);
 		ip->tos = 0xff;
 		ip->tot_len = cpu_to_be16(sizeof(env->v4) + size);
 		ip->ttl = 0xff;
 		ip->check = (__force __sum16)0xffff;
-		mask_udp(&icrc->masked.v4.udp, size);
+		mask_udp(&prefix->v4.udp, &env->v4.udp, size);
 	} else {
-		struct ipv6hdr *ip = &icrc->masked.v6.ip;
+		struct ipv6hdr *ip = &prefix->v6.ip;
 
-		icrc->masked.v6 = env->v6;
+		memset(prefix->v6.lrh, 0xff, sizeof(prefix->v6.lrh));
+		*ip = env->v6.ip;
 		ip->priority = 0xf;
 		memset(ip->flow_lbl, 0xff, sizeof(ip->flow_lbl));
 		ip->payload_len = cpu_to_be16(sizeof(struct udphdr) + size);
 		ip->hop_limit = 0xff;
-		mask_udp(&icrc->masked.v6.udp, size);
+		mask_udp(&prefix->v6.udp, &env->v6.udp, size);
 	}
 }
 
-__le32 rxe_icrc_of(struct rxe_icrc *icrc, u16 id_step, const u8 *packet)
+__le32 rxe_icrc_of(const struct rxe_icrc *icrc, u16 id_step, u8 *packet)
 {
-	struct rxe_bth *bth = (void *)(icrc->bytes + icrc->envelope_size);
+	union rxe_icrc_prefix *prefix = (void *)(packet - RXE_ICRC_HEADROOM);
+	union rxe_icrc_prefix borrowed = *prefix;
+	struct rxe_bth *bth = (void *)packet;
+	const u8 *start = prefix->v6.lrh;
+	__be32 qpn = bth->qpn;
 	u32 crc;
 
-	if (icrc->envelope_size == sizeof(icrc->masked.v4))
-		icrc->masked.v4.ip.id = cpu_to_be16(icrc->first_id + id_step);
-	*bth = *(const struct rxe_bth *)packet;
+	*prefix = icrc->prefix;
+	if (icrc->is_v4) {
+		prefix->v4.ip.id = cpu_to_be16(icrc->first_id + id_step);
+		start = prefix->v4.lrh;
+	}
 	bth->qpn |= cpu_to_be32(~RXE_24_BITS);
-
-	crc = rxe_crc32(SEED, icrc->bytes, icrc->envelope_size + sizeof(*bth));
-	crc = rxe_crc32(crc, packet + sizeof(*bth), icrc->size - sizeof(*bth) - RXE_ICRC_SIZE);
+	crc = rxe_crc32(~0u, start, packet + icrc->size - RXE_ICRC_SIZE - start);
+	bth->qpn = qpn;
+	*prefix = borrowed;
 	return cpu_to_le32(~crc);
 }
 

@@ -31,22 +31,39 @@ static inline u32 rxe_envelope_size(const union rxe_envelope *env)
 	return rxe_envelope_is_v4(env) ? sizeof(env->v4) : sizeof(env->v6);
 }
 
+/* What the ICRC covers before the BTH: eight bytes for InfiniBand's LRH, and the envelope. */
+union rxe_icrc_prefix {
+	struct {
+		u8 unused[sizeof(struct ipv6hdr) - sizeof(struct iphdr)];
+		u8 lrh[8];
+		struct iphdr ip;
+		struct udphdr udp;
+	} v4;
+	struct {
+		u8 lrh[8];
+		struct ipv6hdr ip;
+		struct udphdr udp;
+	} v6;
+};
+
+#define RXE_ICRC_HEADROOM sizeof(union rxe_icrc_prefix)
+
 /* What the ICRCs of equal packets under one envelope have in common. */
 struct rxe_icrc {
-	union {
-		union rxe_envelope masked;
-		u8 bytes[sizeof(union rxe_envelope) + sizeof(struct rxe_bth)];
-	};
+	union rxe_icrc_prefix prefix;
 	u32 size;
-	u16 envelope_size;
 	u16 first_id;
-} __aligned(8);
+	bool is_v4;
+};
 
 /* @size includes the ICRC itself. A batch's envelope has the wrong lengths: they are ignored. */
 void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env, u32 size);
 
-/* The ICRC of the packet whose IPv4 ID is @id_step above the envelope's. */
-__le32 rxe_icrc_of(struct rxe_icrc *icrc, u16 id_step, const u8 *packet);
+/*
+ * The ICRC of the packet whose IPv4 ID is @id_step above the envelope's. To be one
+ * run of bytes, it borrows the BTH and the headroom before it, and restores them.
+ */
+__le32 rxe_icrc_of(const struct rxe_icrc *icrc, u16 id_step, u8 *packet);
 
 /*
  * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over
