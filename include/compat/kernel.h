@@ -72,7 +72,7 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev)
 #endif
 
 #ifndef ib_alloc_device_with_net
-#define ib_alloc_device_with_net(type, member, net) ib_alloc_device(type, member)
+#define ib_alloc_device_with_net(type, member, net) ((void)(net), ib_alloc_device(type, member))
 #endif
 
 #ifdef RXE_HAVE_HRTIMER_SETUP

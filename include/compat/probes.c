@@ -5,7 +5,7 @@
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-static inline void probe(struct ib_device_ops *ops)
+static inline void probe(const struct ib_device_ops *ops)
 {
 #ifdef PROBE_FLUSH
 	(void)IB_ACCESS_FLUSH_PERSISTENT;
@@ -14,13 +14,13 @@ static inline void probe(struct ib_device_ops *ops)
 	ops->create_cq(NULL, NULL, (struct uverbs_attr_bundle *)NULL);
 #endif
 #ifdef PROBE_RESIZE_USER_CQ
-	ops->resize_user_cq = NULL;
+	(void)ops->resize_user_cq;
 #endif
 #ifdef PROBE_DMA_HANDLE
 	ops->reg_user_mr(NULL, 0, 0, 0, 0, NULL, NULL);
 #endif
 #ifdef PROBE_CORE_PORT_EVENTS
-	ops->report_port_event = NULL;
+	(void)ops->report_port_event;
 #endif
 #ifdef PROBE_UMEM_GET_VA
 	(void)ib_umem_get_va;

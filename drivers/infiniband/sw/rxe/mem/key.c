@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "mem/key.h"
-#include "mem/numbers.h"
 
 #define VARIANT 0xff
 
@@ -26,22 +25,26 @@ static void set_variant(struct rxe_key *key, u32 value)
 	WRITE_ONCE(key->value, (key->value & ~VARIANT) | (value & VARIANT));
 }
 
-struct rxe_key *rxe_key_create(struct xarray *keys, const struct rxe_key *initial)
+struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial)
 {
 	struct rxe_key *key = kmemdup(initial, sizeof(*key), GFP_KERNEL_ACCOUNT);
-	u32 index;
+	int err;
 
-	if (!key || rxe_number_reserve(keys, &index)) {
-		kfree(key);
+	if (!key)
 		return NULL;
-	}
 	rxe_gate_init(&key->gate);
-	key->value = index << 8 | (get_random_u32() & VARIANT);
-	xa_store(keys, index, key, GFP_KERNEL);
-	return key;
+	do {
+		key->number.value = rxe_number_draw();
+		key->value = key->number.value << 8 | (get_random_u32() & VARIANT);
+		err = rxe_number_add(keys, &key->number);
+	} while (err == -EEXIST);
+	if (!err)
+		return key;
+	kfree(key);
+	return NULL;
 }
 
-int rxe_key_destroy(struct xarray *keys, struct rxe_key *key)
+int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key)
 {
 	bool in_use;
 
@@ -55,12 +58,12 @@ int rxe_key_destroy(struct xarray *keys, struct rxe_key *key)
 	if (in_use)
 		return -EINVAL;
 
-	xa_erase(keys, key->value >> 8);
+	rxe_number_remove(keys, &key->number);
 	kfree_rcu(key, rcu);
 	return 0;
 }
 
-/* The key with @value's index, locked for a change, if it is in the accessor's PD. */
+/* The key with @value's number, locked for a change, if it is in the accessor's PD. */
 static struct rxe_key *open_to_change(struct rxe_accessor *acc, u32 value)
 {
 	struct rxe_key *key = rxe_key_find(acc, value);

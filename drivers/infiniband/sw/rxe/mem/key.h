@@ -3,11 +3,11 @@
 #ifndef RXE_MEM_KEY_H
 #define RXE_MEM_KEY_H
 
-#include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_flush.h>
 
 #include "mem/gate.h"
+#include "mem/numbers.h"
 #include "mem/region.h"
 #include "stats.h"
 #include "wire/wqe.h"
@@ -26,12 +26,13 @@ enum rxe_key_kind {
 };
 
 struct rxe_key {
+	struct rxe_number number;
 	/*
 	 * Entered for each access, which never sleeps and is at most
 	 * a slice long. So whoever changes the key knows that its users are gone.
 	 */
 	struct rxe_gate gate;
-	u32 value;		/* a fixed index, then a byte that may change */
+	u32 value;		/* the number, then a byte that may change */
 	u32 access;		/* 0: it grants nothing */
 	u32 qpn;		/* not 0: only this QP may use it */
 	const struct ib_pd *pd;	/* NULL once it is destroyed */
@@ -49,7 +50,7 @@ struct rxe_range {
 
 /* An engine's or a job's way to memory. Used under RCU with bottom halves off. */
 struct rxe_accessor {
-	struct xarray *keys;
+	struct rhashtable *keys;
 	const struct ib_pd *pd;
 	struct rxe_stats __percpu *stats;
 	u32 qpn;
@@ -58,10 +59,10 @@ struct rxe_accessor {
 };
 
 /* Publishes a copy of @initial under a new value. */
-struct rxe_key *rxe_key_create(struct xarray *keys, const struct rxe_key *initial);
+struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial);
 
 /* Fails if windows are bound to its region. The region is left to the caller. */
-int rxe_key_destroy(struct xarray *keys, struct rxe_key *key);
+int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key);
 
 /* The work requests that change keys. Each returns 0 or -EACCES. */
 int rxe_key_invalidate(struct rxe_accessor *acc, u32 value);
@@ -71,7 +72,7 @@ int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr);
 static inline struct rxe_key *rxe_key_find(struct rxe_accessor *acc, u32 value)
 {
 	if (!acc->cached || READ_ONCE(acc->cached->value) != value)
-		acc->cached = xa_load(acc->keys, value >> 8);
+		acc->cached = rxe_number_find(acc->keys, value >> 8, struct rxe_key);
 	return acc->cached;
 }
 

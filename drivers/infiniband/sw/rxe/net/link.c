@@ -135,7 +135,11 @@ static void data_ready(struct sock *sk)
 		kfree_skb(skb);
 	}
 	spin_unlock(&ns->receiving);
-	rxe_engines_run();
+	/* With more packets in this CPU's backlog, one run and one answer can serve them all. */
+	if (skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue)))
+		rxe_engines_run();
+	else
+		rxe_engines_run_soon();
 	rcu_read_unlock();
 }
 

@@ -37,9 +37,10 @@ void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group);
 
 /*
  * The layer above supplies these. The first takes a burst, with bottom halves
- * off and perhaps a lock held; the second is called after it, with no lock.
+ * off and perhaps a lock held; one of the others follows it, with no lock.
  */
 void rxe_deliver(struct rxe_link *link, struct sk_buff *skb);
 void rxe_engines_run(void);
+void rxe_engines_run_soon(void);
 
 #endif

@@ -192,15 +192,13 @@ static int transmit(struct rxe_sender *sender, struct sk_buff *skb)
 	return ip6_local_out(sender->link->net, NULL, skb);
 }
 
-void rxe_sender_flush(struct rxe_sender *sender)
+void rxe_sender_send_batch(struct rxe_sender *sender)
 {
 	struct rxe_stats __percpu *stats = sender->link->stats;
 	struct sk_buff *skb = sender->skb;
 	int result = NET_XMIT_SUCCESS;
 	u32 bytes;
 
-	if (!skb)
-		return;
 	sender->skb = NULL;
 	if (!sender->count) {
 		consume_skb(skb);

@@ -49,6 +49,12 @@ static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
  */
 u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, int followers);
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt);
-void rxe_sender_flush(struct rxe_sender *sender);
+void rxe_sender_send_batch(struct rxe_sender *sender);
+
+static inline void rxe_sender_flush(struct rxe_sender *sender)
+{
+	if (sender->skb)
+		rxe_sender_send_batch(sender);
+}
 
 #endif

@@ -11,6 +11,7 @@ struct rxe_cq {
 	struct rxe_ring ring;	/* of ib_uverbs_wc for a user, else of ib_wc */
 	u8 armed;		/* IB_CQ_SOLICITED, IB_CQ_NEXT_COMP */
 	bool overflowed;
+	u32 holding_qpn;	/* the last QP whose doorbell began to hold requests, or 0 */
 	spinlock_t handler_lock; /* a CQ's handler never runs twice at once */
 };
 

@@ -9,16 +9,26 @@
 #define HOLD_NS		(40 * NSEC_PER_USEC)
 #define MIN_STREAK	2
 #define MAX_HELD	32
-/* Holding fewer than this was in vain, and is not tried for a long streak. */
+/* Holding fewer than this was in vain, and is not tried for ever longer streaks. */
 #define WORTHWHILE	4
-#define BACK_OFF	1024
+#define MAX_BACK_OFF	1024
+
+static void stop_waiting(struct rxe_doorbell *bell)
+{
+	u32 back_off = 0;
+
+	if (xchg(&bell->held, 0) < WORTHWHILE) {
+		back_off = min_t(u32, 4 * READ_ONCE(bell->back_off) + 4, MAX_BACK_OFF);
+		WRITE_ONCE(bell->streak, -back_off);
+	}
+	WRITE_ONCE(bell->back_off, back_off);
+}
 
 static enum hrtimer_restart on_timer(struct hrtimer *timer)
 {
 	struct rxe_requester *req = container_of(timer, struct rxe_requester, doorbell.timer);
 
-	if (xchg(&req->doorbell.held, 0) < WORTHWHILE)
-		WRITE_ONCE(req->doorbell.streak, -BACK_OFF);
+	stop_waiting(&req->doorbell);
 	rxe_engine_wake(&req->engine);
 	rxe_engines_run();
 	return HRTIMER_NORESTART;
@@ -65,8 +75,10 @@ void rxe_doorbell_ring(struct rxe_qp *qp)
 
 	if (should_hold(bell) && held < MAX_HELD) {
 		/* Fully ordered: either the timer is yet to run, or we start it again. */
-		if (!xchg(&bell->held, held + 1))
+		if (!xchg(&bell->held, held + 1)) {
 			hrtimer_start(&bell->timer, HOLD_NS, HRTIMER_MODE_REL_SOFT);
+			WRITE_ONCE(req->cq->holding_qpn, qp->number.value);
+		}
 	} else {
 		if (held) {
 			hrtimer_try_to_cancel(&bell->timer);
@@ -75,4 +87,20 @@ void rxe_doorbell_ring(struct rxe_qp *qp)
 		rxe_engine_kick(&req->engine);
 	}
 	WRITE_ONCE(bell->last, local_clock());
+}
+
+void rxe_doorbell_let_go(struct rxe_port *port, struct rxe_cq *cq)
+{
+	u32 qpn = xchg(&cq->holding_qpn, 0);
+	struct rxe_qp *qp;
+
+	if (!qpn)
+		return;
+	guard(rcu)();
+	qp = rxe_number_find(&port->qps, qpn, struct rxe_qp);
+	if (qp && qp->requester.cq == cq && READ_ONCE(qp->requester.doorbell.held)) {
+		hrtimer_try_to_cancel(&qp->requester.doorbell.timer);
+		stop_waiting(&qp->requester.doorbell);
+		rxe_engine_kick(&qp->requester.engine);
+	}
 }

@@ -12,6 +12,8 @@
 /* A request of more packets than this fills batches by itself. */
 #define RXE_SMALL_REQUEST 8
 
+struct rxe_cq;
+struct rxe_port;
 struct rxe_qp;
 
 /* Several threads may ring at once. A race can change when requests leave, not whether. */
@@ -20,11 +22,14 @@ struct rxe_doorbell {
 	u64 last;	/* when the previous ring returned */
 	int streak;	/* of rings back to back; below 0 after holding was in vain */
 	u32 held;
+	u32 back_off;
 	bool saw_large, saw_unsignalled;
 };
 
 void rxe_doorbell_init(struct rxe_doorbell *bell);
 void rxe_doorbell_ring(struct rxe_qp *qp);
+/* The user is about to sleep on this CQ, so no more requests will come. */
+void rxe_doorbell_let_go(struct rxe_port *port, struct rxe_cq *cq);
 
 /* The engine has come to a request. */
 static inline void rxe_doorbell_note(struct rxe_doorbell *bell, u32 packets, bool signalled)

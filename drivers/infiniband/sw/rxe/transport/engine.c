@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/kernel.h>
+#include <linux/interrupt.h>
 #include <linux/wait_bit.h>
 
 #include "mem/access.h"
@@ -21,6 +22,7 @@ enum {
 struct ready_list {
 	struct list_head engines;
 	bool running;
+	struct tasklet_struct soon;
 };
 
 static DEFINE_PER_CPU(struct ready_list, ready_lists);
@@ -78,6 +80,21 @@ void rxe_engines_run(void)
 	}
 	rcu_read_unlock();
 	list->running = false;
+}
+
+static void run_in_tasklet(struct tasklet_struct *tasklet)
+{
+	struct ready_list *list = container_of(tasklet, struct ready_list, soon);
+
+	/* The tasklet of a CPU that went offline runs on another. */
+	if (unlikely(list != this_cpu_ptr(&ready_lists)))
+		list_splice_tail_init(&list->engines, this_cpu_ptr(&ready_lists.engines));
+	rxe_engines_run();
+}
+
+void rxe_engines_run_soon(void)
+{
+	tasklet_schedule(this_cpu_ptr(&ready_lists.soon));
 }
 
 void rxe_engine_wake(struct rxe_engine *engine)
@@ -139,7 +156,7 @@ static void empty_inbox(struct rxe_engine *engine)
 	spin_unlock(&engine->inbox.lock);
 }
 
-struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt)
+struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt)
 {
 	while (engine->budget > 0) {
 		struct sk_buff *skb = skb_peek(&engine->bursts);
@@ -269,8 +286,10 @@ int rxe_engines_init(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu)
+	for_each_possible_cpu(cpu) {
 		INIT_LIST_HEAD(per_cpu_ptr(&ready_lists.engines, cpu));
+		tasklet_setup(per_cpu_ptr(&ready_lists.soon, cpu), run_in_tasklet);
+	}
 	/* Storage runs over the engines. Jobs call filesystems, which may reclaim. */
 	engine_queue = alloc_workqueue("rxe", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!engine_queue)
@@ -284,6 +303,10 @@ int rxe_engines_init(void)
 
 void rxe_engines_exit(void)
 {
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		tasklet_kill(per_cpu_ptr(&ready_lists.soon, cpu));
 	destroy_workqueue(job_queue);
 	destroy_workqueue(engine_queue);
 }

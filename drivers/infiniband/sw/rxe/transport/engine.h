@@ -95,9 +95,16 @@ static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long w
 	timer_reduce(&engine->timer, when);
 }
 
-/* Parses the next sound packet, and returns its burst; or NULL. It stays the next. */
-struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt);
+struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt);
 void rxe_engine_drop_packets(struct rxe_engine *engine);
+
+/* Parses the next sound packet, and returns its burst; or NULL. It stays the next. */
+static inline struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt)
+{
+	if (skb_queue_empty(&engine->bursts) && skb_queue_empty_lockless(&engine->inbox))
+		return NULL;
+	return rxe_engine_read(engine, pkt);
+}
 
 /* For a packet that is in sequence: takes in the middle packets behind it, up to @limit. */
 static inline void rxe_engine_peek_train(struct rxe_engine *engine, struct sk_buff *skb,

@@ -20,10 +20,19 @@ struct member {
 
 void rxe_port_init(struct rxe_port *port)
 {
-	xa_init(&port->qps);
-	xa_init(&port->keys);
+	/* These fail only on bad parameters. */
+	rhashtable_init(&port->qps, &rxe_number_params);
+	rhashtable_init(&port->keys, &rxe_number_params);
 	xa_init_flags(&port->handles, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 	mutex_init(&port->groups_lock);
+}
+
+void rxe_port_destroy(struct rxe_port *port)
+{
+	rxe_link_close(&port->link);
+	rhashtable_destroy(&port->qps);
+	rhashtable_destroy(&port->keys);
+	xa_destroy(&port->handles);
 }
 
 enum ib_mtu rxe_port_mtu(const struct rxe_port *port)
@@ -160,7 +169,7 @@ static u32 target_at(const struct sk_buff *skb, u32 offset)
 
 static void deliver_to_target(struct rxe_port *port, struct sk_buff *skb, u32 target)
 {
-	struct rxe_qp *qp = xa_load(&port->qps, target & RXE_24_BITS);
+	struct rxe_qp *qp = rxe_number_find(&port->qps, target & RXE_24_BITS, struct rxe_qp);
 	struct in6_addr from, to;
 
 	rxe_burst_source(skb, &from);

@@ -6,6 +6,7 @@
 #include <linux/hashtable.h>
 #include <linux/xarray.h>
 
+#include "mem/numbers.h"
 #include "net/path.h"
 
 #define RXE_MAX_GROUPS		8192
@@ -16,7 +17,8 @@ struct rxe_qp;
 /* All that the tables hold is freed after an RCU grace period. */
 struct rxe_port {
 	struct rxe_link link;
-	struct xarray qps, keys, handles;
+	struct rhashtable qps, keys;
+	struct xarray handles;
 	u32 next_handle;
 
 	struct mutex groups_lock;
@@ -34,6 +36,7 @@ struct rxe_handle {
 };
 
 void rxe_port_init(struct rxe_port *port);
+void rxe_port_destroy(struct rxe_port *port);
 int rxe_port_attach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_addr *group);
 int rxe_port_detach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_addr *group);
 

@@ -1,28 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "transport/qp.h"
 
-static void attach(struct rxe_qp *qp, struct rxe_engine *engine, u32 qpn)
+static void attach(struct rxe_qp *qp, struct rxe_engine *engine)
 {
 	engine->sender.link = &qp->port->link;
 	engine->mem = (struct rxe_accessor){
 		.keys = &qp->port->keys,
 		.pd = qp->ibqp->pd,
 		.stats = qp->port->link.stats,
-		.qpn = qpn,
+		.qpn = qp->number.value,
 	};
 }
 
-void rxe_qp_init(struct rxe_qp *qp, u32 qpn)
+void rxe_qp_init(struct rxe_qp *qp)
 {
 	struct rxe_responder *resp = &qp->responder;
 
 	rxe_engine_init(&qp->requester.engine, rxe_requester_run);
-	attach(qp, &qp->requester.engine, qpn);
+	attach(qp, &qp->requester.engine);
 	INIT_LIST_HEAD(&qp->requester.works);
 	rxe_doorbell_init(&qp->requester.doorbell);
 
 	rxe_engine_init(&resp->engine, rxe_responder_run);
-	attach(qp, &resp->engine, qpn);
+	attach(qp, &resp->engine);
 	__skb_queue_head_init(&resp->held);
 	resp->recv_mem = resp->engine.mem;
 	if (resp->queue->srq)

@@ -10,6 +10,7 @@
 
 /* It outlives the core's ib_qp by an RCU grace period, with its engines stopped. */
 struct rxe_qp {
+	struct rxe_number number;
 	struct ib_qp *ibqp;
 	struct rxe_port *port;
 	u8 service;
@@ -47,7 +48,7 @@ static inline bool rxe_qp_accepts(const struct rxe_qp *qp, const struct in6_addr
 }
 
 /* Prepares the engines, once the fields above them are set. */
-void rxe_qp_init(struct rxe_qp *qp, u32 qpn);
+void rxe_qp_init(struct rxe_qp *qp);
 
 /* Between these the caller owns both engines. It may sleep. */
 void rxe_qp_stop(struct rxe_qp *qp);

@@ -47,6 +47,7 @@ struct rxe_requester {
 	unsigned long timeout;	/* in jiffies; 0 is none */
 
 	struct list_head works;
+
 	struct_group(traffic,
 		u32 fetched;		/* how many works are listed */
 		struct rxe_work *next;	/* the one at the cursor, if it is listed */

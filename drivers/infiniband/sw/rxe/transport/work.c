@@ -100,7 +100,7 @@ static u32 psns_taken(struct rxe_qp *qp, const struct rxe_wr *wr)
 	return wr->kind == RXE_KIND_FLUSH ? 1 : rxe_psn_count(wr->length, qp->mtu_shift);
 }
 
-struct rxe_work *rxe_fetch_work(struct rxe_qp *qp)
+static noinline struct rxe_work *fetch(struct rxe_qp *qp)
 {
 	struct rxe_requester *req = &qp->requester;
 	const struct rxe_send_wqe *slot;
@@ -108,8 +108,6 @@ struct rxe_work *rxe_fetch_work(struct rxe_qp *qp)
 	struct rxe_work *work;
 	struct rxe_wr wr;
 
-	if (!rxe_unfetched(req))
-		return NULL;
 	slot = rxe_ring_slot(&req->ring, req->ring.consumed + req->fetched);
 	error = rxe_wr_decode(&wr, slot, &req->limits);
 	work = allocate(rxe_wr_data_size(&wr));
@@ -135,4 +133,9 @@ struct rxe_work *rxe_fetch_work(struct rxe_qp *qp)
 	rxe_doorbell_note(&req->doorbell, work->end - work->psn,
 			  req->signal_all || wr.flags & RXE_SEND_SIGNALED);
 	return work;
+}
+
+struct rxe_work *rxe_fetch_work(struct rxe_qp *qp)
+{
+	return rxe_unfetched(&qp->requester) ? fetch(qp) : NULL;
 }

@@ -4,9 +4,10 @@
 
 #include "verbs/device.h"
 
-#define DESCRIBE(counter) { .name = #counter },
-
-static const struct rdma_stat_desc descriptions[] = { RXE_COUNTERS(DESCRIBE) };
+static const struct rdma_stat_desc descriptions[] = {
+#define RXE_COUNTER(counter) { .name = #counter },
+#include "stat_names.h"
+};
 
 static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev, u32 port_num)
 {

@@ -3,6 +3,7 @@
 #include <compat/kernel.h>
 
 #include "transport/cq.h"
+#include "transport/doorbell.h"
 #include "verbs/device.h"
 #include "verbs/ring.h"
 
@@ -87,10 +88,15 @@ static int poll_cq(struct ib_cq *ibcq, int room, struct ib_wc *wc)
 static int req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
 	struct rxe_cq *cq = to_rxe_cq(ibcq);
+	unsigned long irq;
+	bool missed;
 
-	guard(spinlock_irqsave)(&cq->lock);
+	spin_lock_irqsave(&cq->lock, irq);
 	cq->armed |= flags & IB_CQ_SOLICITED_MASK;
-	return flags & IB_CQ_REPORT_MISSED_EVENTS && rxe_ring_unconsumed(&cq->ring);
+	missed = flags & IB_CQ_REPORT_MISSED_EVENTS && rxe_ring_unconsumed(&cq->ring);
+	spin_unlock_irqrestore(&cq->lock, irq);
+	rxe_doorbell_let_go(rxe_port_of(ibcq->device), cq);
+	return missed;
 }
 
 const struct ib_device_ops rxe_cq_ops = {

@@ -218,12 +218,7 @@ static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static void dealloc_driver(struct ib_device *ibdev)
 {
-	struct rxe_port *port = rxe_port_of(ibdev);
-
-	rxe_link_close(&port->link);
-	xa_destroy(&port->qps);
-	xa_destroy(&port->keys);
-	xa_destroy(&port->handles);
+	rxe_port_destroy(rxe_port_of(ibdev));
 }
 
 static struct rxe_device *from_sysfs(struct device *device)

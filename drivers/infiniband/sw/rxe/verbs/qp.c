@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Creating and destroying QPs. */
-#include "mem/numbers.h"
 #include "verbs/objects.h"
 #include "verbs/ring.h"
 
@@ -66,11 +65,18 @@ static int create_recv_queue(struct rxe_verbs_qp *vqp, struct ib_qp_init_attr *i
 	return resp->recv ? err : -ENOMEM;
 }
 
-static int reserve_number(struct rxe_qp *qp, u32 *qpn)
+/* From here on, packets can find it. */
+static int publish(struct rxe_qp *qp)
 {
-	*qpn = RXE_GSI_QPN;
-	return qp->is_gsi ? xa_insert(&qp->port->qps, *qpn, NULL, GFP_KERNEL) :
-			    rxe_number_reserve(&qp->port->qps, qpn);
+	int err;
+
+	do {
+		qp->number.value = qp->is_gsi ? RXE_GSI_QPN : rxe_number_draw();
+		qp->ibqp->qp_num = qp->number.value;
+		rxe_qp_init(qp);
+		err = rxe_number_add(&qp->port->qps, &qp->number);
+	} while (err == -EEXIST && !qp->is_gsi);
+	return err;
 }
 
 static void free_qp(struct rxe_verbs_qp *vqp)
@@ -110,14 +116,12 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 
 	err = create_send_queue(qp, init, udata, &response.sq_mi) ?:
 	      create_recv_queue(vqp, init, udata, &response.rq_mi) ?:
-	      rxe_reply(udata, &response, sizeof(response)) ?: reserve_number(qp, &ibqp->qp_num);
+	      rxe_reply(udata, &response, sizeof(response)) ?: publish(qp);
 	if (err) {
 		free_qp(vqp);
 		return err;
 	}
 	vqp->attr.cap = init->cap;
-	rxe_qp_init(qp, ibqp->qp_num);
-	xa_store(&qp->port->qps, ibqp->qp_num, qp, GFP_KERNEL);
 	return 0;
 }
 
@@ -128,7 +132,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	/* Packets find the QP without a reference, so no group may outlive it. */
 	if (READ_ONCE(vqp->qp->groups))
 		return rxe_refuse(ibqp->device, -EBUSY, "it is in a multicast group");
-	xa_erase(&vqp->qp->port->qps, ibqp->qp_num);
+	rxe_number_remove(&vqp->qp->port->qps, &vqp->qp->number);
 	rxe_qp_stop(vqp->qp);
 	rxe_qp_close(vqp->qp);
 	free_qp(vqp);
