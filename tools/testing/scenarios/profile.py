@@ -10,15 +10,16 @@ from harness import kernels
 from harness.guest import Guest
 from harness.host import setting
 
-# A prime, so that the samples do not fall in step with the operations.
-PERIOD = 50021
+# Several timers, since one alone can fall in step with the operations.
+PERIODS = (170003, 190027, 211007, 239017)
 
 
 def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None:
     cost = bench_rows.run(guest, row)["ns_per_op"]
+    events = ",".join(f"cpu-clock/period={period}/" for period in PERIODS)
     timed = bench_rows.run(
-        guest, row, samples * PERIOD / cost / row.count,
-        f"perf record -q -a -B -N --no-bpf-event -e cpu-clock -c {PERIOD} -k mono -o /tmp/perf --")
+        guest, row, samples / sum(cost / period for period in PERIODS) / row.count,
+        f"perf record -q -a -B -N --no-bpf-event -e {events} -k mono -o /tmp/perf --")
     report = guest.run(
         "perf report -i /tmp/perf --kallsyms /proc/kallsyms --stdio -q -F sample,dso,sym -t '|' "
         f"--time {timed['start_ns'] / 1e9:.6f},{timed['end_ns'] / 1e9:.6f}", timeout=900).output
