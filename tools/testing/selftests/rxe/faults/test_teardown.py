@@ -14,18 +14,8 @@ from kselftest import machine
 from kselftest.shell import run
 from rig.case import Case
 from rig.device import Access
-from rig.mapping import Mapping
 from rig.qp import GLOBAL, PERSISTENT, Status
 from rig.system import DEADLINE, wait_until
-
-
-def is_alive(dax):
-    """A node that is in use still opens after its device has gone, but maps no more."""
-    try:
-        Mapping([dax.chunk()]).close()
-    except OSError:
-        return False
-    return True
 
 
 class UnderTraffic(Case):
@@ -103,6 +93,7 @@ class UnderTraffic(Case):
         machine.need_scratch()
         driver = Path("/sys/bus/dax/drivers/device_dax")
         traffic = self.start(self.durable(access=access), placement)
+        self.assertTrue(traffic.remote.mapping.is_present())
         # This may block for as long as the region exists.
         unbind = subprocess.Popen(["tee", driver / "unbind"], text=True,
                                   stdin=subprocess.PIPE,
@@ -110,7 +101,9 @@ class UnderTraffic(Case):
         try:
             with unbind.stdin:
                 unbind.stdin.write(self.dax.name)
-            wait_until(lambda: traffic.top_up() or not is_alive(self.dax), "the device to go")
+            # Not by mapping it again: device_dax itself crashes on that.
+            wait_until(lambda: traffic.top_up() or not traffic.remote.mapping.is_present(),
+                       "the device to be unmapped")
             traffic.run(64)
             traffic.drain()
             self.assertIn(traffic.first_error(), (None, Status.REM_ACCESS_ERR))
@@ -120,7 +113,7 @@ class UnderTraffic(Case):
             traffic.remote.mapping.unmap()
             self.assertEqual(unbind.wait(DEADLINE), 0)
             (driver / "bind").write_text(self.dax.name)
-        self.assertTrue(is_alive(self.dax))
+        self.start(self.durable(access=access), placement).drain()
 
     def test_the_dax_device_is_unbound(self):
         self.unbind_dax(Access.DURABLE, PERSISTENT)

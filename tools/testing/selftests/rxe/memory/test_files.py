@@ -192,22 +192,34 @@ class Ext4(FileCase):
                 self.assertEqual(full.exception.errno, errno.ENOSPC)
         self.assert_ends_in_error(Traffic(self, self.region, PERSISTENT))
 
-    def test_a_fault_suspends_only_its_own_qp(self):
-        settings = Settings(timeout=15, retries=3)
+    def write_patiently(self, settings):
+        del self.target, self.initiator
+        region = self.region_over(self.file)
         requester, _ = self.pair(settings)
         source = self.ram(device=self.initiator).store(0, b"patience")
-        before = self.initiator.counters("rcvd_rnr_err")
         run("fsfreeze", "--freeze", self.files.root)
+        requester.write(source, region.span(0, 8))
+        requester.flush(region.span(0, 8), PERSISTENT)
+        self.assert_succeed(requester, 2)
+
+    def test_a_fault_suspends_only_its_own_qp(self):
+        settings = Settings(timeout=15, retries=3)
+        before = self.initiator.counters("rcvd_rnr_err")
+        # Elsewhere: a fault holds the mmap lock, so its process could not even map memory.
+        if not (child := os.fork()):
+            try:
+                self.write_patiently(settings)
+                os._exit(0)
+            finally:
+                os._exit(1)
         try:
-            requester.write(source, self.region.span(0, 8))
-            requester.flush(self.region.span(0, 8), PERSISTENT)
-            wait_until(lambda: requester.is_broken() or (self.initiator.counters(
-                "rcvd_rnr_err") - before).total() > settings.retries, "the time-outs to pass")
+            wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - before).total()
+                       > settings.retries, "the time-outs to pass")
             self.assertEqual(self.write_and_flush(self.durable(), PERSISTENT), Status.SUCCESS)
-            self.assertEqual(requester.poll(), [])
+            self.assertEqual(os.waitpid(child, os.WNOHANG), (0, 0))
         finally:
             run("fsfreeze", "--unfreeze", self.files.root)
-        self.assert_succeed(requester, 2)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
         self.assertEqual(self.region.load(0, 8), b"patience")
 
 

@@ -59,7 +59,7 @@ class OnTheWire(PeerCase, OracleCase):
             self.qp.poll()
 
         def answered():
-            sent = responses.popleft()
+            sent = responses.popleft() if responses else psn
             while flushes and flushes[0][0] <= sent:
                 yield flushes.popleft()[1]
 

@@ -81,6 +81,12 @@ class Mapping:
             entries = os.pread(pagemap.fileno(), 8 * count, self.address // mmap.PAGESIZE * 8)
         return [entry % 2**55 * mmap.PAGESIZE for entry in struct.unpack(f"{count}Q", entries)]
 
+    def is_present(self) -> bool:
+        """Whether the first page is in this process's page tables."""
+        with open("/proc/self/pagemap", "rb") as pagemap:
+            entry = os.pread(pagemap.fileno(), 8, self.address // mmap.PAGESIZE * 8)
+        return bool(int.from_bytes(entry, "little") >> 63)
+
     def drop_pages(self) -> None:
         """Empty the page table, as reclaim or migration would."""
         if _libc.madvise(self.address, self.size, mmap.MADV_DONTNEED):
