@@ -17,7 +17,7 @@ inline Bytes as_bytes(std::string_view text) noexcept {
 }
 
 inline std::string_view as_text(Bytes bytes) noexcept {
-    return {static_cast<const char*>(static_cast<const void*>(bytes.data())), bytes.size()};
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 inline constexpr std::uint16_t default_port = 7471;

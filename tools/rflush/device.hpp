@@ -35,7 +35,7 @@ bool is_our_driver();
 struct Address {
     sockaddr_storage storage{};
 
-    sockaddr* get() noexcept { return static_cast<sockaddr*>(static_cast<void*>(&storage)); }
+    sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage); }
     [[nodiscard]] bool is_loopback() const noexcept;
 };
 

@@ -13,8 +13,7 @@ std::atomic_ref<std::uint64_t> word_of(const Memory& memory, const Header& reque
     if (offset % sizeof(offset) != 0 || !fits({offset, sizeof(offset)}, memory.bytes().size())) {
         fail(Errc::protocol, "a client asked for a word at offset {}, where there is none", offset);
     }
-    return std::atomic_ref(
-        *static_cast<std::uint64_t*>(static_cast<void*>(&memory.bytes()[offset])));
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(&memory.bytes()[offset]));
 }
 
 // The request's own completion has already made the writes before it visible.

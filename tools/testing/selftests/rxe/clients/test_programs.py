@@ -23,7 +23,8 @@ def cm_listens():
 
 def exchange(package, server, client, ready):
     """Run both to a successful end, and return what the client printed."""
-    machine.need_program(next(word for word in client if word != "env" and "=" not in word), package)
+    program = next(word for word in client if word != "env" and "=" not in word)
+    machine.need_program(program, package)
     with shell.background(*server) as running:
         running.wait_until(ready, "the server to listen")
         output = shell.run(*client)

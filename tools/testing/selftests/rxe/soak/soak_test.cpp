@@ -27,9 +27,7 @@ struct Slot {
 
     Slot(const Slice& region, size_t index)
         : record(region.at(index * size, largest)), copy(record.at(largest, largest)),
-          counter(copy.at(largest, 8)), head(counter.at(8, 8))
-    {
-    }
+          counter(copy.at(largest, 8)), head(counter.at(8, 8)) {}
 
     Slice record;
     Slice copy; ///< where a READ or a SEND puts the record
@@ -40,8 +38,7 @@ struct Slot {
 class LossyLink {
 public:
     explicit LossyLink(const Host& host)
-        : netdev_(read_line(host.sysfs("ports/1/gid_attrs/ndevs/0")))
-    {
+        : netdev_(read_line(host.sysfs("ports/1/gid_attrs/ndevs/0"))) {
         run_program({"tc", "qdisc", "add", "dev", netdev_, "root", "netem", "limit", "100000",
                      "loss", "1%", "duplicate", "1%", "delay", "1ms", "reorder", "1%"});
     }
@@ -57,15 +54,12 @@ private:
 class Writer {
 public:
     Writer(const Host& near, const Host& far, const Slot& local, const Slot& remote, size_t seed)
-        : near_(&near), far_(&far), local_(local), remote_(remote), random_(seed)
-    {
-    }
+        : near_(&near), far_(&far), local_(local), remote_(remote), random_(seed) {}
 
     [[nodiscard]] uint64_t rounds() const { return rounds_; }
 
     /// Never blocks. False once it has stopped.
-    bool step(bool stopping)
-    {
+    bool step(bool stopping) {
         if (unfinished_ == 0) {
             if (stopping) {
                 return false;
@@ -84,16 +78,14 @@ public:
     }
 
 private:
-    void require(bool holds, const std::string& problem) const
-    {
+    void require(bool holds, const std::string& problem) const {
         if (!holds) {
             throw std::runtime_error("QP " + std::to_string(connection_->requester.number()) +
                                      ", round " + std::to_string(rounds_) + ": " + problem);
         }
     }
 
-    void begin_round()
-    {
+    void begin_round() {
         if (!connection_ || random_() % rounds_per_reconnection == 0) {
             // Under emulation, a packet can queue behind the other QPs for seconds.
             connection_.emplace(*near_, *far_,
@@ -122,8 +114,7 @@ private:
         began_ = Clock::now();
     }
 
-    void check_round()
-    {
+    void check_round() {
         const auto arrival = connection_->responder.received();
         require(arrival.status == IBV_WC_SUCCESS && arrival.byte_len == length_, "a bad receive");
         for (const auto& place : {remote_.record, remote_.copy, local_.copy}) {
@@ -148,8 +139,7 @@ private:
     Clock::time_point began_;
 };
 
-void drive(std::deque<Writer>& writers, size_t first, Clock::time_point end)
-{
+void drive(std::deque<Writer>& writers, size_t first, Clock::time_point end) {
     for (bool busy = true, stopping = false; busy; stopping = Clock::now() >= end) {
         busy = false;
         for (size_t i = first; i < writers.size(); i += thread_count) {
@@ -158,8 +148,7 @@ void drive(std::deque<Writer>& writers, size_t first, Clock::time_point end)
     }
 }
 
-std::chrono::seconds duration()
-{
+std::chrono::seconds duration() {
     const char* seconds = std::getenv("RXE_SOAK_SECONDS"); // NOLINT(concurrency-mt-unsafe)
     if (seconds == nullptr) {
         need_slow();
@@ -167,8 +156,7 @@ std::chrono::seconds duration()
     return std::chrono::seconds(seconds != nullptr ? std::stoul(seconds) : 60);
 }
 
-TEST(Soak, ThousandQpsKeepTheirDataOverALossyLink)
-{
+TEST(Soak, ThousandQpsKeepTheirDataOverALossyLink) {
     const auto length = duration();
     need_scratch();
     if (device_name() == peer_device_name()) {

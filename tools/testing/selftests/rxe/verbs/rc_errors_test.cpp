@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include <bit>
+
 namespace selftest {
 namespace {
 
@@ -122,7 +124,7 @@ TEST_P(RcErrors, FailureFlushesWhatFollows) {
 }
 
 TEST_P(RcErrors, KernelOnlyOpcodesAreRefused) {
-    constexpr auto fast_registration = static_cast<ibv_wr_opcode>(0x20);
+    const auto fast_registration = std::bit_cast<ibv_wr_opcode>(0x20);
     for (const auto opcode : {IBV_WR_TSO, IBV_WR_DRIVER1, fast_registration}) {
         const auto [requester, responder] = Pair::connect({.posting = Posting::classic});
         if (errno_of([&] { requester.post(Work{.opcode = opcode}); }) == 0) {
