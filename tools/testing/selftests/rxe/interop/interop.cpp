@@ -22,6 +22,7 @@ constexpr uint32_t immediate = 0x01020304;
 constexpr uint64_t responder_seed = 2;
 constexpr unsigned basic_rights =
     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+constexpr unsigned plain_rights = basic_rights | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
 
 /// What the responder must set up.
 struct Needs {
@@ -90,8 +91,7 @@ QpOptions options_for(const Needs& needs) {
 void respond(const Host& host, const Stream& control) {
     const auto needs = control.take<Needs>();
     const auto peer = control.take<QpAddress>();
-    const unsigned rights =
-        basic_rights | needs.flush_rights | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
+    const unsigned rights = plain_rights | needs.flush_rights;
     const auto memory = (rights & IBV_ACCESS_FLUSH_PERSISTENT) != 0
                             ? Memory::on_dax(host, region_size, rights)
                             : Memory(host, region_size, rights);
@@ -149,8 +149,9 @@ void require(bool holds, const char* otherwise) {
 /// The requester's side of one operation.
 struct Trial {
     Trial(const Host& own_host, const std::string& peer, const Needs& needs)
-        : host(own_host), endpoint(host, options_for(needs)), local(host, region_size),
-          before(host, region_size), after(host, region_size),
+        : host(own_host), endpoint(host, options_for(needs)),
+          local(host, region_size, plain_rights), before(host, region_size, plain_rights),
+          after(host, region_size, plain_rights),
           control(socket(control_port(peer)->ai_family, SOCK_STREAM, 0)) {
         const auto port = control_port(peer);
         check(connect(control.get(), port->ai_addr, port->ai_addrlen), "reach the responder");
