@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Memory that resembles an NVDIMM. The `memory` scenario supplies it all."""
 
+import errno
 import mmap
 from dataclasses import replace
 
@@ -51,9 +52,10 @@ class Lookalike(MemoryCase):
 
     def test_a_dax_file_cannot_be_pinned_whether_private_or_shared(self):
         file = self.own(Filesystem(EXT4)).sparse_file(DAX_ALIGNMENT)
-        self.assert_refused("RAM", self.map(replace(file, flags=mmap.MAP_PRIVATE)))
-        with self.assertRaises(PyverbsRDMAError):
-            self.durable(file)
+        for piece in file, replace(file, flags=mmap.MAP_PRIVATE):
+            with self.assertRaises(PyverbsRDMAError) as refusal:
+                self.durable(piece)
+            self.assertEqual(refusal.exception.error_code, errno.EOPNOTSUPP)
 
     def test_an_nvdimm_onlined_as_system_ram_is_refused(self):
         dax = self.find_dax(spare.NVDIMM)
