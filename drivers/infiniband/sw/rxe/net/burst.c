@@ -95,7 +95,9 @@ void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit
 	struct rxe_icrc icrc;
 	u32 count;
 
-	if (burst->offset + 2 * size > end || pkt->payload_size % 4 || trace_rxe_receive_enabled())
+	/* A clone may have gone since the first packet was bounced. */
+	if (burst->offset + 2 * size > end || pkt->payload != first + pkt->is.header_size ||
+	    pkt->payload_size % 4 || trace_rxe_receive_enabled())
 		return;
 	limit = min(limit, (end - burst->offset) / size);
 	rxe_icrc_prepare(&icrc, rxe_burst_envelope(skb), size);

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/kernel.h>
+#include <linux/cpuhotplug.h>
 #include <linux/interrupt.h>
 #include <linux/wait_bit.h>
 
 #include "mem/access.h"
 #include "mem/persist.h"
 #include "transport/engine.h"
+
+#ifdef CONFIG_PREEMPT_RT
+#error "the per-CPU lists and buffers need bottom halves that cannot be preempted"
+#endif
 
 enum {
 	OWNED = BIT(0),
@@ -27,6 +32,7 @@ struct ready_list {
 
 static DEFINE_PER_CPU(struct ready_list, ready_lists);
 static struct workqueue_struct *engine_queue, *job_queue;
+static int hotplug_state;
 
 static bool claim(struct rxe_engine *engine)
 {
@@ -84,12 +90,19 @@ void rxe_engines_run(void)
 
 static void run_in_tasklet(struct tasklet_struct *tasklet)
 {
-	struct ready_list *list = container_of(tasklet, struct ready_list, soon);
-
-	/* The tasklet of a CPU that went offline runs on another. */
-	if (unlikely(list != this_cpu_ptr(&ready_lists)))
-		list_splice_tail_init(&list->engines, this_cpu_ptr(&ready_lists.engines));
 	rxe_engines_run();
+}
+
+/* Its tasklet has moved to another CPU, and will not see this list. */
+static int on_dead_cpu(unsigned int cpu)
+{
+	struct rxe_engine *engine, *next;
+
+	list_for_each_entry_safe(engine, next, per_cpu_ptr(&ready_lists.engines, cpu), ready) {
+		list_del(&engine->ready);
+		queue_work(engine_queue, &engine->work);
+	}
+	return 0;
 }
 
 void rxe_engines_run_soon(void)
@@ -295,8 +308,13 @@ int rxe_engines_init(void)
 	if (!engine_queue)
 		return -ENOMEM;
 	job_queue = alloc_workqueue("rxe_job", WQ_UNBOUND, 0);
-	if (job_queue)
-		return 0;
+	if (job_queue) {
+		hotplug_state = cpuhp_setup_state_nocalls(CPUHP_BP_PREPARE_DYN, "rdma/rxe:dead",
+							  NULL, on_dead_cpu);
+		if (hotplug_state >= 0)
+			return 0;
+		destroy_workqueue(job_queue);
+	}
 	destroy_workqueue(engine_queue);
 	return -ENOMEM;
 }
@@ -305,6 +323,7 @@ void rxe_engines_exit(void)
 {
 	int cpu;
 
+	cpuhp_remove_state_nocalls(hotplug_state);
 	for_each_possible_cpu(cpu)
 		tasklet_kill(per_cpu_ptr(&ready_lists.soon, cpu));
 	destroy_workqueue(job_queue);

@@ -131,6 +131,13 @@ static inline bool rxe_job_is_running(struct rxe_engine *engine)
 	return smp_load_acquire(&engine->job.state) == RXE_JOB_RUNNING;
 }
 
+/* An outcome that is no longer wanted must not pass for a later job's. */
+static inline void rxe_job_forget(struct rxe_engine *engine)
+{
+	if (!rxe_job_is_running(engine))
+		engine->job.state = RXE_JOB_IDLE;
+}
+
 /*
  * Each starts a job and returns -EAGAIN. The owner repeats the call once it is
  * woken, and gets the outcome. After a fault that succeeds it has no need to.

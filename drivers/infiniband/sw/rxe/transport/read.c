@@ -85,6 +85,12 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 	return 0;
 }
 
+/* A repeated READ goes on beside a slow FLUSH. */
+static bool awaits_page(struct rxe_engine *engine)
+{
+	return rxe_job_is_running(engine) && !engine->job.persists;
+}
+
 enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 {
 	struct rxe_responder *resp = &qp->responder;
@@ -94,7 +100,7 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 	struct rxe_packet pkt;
 	int err = 0;
 
-	if (rxe_job_is_running(engine) && !engine->job.persists)
+	if (awaits_page(engine))
 		return RXE_DONE;
 	pkt.solicited = false;
 	pkt.ack_request = false;
@@ -124,7 +130,7 @@ void rxe_schedule_read(struct rxe_qp *qp)
 	reading->in_this_run = false;
 	if (!engine->sender.refused) {
 		reading->refusals = 0;
-		if (reading->active && !rxe_job_is_running(engine))
+		if (reading->active && !awaits_page(engine))
 			engine->budget = 0;
 		return;
 	}
