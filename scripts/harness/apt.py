@@ -11,7 +11,7 @@ from .host import CACHE, Argv, Failure, locked, output, say, step
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 HOST_PACKAGES = ["binutils", "bubblewrap", "debian-archive-keyring",
                  "e2fsprogs", "git", "kmod", "mmdebstrap", "python3-pytest",
-                 "qemu-system-x86", "uidmap", "xz-utils", "zstd"]
+                 "uidmap", "xz-utils", "zstd"]
 
 
 def install_host_packages() -> None:

@@ -12,10 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import root
-from .host import CHECKOUT, Failure, locked, output
+from .host import CHECKOUT, Argv, Failure, locked, output
 from .kernels import Kernel
 
-QEMU = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+_LIBRARIES = root.TREE / "usr/lib/x86_64-linux-gnu"
+# The root's, with the root's libraries. In 7.2, a CPU may run a stale translation
+# of code that another is patching, and the kernel then dies of an int3.
+QEMU: Argv = ["env", f"QEMU_MODULE_DIR={_LIBRARIES}/qemu", _LIBRARIES / "ld-linux-x86-64.so.2",
+              "--library-path", _LIBRARIES, root.TREE / "usr/bin/qemu-system-x86_64",
+              "-L", root.TREE / "usr/share/qemu", "-L", root.TREE / "usr/share/seabios",
+              "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot"]
 ALIGNMENT = 2 << 20
 _BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
                  "9pnet_virtio", "9p"]
@@ -92,7 +98,7 @@ def processor(kernel: Kernel, cpus: int, icount: bool) -> list[str]:
     if not icount and _accelerator(kernel) == "kvm":
         return ["-accel", "kvm", "-cpu", "host", "-smp", str(cpus)]
     # Emulated, the "fast" string instructions move one byte at a time.
-    return ["-accel", "tcg", "-cpu", "max,-erms,-fsrm",
+    return ["-accel", "tcg", "-cpu", "max,-erms,-fsrm,-fsrs,-fzrm,-fsrc",
             *(["-smp", "1", "-icount", "shift=0,sleep=off"] if icount
               else ["-smp", str(cpus)])]
 
