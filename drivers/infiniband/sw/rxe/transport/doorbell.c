@@ -22,6 +22,7 @@ static void stop_waiting(struct rxe_doorbell *bell)
 		WRITE_ONCE(bell->streak, -back_off);
 	}
 	WRITE_ONCE(bell->back_off, back_off);
+	WRITE_ONCE(bell->paid_off, !back_off);
 }
 
 static enum hrtimer_restart on_timer(struct hrtimer *timer)
@@ -54,6 +55,8 @@ static bool should_hold(struct rxe_doorbell *bell)
 {
 	int streak = READ_ONCE(bell->streak);
 
+	if (READ_ONCE(bell->paid_off))
+		return true;
 	if (local_clock() - READ_ONCE(bell->last) > BACK_TO_BACK_NS)
 		streak = min(streak + 1, 0);
 	else
@@ -82,7 +85,7 @@ void rxe_doorbell_ring(struct rxe_qp *qp)
 	} else {
 		if (held) {
 			hrtimer_try_to_cancel(&bell->timer);
-			xchg(&bell->held, 0);
+			stop_waiting(bell);
 		}
 		rxe_engine_kick(&req->engine);
 	}

@@ -23,6 +23,7 @@ struct rxe_doorbell {
 	int streak;	/* of rings back to back; below 0 after holding was in vain */
 	u32 held;
 	u32 back_off;
+	bool paid_off;	/* the last hold did, so the next needs no streak */
 	bool saw_large, saw_unsignalled;
 };
 
