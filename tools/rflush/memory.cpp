@@ -21,7 +21,6 @@
 #include <mutex>
 
 namespace rflush {
-namespace {
 
 using detail::fail;
 
@@ -32,8 +31,6 @@ void delete_pmem2(T* object) noexcept {
 
 template <class T, int (*Delete)(T**)>
 using Pmem2 = verbs::Owner<T, delete_pmem2<T, Delete>>;
-
-} // namespace
 
 struct Memory::Impl {
     Kind kind = Kind::ram;

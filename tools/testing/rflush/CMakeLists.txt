@@ -7,6 +7,5 @@ add_executable(rflush-host-tests crash_test.cpp log_test.cpp memory_test.cpp mod
 target_compile_definitions(rflush-host-tests PRIVATE SAMPLE="${CMAKE_CURRENT_SOURCE_DIR}/version-1.sample")
 target_compile_options(rflush-host-tests PRIVATE -O0)
 target_link_libraries(rflush-host-tests PRIVATE rflush-internal GTest::gtest_main rapidcheck)
-set_target_properties(rflush-host-tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(rflush-host-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")

@@ -17,11 +17,11 @@ target_include_directories(rxe-wire PUBLIC
   . ${CMAKE_CURRENT_BINARY_DIR}/include ${driver} ${top}/uapi)
 target_compile_options(rxe-wire PRIVATE -fno-strict-aliasing -Wno-missing-field-initializers)
 target_link_libraries(rxe-wire PUBLIC isal)
+set_target_properties(rxe-wire PROPERTIES UNITY_BUILD OFF)
 
 add_executable(rxe-wire-tests packet_test.cpp wqe_test.cpp)
 target_compile_options(rxe-wire-tests PRIVATE -O0)
 target_link_libraries(rxe-wire-tests PRIVATE rxe-wire GTest::gtest_main rapidcheck)
-set_target_properties(rxe-wire-tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(rxe-wire-tests TEST_PREFIX wire. DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")
 

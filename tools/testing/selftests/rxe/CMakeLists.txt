@@ -8,7 +8,6 @@ target_link_libraries(rxe_fixtures PUBLIC rflush GTest::gtest)
 target_precompile_headers(rxe_fixtures PRIVATE <gtest/gtest.h> <rflush/verbs.hpp>)
 # Optimising the tests takes longer than running them.
 target_compile_options(rxe_fixtures PUBLIC -O0)
-set_target_properties(rxe_fixtures PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(fixtures/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_custom_target(rxe_selftests)

@@ -1,3 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 rxe_selftest(network lab.cpp change_test.cpp link_test.cpp)
-set_target_properties(rxe_test_network PROPERTIES UNITY_BUILD ON)

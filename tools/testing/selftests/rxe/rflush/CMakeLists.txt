@@ -1,3 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 rxe_selftest(rflush connection_test.cpp replication_test.cpp server_test.cpp served.cpp)
-set_target_properties(rxe_test_rflush PROPERTIES UNITY_BUILD ON)
