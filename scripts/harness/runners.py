@@ -14,7 +14,6 @@ from .host import BUILD, CHECKOUT, Failure, echo, jobs, number_setting, say, set
 
 _RUN = CHECKOUT / "tools/testing/selftests/rxe/run.py"
 _FUZZERS = ("rxe-fuzz-packet", "rxe-fuzz-wqe")
-_NOTHING_COLLECTED = 5
 
 
 def host_tests() -> int:
@@ -37,8 +36,7 @@ def _check_leaks(guest: Guest) -> None:
 
 def selftests() -> int:
     """tools/testing/selftests/rxe, in one guest."""
-    options = [*(["--smoke"] if setting("RXE_SMOKE") else []),
-               *(["--stock"] if setting("DRIVER") == "stock" else []),
+    options = [*(["--stock"] if setting("DRIVER") == "stock" else []),
                *(["--timeout", "3600"] if kernels.chosen() == "debug" else [])]
     with interactive.described_guest() as guest:
         # The runner bounds each test; this is for a guest that hangs whole.
@@ -54,11 +52,10 @@ def scenario_tests() -> int:
     """pytest on tools/testing/scenarios; selection.py decides which of them."""
     build.chosen_tools()
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
-        status = subprocess.call([
+        return subprocess.call([
             sys.executable, "-m", "pytest", "-p", "harness.selection", "-v", "-rfEs",
             "--tb=short", "--durations=10", "--no-header", f"--basetemp={scratch}/pytest",
             *(["-k", setting("TEST")] if setting("TEST") else []), scenarios.FOLDER])
-    return 0 if status == _NOTHING_COLLECTED and setting("RXE_SMOKE") else status
 
 
 def fuzz() -> int:

@@ -14,9 +14,8 @@ def _is_wanted(item: pytest.Item) -> bool:
         return False
     if item.get_closest_marker("slow") and not setting("RXE_SLOW"):
         return False
-    if own := item.get_closest_marker("kernel"):
-        return kernels.chosen() in own.args
-    return bool(item.get_closest_marker("smoke")) or not setting("RXE_SMOKE")
+    own = item.get_closest_marker("kernel")
+    return not own or kernels.chosen() in own.args
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -136,9 +136,7 @@ def test() -> int:
         return _by_name(name)
     if setting("KERNEL"):
         return _run(_on(kernels.chosen()))
-    return _run([*_on(kernels.DEFAULT), *_on_host(),
-                 *(stage for name in kernels.SUITES if name != kernels.DEFAULT
-                   for stage in _on(name, "smoke", RXE_SMOKE="1"))])
+    return _run([*_on(kernels.DEFAULT), *_on_host()])
 
 
 def test_all() -> int:

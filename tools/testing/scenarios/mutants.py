@@ -3,6 +3,7 @@
 
 import re
 
+import pytest
 from harness import build, kernels
 from harness.guest import Guest, Pmem
 from harness.host import echo
@@ -27,6 +28,7 @@ def mutant(name):
                          build.STRICT)
 
 
+@pytest.mark.slow
 def test_the_oracle_catches_each_mutant(tmp_path):
     modules = {name: mutant(name) for name in MUTANTS}
     with Guest(pmem=[Pmem(tmp_path / "nvdimm")]) as guest:

@@ -17,7 +17,6 @@ from kselftest.group import Group, GroupError, discover
 from kselftest.kernel_log import KernelLog
 from kselftest.ktap import Outcome, Verdict
 
-SMOKE = ["verbs/*Flush*", "verbs/AtomicWrite", "python"]
 # The kernel's own driver logs each failed verb and work request.
 STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: "
 USAGE_ERROR = 2
@@ -37,7 +36,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--without", action="append", default=[], metavar="PATTERN",
                         help="leave these tests out")
     parser.add_argument("--list", action="store_true", help="print the tests' names")
-    parser.add_argument("--smoke", action="store_true", help="run only the FLUSH tests")
     parser.add_argument("--stock", action="store_true", help="expect the kernel's own rdma_rxe")
     parser.add_argument("--timeout", type=float, metavar="SECONDS",
                         default=3600 if machine.is_slow() else 180,
@@ -122,7 +120,7 @@ def main() -> int:
         if problem := wrong_driver(arguments.stock) or machine.missing_device():
             print(f"Bail out! {problem}")
             return Verdict.FAIL.value
-    patterns = arguments.patterns + (SMOKE if arguments.smoke else []) or ["*"]
+    patterns = arguments.patterns or ["*"]
     try:
         with contextlib.ExitStack() as stack:
             selection = select(patterns, arguments.without, stack)
