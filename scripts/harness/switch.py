@@ -5,15 +5,29 @@ QEMU could link two guests by itself, but not three, nor across a power cut.
 """
 
 import contextlib
+import itertools
 import queue
 import socket
 import threading
+from collections.abc import Iterator
 
-_BACKLOG_FRAMES = 8192
+_BURST_BYTES = 1 << 16
+_BACKLOG_BURSTS = 2048
 
 
 def mac(port: int) -> bytes:
     return bytes([2, 0, 0, 0, 1, port])
+
+
+def _take_frames(stream: bytearray) -> Iterator[bytes]:
+    """Remove the whole frames, each with the four bytes of length that QEMU puts first."""
+    while len(stream) >= (size := 4 + int.from_bytes(stream[:4], "big")):
+        yield bytes(stream[:size])
+        del stream[:size]
+
+
+def _destination(frame: bytes) -> bytes:
+    return frame[4:10]
 
 
 class Switch:
@@ -32,21 +46,22 @@ class Switch:
 
     def _receive(self, cable: socket.socket,
                  own: queue.SimpleQueue[bytes]) -> None:
-        with contextlib.suppress(OSError), cable.makefile("rb") as stream:
-            while length := stream.read(4):
-                frame = stream.read(int.from_bytes(length, "big"))
-                if len(frame) < int.from_bytes(length, "big"):
-                    break
-                known = self._ports.get(frame[:6])
-                for backlog in [known] if known else self._ports.values():
-                    if (backlog is not own
-                            and backlog.qsize() < _BACKLOG_FRAMES):
-                        backlog.put(length + frame)
+        """Forward frames in bursts, to leave the host's CPUs to the guests."""
+        pending = bytearray()
+        with contextlib.suppress(OSError):
+            while received := cable.recv(_BURST_BYTES):
+                pending += received
+                for address, frames in itertools.groupby(_take_frames(pending), _destination):
+                    burst = b"".join(frames)
+                    known = self._ports.get(address)
+                    for backlog in [known] if known else self._ports.values():
+                        if backlog is not own and backlog.qsize() < _BACKLOG_BURSTS:
+                            backlog.put(burst)
         own.put(b"")
 
     @staticmethod
     def _transmit(cable: socket.socket,
                   backlog: queue.SimpleQueue[bytes]) -> None:
         with contextlib.suppress(OSError), cable:
-            for frame in iter(backlog.get, b""):
-                cable.sendall(frame)
+            for burst in iter(backlog.get, b""):
+                cable.sendall(burst)

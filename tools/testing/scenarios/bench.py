@@ -4,13 +4,13 @@
 import argparse
 import json
 import re
-import statistics
 
 import bench_report
 import bench_rows
+import bench_wall
 from bench_rows import Figures, Row
 from harness import kernels
-from harness.guest import Guest, linked
+from harness.guest import Guest
 from harness.host import BUILD, Failure, say, setting
 
 STORE = BUILD / "bench.json"
@@ -75,31 +75,6 @@ def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
             STORE.write_text(json.dumps(known))
 
 
-def by_wall_clock(kernel: str, driver: str) -> dict[str, Figures]:
-    """Two guests. Of five runs each, the median: the host's other work disturbs some."""
-    with bench_rows.nvdimm() as pmem, linked(
-            Guest("server", kernel=kernel, driver=driver, pmem=pmem, cpus=1),
-            Guest("client", kernel=kernel, driver=driver, cpus=1)) as (server, client):
-        server.spawn(f"rflush-bench --listen -s {server.address} --overwrite $RXE_DAX"
-                     ).wait_for("listening")
-        bench = f"rflush-bench --json --raw -s {server.address} --retransmit-after 1000"
-        small = f"{bench} --op write-flush --size 4K --count 300"
-        bulk = f"{bench} --op write --size 64K --depth 8 --offset 1M"
-
-        def median(command: str) -> Figures:
-            runs = [bench_rows.figures_in(client.run(command).output) for _ in range(5)]
-            return {key: statistics.median(run[key] for run in runs)
-                    for key in ("p50_ns", "p99_ns", "mb_per_s")}
-
-        results = {"latency": median(small), "bandwidth": median(f"{bulk} --count 100")}
-        stream = client.spawn(f"{bulk} --count 10000000")
-        results["beside-bulk"] = median(f"{small.removesuffix('300')}40")
-        if stream.status is not None:
-            raise Failure(f"the bulk stream ended early:\n{stream.output}")
-        say(f"{kernel} {driver:5} by wall clock: {results}")
-        return results
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="make bench ARGS=", description=__doc__,
@@ -120,14 +95,16 @@ def main() -> None:
     rows = bench_rows.choose(["*"] if whole else [one for one in given.rows if one != "wall"])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
-    for driver in [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]:
+    drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
+    for driver in drivers:
         if rows:
             counted(kernel, driver, rows, whole, known)
         if whole and given.docs:
             counted("7.3", driver, bench_rows.choose(["driver", "tcp"]), False, known)
-        if whole or "wall" in given.rows:
-            known.setdefault(f"{kernel} {driver}", {}).update(by_wall_clock(kernel, driver))
-        STORE.write_text(json.dumps(known))
+    if whole or "wall" in given.rows:
+        for driver, results in bench_wall.measure(kernel, drivers).items():
+            known.setdefault(f"{kernel} {driver}", {}).update(results)
+    STORE.write_text(json.dumps(known))
     if given.docs:
         bench_report.rewrite(known)
     if whole or given.stored:
