@@ -28,6 +28,7 @@ def guest():
     with Guest() as booted:
         # The scripts want the names veth0, rxe0 and rxe1, and port 4791 closed.
         booted.run("rdma link delete rxe0 && rdma link delete rxe1 && ip link delete veth0")
+        booted.run("modprobe tun")  # No udev is there to load it on demand.
         yield booted
 
 

@@ -14,9 +14,11 @@ SELFTESTS = "tools/testing/selftests/rxe"
 SMALL = 64 << 20
 FITS_XFS = 320 << 20
 # Emulated persistent memory twice, and RAM of the type that firmware sets aside for volatile DAX.
-MEMORY_MAP = ["memmap=64M!1024M", "memmap=64M!1152M", "memmap=64M%1280M-1+0xefffffff"]
+# Each is a whole memory section: in one shared with RAM, 6.1 miscounts pins of huge DAX pages.
+MEMORY_MAP = ["memmap=128M!1024M", "memmap=128M!1280M", "memmap=128M%1536M-1+0xefffffff"]
 VOLATILE_DAX = """modprobe dax_hmem &&
-basename /sys/devices/platform/hmem.*/dax* >/sys/bus/dax/drivers/device_dax/new_id"""
+find /sys/devices/platform/hmem* -name 'dax*.0' -prune -printf %f \\
+    >/sys/bus/dax/drivers/device_dax/new_id"""
 
 
 def make_disk(guest, dax_path):
