@@ -28,7 +28,6 @@ def guest():
     with Guest() as booted:
         # The scripts want the names veth0, rxe0 and rxe1, and port 4791 closed.
         booted.run("rdma link delete rxe0 && rdma link delete rxe1 && ip link delete veth0")
-        booted.run("modprobe tun")  # No udev is there to load it on demand.
         yield booted
 
 
@@ -37,5 +36,6 @@ def test_script_passes(scripts, guest, script):
     if script == "rxe_netns_names.sh" and guest.kernel != "7.3":
         pytest.skip("this kernel's RDMA core has no device names per namespace")
     guest.run(IS_OURS)
+    guest.run("modprobe tun")  # No udev is there to load it on demand.
     guest.run(["bash", scripts / script])
     guest.run(IS_OURS)
