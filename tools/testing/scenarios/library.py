@@ -54,6 +54,6 @@ def test_on_stock(tmp_path, kernel, tests):
 
 @pytest.mark.slow
 def test_a_long_range_is_split(tmp_path):
-    with Guest(pmem=[Pmem(tmp_path / "nvdimm", 2200 << 20)]) as guest:
+    with Guest(pmem=[Pmem(tmp_path / "nvdimm", 2304 << 20)]) as guest:
         assert "pass:1 " in guest.run("RXE_SLOW=1 tools/testing/selftests/rxe/run.py "
                                       "'rflush/Range.OneLonger*'", timeout=1800).output
