@@ -4,6 +4,7 @@
     respond|write PEER-ADDRESS FOLDER
 """
 
+import errno
 import json
 import signal
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pyverbs.enums as e
+from pyverbs.pyverbs_error import PyverbsRDMAError
 
 from rig.case import Case
 from rig.device import Span, gid_of
@@ -31,6 +33,18 @@ def _learn(file: Path) -> Any:
     return json.loads(file.read_text())
 
 
+def _reconnects(qp: Qp, peer: str, number: int) -> bool:
+    """The RDMA core refuses to connect a QP while the peer does not answer ARP."""
+    qp.move_to(e.IBV_QPS_RESET)
+    try:
+        qp.connect(qp.device.ipv4_gid(), gid_of(peer), number, SETTINGS)
+    except PyverbsRDMAError as error:
+        if error.error_code != errno.ETIMEDOUT:
+            raise
+        return False
+    return True
+
+
 def respond(case: Case, qp: Qp, peer: str, folder: Path) -> None:
     """Does the same after each boot; the writer knows only the first boot's numbers."""
     region = case.durable()
@@ -49,11 +63,11 @@ def write(case: Case, qp: Qp, peer: str, folder: Path) -> None:
     _publish(folder / "writer", qp.number)
     number, *target = _learn(folder / "responder")
     while True:
-        qp.connect(case.target.ipv4_gid(), gid_of(peer), number, SETTINGS)
+        if not _reconnects(qp, peer, number):
+            continue
         qp.write(source, Span(*target))
         qp.flush(Span(*target), PERSISTENT)
         print(*(status.name for status in qp.statuses(2)), flush=True)
-        qp.move_to(e.IBV_QPS_RESET)
 
 
 if __name__ == "__main__":
