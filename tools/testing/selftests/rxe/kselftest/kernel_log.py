@@ -6,10 +6,8 @@ import re
 import syslog
 from collections.abc import Iterator
 
-# What a slow or emulated CPU provokes, notices from setting up DAX memory, and what
-# loading any external module does.
+# What a slow or emulated CPU provokes, and what loading any external module does.
 UNRELATED = [r"^hrtimer: interrupt took", r"^clocksource:", r"^tsc:", r"^TSC found unstable",
-             r"^XFS \(\w+\): .*EXPERIMENTAL", r"^kmem dax\S+ DAX region truncated",
              r"^sched: ", r"^workqueue: .* hogged CPU", r"out-of-tree module taints kernel"]
 LONGEST_RECORD = 8192
 

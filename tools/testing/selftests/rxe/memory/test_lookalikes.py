@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pyverbs.pyverbs_error import PyverbsRDMAError
 
+from kselftest import machine
 from kselftest.shell import run
 from memory.case import MemoryCase
 from rig import spare
@@ -60,6 +61,7 @@ class Lookalike(MemoryCase):
     def test_an_nvdimm_onlined_as_system_ram_is_refused(self):
         dax = self.find_dax(spare.NVDIMM)
         start = dax.physical_address
+        machine.expect_kernel_message(r"^kmem dax\S+ DAX region truncated")
         # Pinning would move a page out of movable memory.
         run("daxctl", "reconfigure-device", "--mode=system-ram",
             "--no-movable", "--force", dax.name)

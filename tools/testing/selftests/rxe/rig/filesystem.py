@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from kselftest import machine
 from kselftest.shell import run
 from rig import spare
 from rig.mapping import SYNCHRONOUS, Piece
@@ -37,6 +38,8 @@ class Filesystem:
         self.disk = disk or spare.disk(setup.provider)
         self.root = Path(tempfile.mkdtemp())
         run(*_MAKE[setup.type], self.disk, *(["32M"] if setup.type == "ext4" else []))
+        if setup.type == "xfs":
+            machine.expect_kernel_message(r"^XFS \(\w+\): .*EXPERIMENTAL")
         run("mount", "-t", setup.type, "-o", setup.options, self.disk, self.root)
 
     def sparse_file(self, size: int, name: str = "file") -> Piece:
