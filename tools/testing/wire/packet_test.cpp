@@ -96,6 +96,22 @@ TEST(Packet, OneCutShortOfItsHeadersIsRefused) {
     }));
 }
 
+TEST(Packet, AnotherVersionOrARaggedSizeIsRefused) {
+    rxe_packet send{};
+    send.opcode = RXE_SEND_ONLY;
+    const Bytes good = build(send, Bytes(8));
+    rxe_packet parsed{};
+    ASSERT_TRUE(rxe_packet_parse(&parsed, good.data(), good.size()));
+    for (u32 cut = 1; cut < 4; ++cut) {
+        EXPECT_FALSE(rxe_packet_parse(&parsed, good.data(), good.size() - cut)) << cut;
+    }
+    for (int version = 1; version < 16; ++version) {
+        Bytes other = good;
+        other[1] |= version;
+        EXPECT_FALSE(rxe_packet_parse(&parsed, other.data(), other.size())) << version;
+    }
+}
+
 TEST(Packet, FlushNeedsAKnownPlacementAndLevel) {
     for (u8 placement = 0; placement < 16; ++placement) {
         for (u8 level = 0; level < 4; ++level) {
