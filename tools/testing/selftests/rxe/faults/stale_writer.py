@@ -51,8 +51,10 @@ def respond(case: Case, qp: Qp, peer: str, folder: Path) -> None:
     span = region.store(0, bytes(8))
     qp.connect(case.target.ipv4_gid(), gid_of(peer), _learn(folder / "writer")[0], SETTINGS)
     _publish(folder / "responder", qp.number, span.address, span.length, span.rkey)
+    # What was refused before the QP was ready shows nothing.
+    enough = case.target.counters("bad_packet").total() + 10
     wait_until(lambda: any(region.load(0, 8)) or
-               case.target.counters("bad_packet").total() > 10, "the writer")
+               case.target.counters("bad_packet").total() > enough, "the writer")
     print("written" if any(region.load(0, 8)) else "untouched", flush=True)
     signal.pause()
 
