@@ -98,8 +98,10 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	pkt->opcode = qp->service | operation;
 	pkt->solicited = left == 1 && wr->flags & RXE_SEND_SOLICITED &&
 			 (wr->kind == RXE_KIND_SEND || rxe_opcodes[pkt->opcode].traits & RXE_IMM);
+	/* On a slow link, the next time-out may come before any later packet that asks. */
 	pkt->ack_request = qp->service == RXE_RC &&
-			   (left == psns || room == 1 || (index > 1 && index % ACK_INTERVAL == 1));
+			   (left == psns || room == 1 || (index > 1 && index % ACK_INTERVAL == 1) ||
+			    (req->retries && req->cursor == req->unacked));
 	return psns;
 }
 

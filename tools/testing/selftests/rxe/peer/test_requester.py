@@ -133,6 +133,17 @@ class Requester(RequesterCase):
         self.peer.send(done(3))
         self.assert_succeed(self.qp, 2)
 
+    def test_the_first_packet_after_a_time_out_asks_for_an_ack(self):
+        self.connect(Settings(timeout=16))
+        data = self.random.randbytes(3 * MTU)
+        span = REMOTE.part(0, len(data))
+        self.qp.write(self.local.store(0, data), span)
+        for asking in [False, False, True], [True, False, True]:
+            packets = self.expect(*write(0, span, data))
+            self.assertEqual([packet.ack_request for packet in packets], asking)
+        self.peer.send(ack(2))
+        self.assert_succeed(self.qp)
+
     def test_each_nak_has_its_status(self):
         for syndrome, status in [(NAK_INVALID, Status.REM_INV_REQ_ERR),
                                  (NAK_ACCESS, Status.REM_ACCESS_ERR),
