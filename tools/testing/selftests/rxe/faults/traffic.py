@@ -10,6 +10,7 @@ from rig.system import wait_until
 _MESSAGE = 256 * KIB
 _ROUND = 4
 _DEPTH = 8 * _ROUND
+_SOON_GIVES_UP = Settings(timeout=15, retries=5)
 
 
 class Traffic:
@@ -17,12 +18,11 @@ class Traffic:
     workers are busy with it while the test does something else."""
 
     def __init__(self, case: Case, remote: Region | None = None,
-                 placement: int = GLOBAL) -> None:
+                 placement: int = GLOBAL, settings: Settings = _SOON_GIVES_UP) -> None:
         self.remote = remote or case.ram(2 * _MESSAGE)
         self.local = case.ram(2 * _MESSAGE, device=case.initiator)
         self.local.store(0, b"w" * _MESSAGE)
-        self.requester, self.responder = case.pair(
-            Settings(timeout=15, retries=5))
+        self.requester, self.responder = case.pair(settings)
         self.statuses: list[Status] = []
         self._placement = placement
         self._posted = 0
