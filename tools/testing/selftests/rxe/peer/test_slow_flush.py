@@ -12,7 +12,7 @@ from peer.packet import NAK_ACCESS, NAK_SEQUENCE, RNR_NAK
 from rig.device import Span
 from rig.mapping import GIB, MIB
 from rig.qp import MTU, PERSISTENT, WHOLE_REGION
-from rig.system import available_memory, workers_starved
+from rig.system import workers_starved
 
 setUpModule, tearDownModule = plug_in, unplug
 
@@ -100,18 +100,23 @@ class SlowFlush(PeerCase):
             self.assert_unfinished()
 
     def test_a_flood_behind_it_holds_bounded_memory(self):
-        request = write(1, self.region.span(MTU, MTU), bytes(MTU))[0]
+        # Starved workers still creep on, and the flood may outlast one FLUSH.
+        flushes = [flush(psn, self.word, PERSISTENT, WHOLE_REGION) for psn in range(8)]
+        request = write(len(flushes), self.region.span(MTU, MTU), bytes(MTU))[0]
         data = self.peer.wrap(self.peer.encode(request))
-        before = available_memory()
-        with self.stalled():
-            for _ in range(16 * MIB // MTU):
+        before = self.target.counters("duplicate_request")
+        with workers_starved():
+            self.peer.send(*flushes)
+            for _ in range(5 * MIB // MTU):
                 self.wire.send(data)
-            self.assertLess(before - available_memory(), 16 * MIB)
-            self.assert_unfinished()
+        self.expect(*map(done, range(len(flushes))))
         while self.peer.listen():
             pass
-        self.peer.send(request, flush(2, self.word))
-        while self.peer.receive() != done(2):
+        # Of the copies that were kept, all but the first have proved to be duplicates.
+        kept = (self.target.counters("duplicate_request") - before).total() + 1
+        self.assertIn(kept, range(100, 4 * MIB // MTU))
+        self.peer.send(flush(len(flushes) + 1, self.word))
+        while self.peer.receive() != done(len(flushes) + 1):
             pass
 
     def test_deregistering_the_region_never_fakes_success(self):
