@@ -15,7 +15,7 @@ from pathlib import Path
 
 from . import build, kernels, qemu, root, series, switch
 from .channel import Channel, Echo, Process
-from .host import CHECKOUT, LOGS, Argv, Failure, tail
+from .host import CHECKOUT, LOGS, Argv, Failure, say, tail
 from .qemu import Pmem
 
 __all__ = ["Dax", "Guest", "Pmem", "Process", "linked"]
@@ -134,6 +134,18 @@ class Guest:
             start = text.rfind("\n", 0, found.start()) + 1
             raise Failure(f"the kernel of {self.name} complained; all of it "
                           f"is in {self.console}\n{text[start:start + 8000]}")
+
+    def check_leaks(self) -> None:
+        """On the debug kernel: unload the driver, and fail if memory was lost."""
+        if self.kernel != "debug":
+            return
+        # kmemleak reports only what is 5 s old, and unchanged between two scans.
+        report = self.run("rmmod rdma_rxe && cd /sys/kernel/debug && sleep 6 && "
+                          "echo scan >kmemleak && echo scan >kmemleak && cat kmemleak",
+                          timeout=1800).output
+        if report:
+            raise Failure(f"kmemleak found leaks:\n{report}")
+        say("kmemleak found nothing")
 
     def _autopsy(self) -> str:
         return f"The end of {self.console}:\n{tail(self.console)}"

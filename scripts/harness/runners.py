@@ -9,8 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 from . import build, interactive, kernels, root, scenarios
-from .guest import Guest
-from .host import BUILD, CHECKOUT, Failure, echo, jobs, number_setting, say, setting
+from .host import BUILD, CHECKOUT, echo, jobs, number_setting, say, setting
 
 _RUN = CHECKOUT / "tools/testing/selftests/rxe/run.py"
 _FUZZERS = ("rxe-fuzz-packet", "rxe-fuzz-wqe")
@@ -24,16 +23,6 @@ def host_tests() -> int:
         "--timeout", "600", "-R", setting("TEST") or "."]))
 
 
-def _check_leaks(guest: Guest) -> None:
-    # kmemleak reports only what is 5 s old, and unchanged between two scans.
-    report = guest.run("modprobe -r rdma_rxe && cd /sys/kernel/debug && sleep 6 && "
-                       "echo scan >kmemleak && echo scan >kmemleak && cat kmemleak",
-                       timeout=1800).output
-    if report:
-        raise Failure(f"kmemleak found leaks:\n{report}")
-    say("kmemleak found nothing")
-
-
 def selftests() -> int:
     """tools/testing/selftests/rxe, in one guest."""
     options = [*(["--stock"] if setting("DRIVER") == "stock" else []),
@@ -43,8 +32,7 @@ def selftests() -> int:
         process = guest.spawn([_RUN, *options, *shlex.split(setting("TEST"))], echo)
         process.wait_while_talking(3900 if setting("RXE_SLOW") or guest.kernel == "debug" else 600)
         guest.check_kernel_log()
-        if guest.kernel == "debug":
-            _check_leaks(guest)
+        guest.check_leaks()
         return process.status or 0
 
 

@@ -41,6 +41,7 @@ def test_only_memory_that_survives_a_power_cut_is_persistent(tmp_path):
                             "memory/Ext4", "memory/Xfs*", "memory/Virtio", "oracle/Sparse*"],
                            timeout=3600, echo=echo)
         assert "no spare" not in report.output
+        guest.check_leaks()
 
 
 def offset_of(guest, disk):
