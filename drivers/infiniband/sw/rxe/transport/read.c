@@ -19,6 +19,7 @@ static enum rxe_verdict begin(struct rxe_qp *qp, const struct rxe_packet *pkt, b
 		.first_psn = pkt->psn,
 		.psn = pkt->psn,
 		.end = pkt->psn + rxe_psn_count(pkt->length, qp->mtu_shift),
+		.last_behind = pkt->psn,
 		.range = range,
 	};
 	return RXE_DONE;
@@ -28,6 +29,7 @@ enum rxe_verdict rxe_execute_read(struct rxe_qp *qp, const struct rxe_packet *pk
 {
 	enum rxe_verdict verdict = begin(qp, pkt, false);
 
+	rxe_job_forget(&qp->responder.engine);
 	qp->responder.msn += verdict == RXE_DONE;
 	return verdict;
 }
@@ -89,6 +91,23 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 static bool awaits_page(struct rxe_engine *engine)
 {
 	return rxe_job_is_running(engine) && !engine->job.persists;
+}
+
+/*
+ * A stale duplicate may wait for a page, while the requester has long moved on
+ * and would take no RNR NAK for it. That shows when a retry starts beyond it.
+ */
+bool rxe_give_up_stale_read(struct rxe_qp *qp, u32 psn)
+{
+	struct rxe_reading *reading = &qp->responder.reading;
+	bool is_retry = !rxe_psn_before(reading->last_behind, psn);
+
+	reading->last_behind = psn;
+	if (!reading->active || !reading->repeated || !is_retry || psn == reading->psn ||
+	    !awaits_page(&qp->responder.engine))
+		return false;
+	reading->active = false;
+	return true;
 }
 
 enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)

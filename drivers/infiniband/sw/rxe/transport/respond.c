@@ -179,7 +179,7 @@ static void hold(struct rxe_responder *resp, struct sk_buff *skb)
 	__skb_queue_tail(&resp->held, skb);
 }
 
-/* Returns whether the packet is used up; if not, its burst has been set aside. */
+/* Returns whether the packet is used up; if not, it will be read again. */
 static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_buff *skb)
 {
 	struct rxe_responder *resp = &qp->responder;
@@ -187,6 +187,8 @@ static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_b
 
 	pkt->psn = rxe_psn_widen(pkt->psn, resp->psn);
 	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, rxe_barrier_psn(resp))) {
+		if (rxe_give_up_stale_read(qp, pkt->psn))
+			return false;
 		if (pkt->psn != rxe_barrier_psn(resp) || !rxe_job_is_running(&resp->engine)) {
 			hold(resp, skb);
 			return false;

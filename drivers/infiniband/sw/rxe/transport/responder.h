@@ -47,6 +47,7 @@ struct rxe_reading {
 	bool in_this_run;
 	u8 refusals;
 	u32 first_psn, psn, end;
+	u32 last_behind;	/* the PSN of the latest request that found it unfinished */
 	struct rxe_range range;	/* all of it */
 };
 
@@ -120,6 +121,7 @@ void rxe_replay_read(struct rxe_qp *qp, const struct rxe_packet *pkt);
 void rxe_replay_flush(struct rxe_qp *qp, const struct rxe_packet *pkt);
 
 /* read.c: sends some responses. The READ stays active if more are to come. */
+bool rxe_give_up_stale_read(struct rxe_qp *qp, u32 psn);
 enum rxe_verdict rxe_continue_read(struct rxe_qp *qp);
 /* At the end of a run that did so: sees to it that the rest follows. */
 void rxe_schedule_read(struct rxe_qp *qp);
