@@ -87,10 +87,10 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 	return 0;
 }
 
-/* A repeated READ goes on beside a slow FLUSH. */
-static bool awaits_page(struct rxe_engine *engine)
+/* A repeated READ goes on beside a later request's job, until it needs one itself. */
+static bool awaits_page(struct rxe_responder *resp)
 {
-	return rxe_job_is_running(engine) && !engine->job.persists;
+	return resp->reading.lacks_page && rxe_job_is_running(&resp->engine);
 }
 
 /*
@@ -104,7 +104,7 @@ bool rxe_give_up_stale_read(struct rxe_qp *qp, u32 psn)
 
 	reading->last_behind = psn;
 	if (!reading->active || !reading->repeated || !is_retry || psn == reading->psn ||
-	    !awaits_page(&qp->responder.engine))
+	    !awaits_page(&qp->responder))
 		return false;
 	reading->active = false;
 	return true;
@@ -119,7 +119,7 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 	struct rxe_packet pkt;
 	int err = 0;
 
-	if (awaits_page(engine))
+	if (awaits_page(resp))
 		return RXE_DONE;
 	pkt.solicited = false;
 	pkt.ack_request = false;
@@ -132,7 +132,8 @@ enum rxe_verdict rxe_continue_read(struct rxe_qp *qp)
 
 	if (err != -ENOBUFS)
 		verdict = rxe_access_verdict(qp, err);
-	if (verdict == RXE_WAITING)
+	reading->lacks_page = verdict == RXE_WAITING;
+	if (reading->lacks_page)
 		return RXE_DONE;
 	reading->active = verdict == RXE_DONE && reading->psn != reading->end;
 	reading->in_this_run = verdict == RXE_DONE;
@@ -149,7 +150,7 @@ void rxe_schedule_read(struct rxe_qp *qp)
 	reading->in_this_run = false;
 	if (!engine->sender.refused) {
 		reading->refusals = 0;
-		if (reading->active && !awaits_page(engine))
+		if (reading->active && !awaits_page(&qp->responder))
 			engine->budget = 0;
 		return;
 	}

@@ -45,6 +45,7 @@ struct rxe_reading {
 	bool active;
 	bool repeated;
 	bool in_this_run;
+	bool lacks_page;
 	u8 refusals;
 	u32 first_psn, psn, end;
 	u32 last_behind;	/* the PSN of the latest request that found it unfinished */

@@ -2,9 +2,10 @@
 """A duplicate READ that has to wait for a page."""
 
 from peer.case import PATIENT, PeerCase, plug_in, unplug
-from peer.messages import ack, ping, read, read_response, write
+from peer.messages import ack, done, flush, ping, read, read_response, write
 from peer.packet import RNR_NAK
 from rig.device import Access
+from rig.qp import PERSISTENT
 from rig.system import workers_starved
 
 setUpModule, tearDownModule = plug_in, unplug
@@ -45,3 +46,9 @@ class SlowFault(PeerCase):
         self.assert_answered_before_the_fault_ends([update, self.read, update, update],
                                                    ack(1, NOT_READY))
         self.expect(ack(1))
+
+    def test_it_does_not_hide_a_slow_flush(self):
+        slow = flush(1, self.durable().whole, PERSISTENT)
+        self.assert_answered_before_the_fault_ends([slow, self.read, slow, slow],
+                                                   ack(1, NOT_READY))
+        self.expect(done(1))
