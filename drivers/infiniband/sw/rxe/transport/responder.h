@@ -122,10 +122,11 @@ void rxe_replay_read(struct rxe_qp *qp, const struct rxe_packet *pkt);
 void rxe_replay_flush(struct rxe_qp *qp, const struct rxe_packet *pkt);
 
 /* read.c: sends some responses. The READ stays active if more are to come. */
-bool rxe_give_up_stale_read(struct rxe_qp *qp, u32 psn);
 enum rxe_verdict rxe_continue_read(struct rxe_qp *qp);
 /* At the end of a run that did so: sees to it that the rest follows. */
 void rxe_schedule_read(struct rxe_qp *qp);
+/* A request at @psn finds the responder busy. Returns whether a repeated READ made way. */
+bool rxe_give_up_stale_read(struct rxe_qp *qp, u32 psn);
 
 /* execute.c */
 enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, struct rxe_payloads from, u32 size);
