@@ -25,6 +25,7 @@ enum class Errc {
     foreign_region, ///< the region holds something other than this log
     damaged,        ///< a checksum does not match
     newer_version,  ///< the format or protocol is newer than this library
+    diverged,       ///< two copies of a log hold different records under one number
 };
 
 const std::error_category& error_category() noexcept;

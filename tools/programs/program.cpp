@@ -47,6 +47,7 @@ Exit exit_for(std::error_code code) {
     case Errc::log_full:
         return Exit::no_room;
     case Errc::damaged:
+    case Errc::diverged:
         return Exit::mismatch;
     case Errc::stale_writer:
     case Errc::foreign_region:

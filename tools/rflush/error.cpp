@@ -42,6 +42,8 @@ public:
             return "damaged";
         case Errc::newer_version:
             return "newer version";
+        case Errc::diverged:
+            return "diverged";
         }
         return "unknown";
     }
