@@ -18,7 +18,8 @@ class RemoteStore;
 struct ConnectOptions {
     /// The longest wait for the connection and, later, for any sign of progress.
     std::chrono::milliseconds timeout = std::chrono::seconds(30);
-    /// When an unacknowledged packet is sent again. After eight tries the peer counts as lost.
+    /// The longest wait before an unacknowledged packet is sent again. After eight tries the peer
+    /// counts as lost.
     std::chrono::milliseconds retransmit_after{500};
     /// Flush by this method or not at all. Unset: the best that both ends have.
     std::optional<Method> method{};
@@ -94,7 +95,7 @@ public:
     Ticket post_durable_write(std::uint64_t offset, Bytes data,
                               Placement placement = Placement::persistent);
     /// A write, its flush, an atomic write and its flush, in one round trip: whoever finds the
-    /// word, even after a power cut, finds the data.
+    /// word, even after a power cut, finds the data. No later write lands before it has finished.
     Ticket post_commit(std::uint64_t offset, Bytes data, Word word,
                        Placement placement = Placement::persistent);
     /// Done once the server's on_message has returned.
@@ -130,7 +131,8 @@ public:
     /// Takes in what has happened, without waiting. Throws if the connection is lost.
     void progress();
 
-    /// Becomes readable when something happens after a call of progress().
+    /// Becomes readable when something happens after a call of progress(), even if another call
+    /// has taken it in since.
     [[nodiscard]] int fd();
 
 private:

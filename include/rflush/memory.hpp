@@ -8,6 +8,10 @@
 
 namespace rflush {
 
+namespace detail {
+struct Backing;
+}
+
 /// Memory for a Server to offer.
 class Memory {
 public:
@@ -27,7 +31,8 @@ public:
     static Memory ram(std::uint64_t size);
 
     /// The first `size` bytes of a device-DAX node or a file; with 0, all of it. A file that is
-    /// missing or shorter than `size` is created or extended. It is never shortened.
+    /// missing or shorter than `size` is created or extended. It is never shortened, and after
+    /// a failure it is as it was.
     /// The kind is `file` if every RDMA device here can page on demand, and else `file_copy`.
     static Memory map(const std::string& path, std::uint64_t size = 0, Use use = Use::serve);
 
@@ -43,10 +48,12 @@ public:
     /// Why persist() would fail, and what to do about it. Empty when it works.
     [[nodiscard]] const std::string& why_not_persistent() const noexcept;
 
-    /// Returns once the range would survive a power cut.
+    /// Returns once the range would survive a power cut. Once a write-back has failed, or the file
+    /// has been deleted or truncated, every call fails. Any thread may call it.
     void persist(Range range) const;
 
 private:
+    friend struct detail::Backing;
     struct Impl;
     explicit Memory(std::unique_ptr<Impl> impl) noexcept;
     std::unique_ptr<Impl> impl_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rflush/memory.hpp>
+#include <rflush/setting.hpp>
 
 #include <chrono>
 #include <functional>
@@ -31,15 +32,18 @@ struct ServerOptions {
     std::function<void(ClientId, const Endpoint&)> on_connect{};
     std::function<void(ClientId)> on_disconnect{};
     std::function<void(ClientId, Bytes)> on_message{};
-    /// A client was turned away or a request failed. The server carries on.
+    /// A client was turned away, a request failed or the memory did. The server carries on.
     std::function<void(const Error&)> on_error{};
 };
 
 /// Offers one Memory, which must outlive it, to any number of clients. Use it from one thread.
+/// Several servers, on any threads, may offer the same Memory.
 class Server {
 public:
     /// Listens on that address alone. Port 0 picks a free port.
     Server(Memory& memory, const Endpoint& endpoint, ServerOptions options = {});
+    Server(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+           const Settings& settings);
     Server(Server&&) noexcept;
     Server& operator=(Server&&) noexcept;
     ~Server();

@@ -4,11 +4,11 @@ find_package(fmt REQUIRED GLOBAL)
 pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2)
 set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
+file(GLOB log_sources CONFIGURE_DEPENDS log/*.cpp)
 add_library(rflush SHARED
-  connection.cpp device.cpp dial.cpp error.cpp link.cpp memory.cpp offer.cpp pmem.cpp server.cpp
-  service.cpp session.cpp system.cpp types.cpp verbs.cpp
-  log/cursor.cpp log/format.cpp log/history.cpp log/log.cpp log/reader.cpp log/replica.cpp
-  log/store.cpp log/writer.cpp)
+  connection.cpp device.cpp dial.cpp disk.cpp error.cpp file.cpp link.cpp memory.cpp offer.cpp
+  pmem.cpp requests.cpp server.cpp service.cpp session.cpp system.cpp types.cpp verbs.cpp
+  ${log_sources})
 add_library(rflush::rflush ALIAS rflush)
 set_target_properties(rflush PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_compile_features(rflush PUBLIC cxx_std_20)

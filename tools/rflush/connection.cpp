@@ -27,22 +27,26 @@ void check_word(const Session& session, Word word) {
 }
 
 void add_transfer(Session& session, ibv_wr_opcode opcode, std::uint64_t offset,
-                  Session::Piece piece) {
-    session.add({.opcode = opcode, .local = piece.data, .lkey = piece.lkey, .length = piece.length},
+                  Session::Piece piece, unsigned int flags = 0) {
+    session.add({.opcode = opcode,
+                 .flags = flags,
+                 .local = piece.data,
+                 .lkey = piece.lkey,
+                 .length = piece.length},
                 offset);
 }
 
 void add_write(Session& session, std::uint64_t offset, Bytes data) {
     check_range(session, "write", {offset, data.size()});
-    session.order_after_stores({offset, data.size()});
     while (!data.empty()) {
+        const unsigned int flags = session.order_after_commits();
         auto piece = session.find(data);
         if (!piece) {
             const auto [room, borrowed] = session.borrow(data.size());
             std::memcpy(room.data(), data.data(), room.size());
             piece = borrowed;
         }
-        add_transfer(session, IBV_WR_RDMA_WRITE, offset, *piece);
+        add_transfer(session, IBV_WR_RDMA_WRITE, offset, *piece, flags);
         offset += piece->length;
         data = data.subspan(piece->length);
         if (!data.empty()) {
@@ -54,8 +58,7 @@ void add_write(Session& session, std::uint64_t offset, Bytes data) {
 /// A flush by one of the two methods in which the server's CPU has no part.
 void add_flush(Session& session, Range range, Placement placement, Method method) {
     if (method == Method::read_after_write && range.length != 0) {
-        add_transfer(session, IBV_WR_RDMA_READ, range.offset + range.length - 1,
-                     session.borrow(1).second);
+        session.add_flushing_read(range.offset + range.length - 1);
         return;
     }
     while (range.length != 0) {
@@ -97,13 +100,18 @@ bool can_store_natively(const Session& session) {
 /// `value` is read when the doorbell rings. A FLUSH holds a later ATOMIC WRITE back by itself; a
 /// READ that stands in for one needs a fence.
 void add_store(Session& session, std::uint64_t offset, const detail::Le64& value) {
-    const bool fence = (session.line().abilities & detail::durable_read) != 0 &&
-                       session.options().method != Method::native;
     session.add({.opcode = IBV_WR_ATOMIC_WRITE,
-                 .flags = fence ? unsigned{IBV_SEND_FENCE} : 0U,
+                 .flags = session.fence(),
                  .local = &value,
                  .length = sizeof(value)},
                 offset);
+}
+
+std::string_view why_unavailable(Method method) noexcept {
+    return method == Method::read_after_write
+               ? "its owner has not declared the platform safe for it; use another method"
+               : "one end's device or the memory lacks it; run rflush-doctor on both, or use "
+                 "another method";
 }
 
 } // namespace
@@ -116,8 +124,9 @@ void Registration::Release::operator()(void* region) const noexcept {
 
 Connection::Connection(const Endpoint& server, const ConnectOptions& options)
     : session_(std::make_shared<Session>(server, options)) {
-    if (!method(Placement::persistent)) {
-        require(Placement::global);
+    if (options.method && !method(Placement::persistent) && !method(Placement::global)) {
+        fail(Errc::unsupported, "cannot flush to {} by the {} method: {}", session_->name(),
+             to_string(*options.method), why_unavailable(*options.method));
     }
 }
 
@@ -149,11 +158,7 @@ Method Connection::require(Placement placement) const {
     }
     const Method wanted = session_->options().method.value_or(Method::native);
     fail(Errc::unsupported, "cannot flush to {} as {} by the {} method: {}", session_->name(),
-         to_string(placement), to_string(wanted),
-         wanted == Method::read_after_write
-             ? "its owner has not declared the platform safe for it; use another method"
-             : "one end's device or the memory lacks it; run rflush-doctor on both, or use "
-               "another method");
+         to_string(placement), to_string(wanted), why_unavailable(wanted));
 }
 
 Registration Connection::register_buffer(MutableBytes buffer) {

@@ -6,6 +6,7 @@
 #include "system.hpp"
 
 #include <netdb.h>
+#include <unistd.h>
 
 namespace rflush::detail {
 namespace {
@@ -36,13 +37,19 @@ DeviceLimits query_limits(ibv_context* context) {
     constexpr std::uint32_t transfers = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
     // The kernel's own rxe corrupts a WRITE of several packets into an on-demand region.
     constexpr std::uint32_t rxe_vendor = 0xffffff;
+    const std::string sysfs = context->device->ibdev_path;
+    const bool ours = access((sysfs + "/persistent_refusal").c_str(), F_OK) == 0;
+    const unsigned long factor =
+        ours ? std::strtoul(first_line(sysfs + "/retry_backoff").c_str(), nullptr, 10) : 1;
     return {
         .abilities = has(device_flush_global, native_global) |
                      has(device_flush_persistent, native_persistent) |
                      has(device_atomic_write, native_atomic_write),
         .on_demand =
             (attributes.odp_caps.per_transport_caps.rc_odp_caps & transfers) == transfers &&
-            (basic.vendor_id != rxe_vendor || is_our_driver()),
+            (basic.vendor_id != rxe_vendor || ours),
+        .ours = ours,
+        .backoff = static_cast<std::uint8_t>(std::bit_width(factor / 2)),
         .max_work = static_cast<std::uint32_t>(std::min(basic.max_qp_wr, basic.max_cqe / 2)),
         .initiator_depth = clamp_credits(basic.max_qp_init_rd_atom),
         .responder_resources = clamp_credits(basic.max_qp_rd_atom),
@@ -60,6 +67,12 @@ bool all_devices_page_on_demand() {
 
 bool is_our_driver() {
     return first_line("/sys/module/rdma_rxe/parameters/implementation") == "rxe-flush";
+}
+
+// iWARP has no such timer and refuses the option; TCP retransmits for it. Code 0 is no time-out.
+void limit_ack_timeout(rdma_cm_id* id, const DeviceLimits& limits, int code) noexcept {
+    auto first = static_cast<std::uint8_t>(std::max(code - limits.backoff, 1));
+    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &first, sizeof(first));
 }
 
 bool Address::is_loopback() const noexcept {

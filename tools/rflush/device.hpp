@@ -19,6 +19,8 @@ inline constexpr std::string_view raise_memlock_command =
 struct DeviceLimits {
     std::uint32_t abilities = 0; ///< the native ones
     bool on_demand = false;      ///< it can be trusted with on-demand regions
+    bool ours = false;           ///< rxe-flush drives it, and so judges memory by itself
+    std::uint8_t backoff = 0;    ///< its later retries wait 2^backoff times the ACK time-out
     std::uint32_t max_work = 0;
     std::uint8_t initiator_depth = 0;
     std::uint8_t responder_resources = 0;
@@ -29,8 +31,12 @@ DeviceLimits query_limits(ibv_context* context);
 /// False if there are none.
 bool all_devices_page_on_demand();
 
-/// Whether the loaded rdma_rxe is rxe-flush.
+/// Whether the loaded rdma_rxe is rxe-flush. That says nothing about any one device.
 bool is_our_driver();
+
+/// Makes 4.096 us * 2^code the longest wait for an ACK on the queue pair of `id`, so that its
+/// retries end in the same time on a device that backs off. Call it before connecting or accepting.
+void limit_ack_timeout(rdma_cm_id* id, const DeviceLimits& limits, int code) noexcept;
 
 struct Address {
     sockaddr_storage storage{};

@@ -77,6 +77,15 @@ private:
             give_up(Errc::refused,
                     fmt::format("the server's memlock limit is used up; raise it there with '{}'",
                                 raise_memlock_command));
+        case Status::long_messages:
+            give_up(Errc::refused,
+                    fmt::format("it takes messages of up to {} bytes, not {}; lower "
+                                "ConnectOptions::max_message, or raise the server's --max-message",
+                                answer.size.get(), options_.max_message));
+        case Status::write_back_failed:
+        case Status::deleted:
+        case Status::truncated:
+            give_up(Errc::refused, reason_of(answer.status));
         default:
             give_up(Errc::refused, "the server could not accept; its log has the reason");
         }
@@ -157,9 +166,7 @@ private:
                         .sends = request_window,
                         .receives = request_window + message_window,
                         .max_message = options_.max_message});
-        // iWARP has no such timer and refuses the option; TCP retransmits for it.
-        std::uint8_t code = ack_timeout_code(options_.retransmit_after);
-        rdma_set_option(id(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &code, sizeof(code));
+        limit_ack_timeout(id(), limits, ack_timeout_code(options_.retransmit_after));
     }
 
     void connect(const DeviceLimits& limits) {

@@ -57,6 +57,13 @@ void Link::create_qp(rdma_cm_id* id, ibv_pd* pd) {
     extended_ = extended ? ibv_qp_to_qp_ex(id->qp) : nullptr;
 }
 
+bool Link::has_failed() const noexcept {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr initial{};
+    return ibv_query_qp(qp(), &attributes, IBV_QP_STATE, &initial) == 0 &&
+           attributes.qp_state == IBV_QPS_ERR;
+}
+
 MutableBytes Link::slot_bytes(std::size_t slot) const noexcept {
     const std::size_t size = sizeof(Header) + shape_.max_message;
     return buffers_.bytes().subspan(slot * size, size);

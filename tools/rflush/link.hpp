@@ -76,6 +76,9 @@ public:
     /// The first completion that failed.
     [[nodiscard]] ibv_wc_status status() const noexcept { return status_; }
 
+    /// Whether the queue pair is in error, even if no completion has said so yet.
+    [[nodiscard]] bool has_failed() const noexcept;
+
     /// Rings one doorbell, for which there must be room(). Only the last request signals.
     void post(std::span<const Work> batch);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "bytes.hpp"
+#include "backing.hpp"
 #include "device.hpp"
+#include "disk.hpp"
 #include "fail.hpp"
 #include "pmem.hpp"
 #include "system.hpp"
@@ -10,11 +11,11 @@
 
 #include <fcntl.h>
 #include <libpmem2.h>
-#include <linux/magic.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -32,12 +33,12 @@ void delete_pmem2(T* object) noexcept {
 template <class T, int (*Delete)(T**)>
 using Pmem2 = verbs::Owner<T, delete_pmem2<T, Delete>>;
 
-struct Memory::Impl {
+struct Memory::Impl : detail::Backing {
     Kind kind = Kind::ram;
     std::string name = "RAM";
     std::string why_not_persistent = detail::why_not_durable(detail::Medium::volatile_ram);
-    detail::Fd file;
-    std::mutex file_position;
+    /// Held from a sync until its failure is recorded: the kernel tells only one caller.
+    std::mutex syncing;
     detail::Pages pages;
     Pmem2<pmem2_map, pmem2_map_delete> dax;
     MutableBytes bytes;
@@ -58,7 +59,7 @@ struct Memory::Impl {
 
     void map_dax(dev_t device, std::uint64_t size) {
         pmem2_source* source = nullptr;
-        check_pmem2(pmem2_source_from_fd(&source, file.get()));
+        check_pmem2(pmem2_source_from_fd(&source, descriptor.get()));
         const Pmem2<pmem2_source, pmem2_source_delete> source_owner(source);
         pmem2_config* config = nullptr;
         check_pmem2(pmem2_config_new(&config));
@@ -75,51 +76,122 @@ struct Memory::Impl {
         }
         bytes = size != 0 ? bytes.first(size) : bytes;
         kind = Kind::dax;
-        why_not_persistent = detail::why_not_durable(detail::medium_of(device));
+        const detail::Medium medium = detail::medium_of(device);
+        why_not_persistent = detail::why_not_durable(medium);
+        caches_suffice = medium == detail::Medium::nvdimm;
+        unarmed = medium == detail::Medium::unarmed;
     }
 
     // A file's own pages cannot be pinned: Linux refuses that or, before 6.5, does not notice what
     // a device writes to them. So without on-demand paging, clients get a copy.
-    void map_file(const struct stat& status, std::uint64_t size) {
-        const auto present = static_cast<std::uint64_t>(status.st_size);
-        size = size != 0 ? size : present;
-        if (size == 0) {
-            fail(Errc::out_of_range, "cannot map {}: it is empty; give a size", name);
-        }
-        struct statfs system{};
-        check(fstatfs(file.get(), &system), "examine");
-        if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC &&
-            system.f_type != HUGETLBFS_MAGIC) {
+    void map_file(std::uint64_t present, std::uint64_t size, Use use) {
+        const int fd = descriptor.get();
+        if (!detail::is_ram_file(fd)) {
             kind = detail::all_devices_page_on_demand() ? Kind::file : Kind::file_copy;
-            // A filesystem asks virtio-pmem's host to flush, as it would ask a disk.
-            const auto medium = detail::medium_of_disk(status.st_dev);
-            why_not_persistent =
-                medium && medium != detail::Medium::virtio ? detail::why_not_durable(*medium) : "";
+            const detail::Disk disk = detail::disk_of(fd);
+            why_not_persistent = disk.why_not_durable;
+            unarmed = disk.unarmed;
         }
-        pages = detail::Pages(size, kind == Kind::file_copy ? -1 : file.get());
+        pages = detail::Pages(size, kind == Kind::file_copy ? -1 : fd);
         bytes = pages.bytes();
-        if (size > present) {
-            check(posix_fallocate(file.get(), status.st_size, static_cast<off_t>(size - present)),
-                  "extend");
-        }
-        if (kind == Kind::file_copy) {
-            detail::read_fully(file.get(), bytes.first(std::min(size, present)), name);
+        caches_suffice = pages.synchronous() && why_not_persistent.empty();
+        if (use == Use::serve) {
+            // Pinning fills a RAM file's holes anyway, and would not say why it could not.
+            file->allocate(kind == Kind::ram ? 0 : present);
         }
         if (kind != Kind::ram) {
-            sync_name();
+            file->settle();
+        }
+        if (kind != Kind::ram && use == Use::serve) {
+            file->guard();
+        }
+        if (kind == Kind::file_copy) {
+            detail::read_fully(fd, bytes.first(std::min(size, present)), name);
         }
     }
 
-    /// The file's length and its directory entry must outlast a power cut as well.
-    void sync_name() const {
-        check(fsync(file.get()), "sync");
-        std::error_code problem;
-        const std::string parent = std::filesystem::canonical(name, problem).parent_path();
-        check(problem.value(), "find the directory of");
-        const detail::Fd directory(open(parent.c_str(), O_RDONLY | O_CLOEXEC), "open", parent);
-        check(fsync(directory.get()), "sync the directory of");
+    void sync_file(Range range) {
+        const std::scoped_lock lock(syncing);
+        int result = 0;
+        if (kind == Kind::file) {
+            const std::uint64_t slack = range.offset % static_cast<std::uint64_t>(getpagesize());
+            result = msync(bytes.data() + range.offset - slack, range.length + slack, MS_SYNC);
+        } else {
+            require_whole(); // the write would hide a truncation
+            const int fd = descriptor.get();
+            check(lseek(fd, static_cast<off_t>(range.offset), SEEK_SET) < 0 ? -1 : 0, "seek in");
+            detail::write_fully(fd, bytes.subspan(range.offset, range.length), name);
+            result = fdatasync(fd);
+        }
+        if (const int number = result != 0 ? errno : file->write_back_error(); number != 0) {
+            const std::error_code code(number, std::generic_category());
+            record({detail::Status::write_back_failed,
+                    detail::error(code,
+                                  "a write-back of {} failed ({}), so any write that was not yet "
+                                  "flushed may be lost; check its disk, and restart the server",
+                                  name, code.message())});
+        }
+        require_whole();
     }
 };
+
+namespace detail {
+
+Backing& Backing::of(const Memory& memory) noexcept {
+    return *memory.impl_;
+}
+
+void Backing::record(const Loss& loss) {
+    std::call_once(recording_, [&] {
+        loss_ = loss;
+        why_lost = loss.error.what();
+        lost_ = true;
+        eventfd_write(loss_event.get(), 1);
+    });
+}
+
+const Loss* Backing::look_for_loss() {
+    if (file && !lost_) {
+        if (const auto found = file->inspect()) {
+            record(*found);
+        }
+    }
+    return loss();
+}
+
+void Backing::require_whole() {
+    if (const Loss* found = look_for_loss()) {
+        throw Error(found->error);
+    }
+}
+
+void Backing::prepare_store(void* word) {
+    require_whole();
+    if (!file || make_writable(word)) {
+        return;
+    }
+    require_whole();
+    if (file->lacks_space()) {
+        throw file->no_space();
+    }
+    fail(std::make_error_code(std::errc::io_error),
+         "cannot store to the served file: the kernel cannot provide its page; check its disk, "
+         "its free space and its quota");
+}
+
+} // namespace detail
+
+namespace {
+
+bool is_device_dax(const struct stat& status) {
+    std::error_code absent;
+    const std::string link =
+        fmt::format("/sys/dev/char/{}:{}/subsystem", major(status.st_rdev), minor(status.st_rdev));
+    return S_ISCHR(status.st_mode) &&
+           std::filesystem::read_symlink(link, absent).filename() == "dax";
+}
+
+} // namespace
 
 Memory::Memory(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
 Memory::Memory(Memory&&) noexcept = default;
@@ -139,14 +211,17 @@ Memory Memory::map(const std::string& path, std::uint64_t size, Use use) {
     // A mistyped /dev/dax0.0 must not turn into a file in RAM.
     const bool is_dax = path.starts_with("/dev/dax");
     const bool create = size != 0 && !is_dax && use == Use::serve;
-    const int fd =
-        open(path.c_str(), O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), S_IRUSR | S_IWUSR);
+    int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
+    const bool created = fd < 0 && errno == ENOENT && create;
+    if (created) {
+        fd = open(path.c_str(), O_RDWR | O_CLOEXEC | O_CREAT, S_IRUSR | S_IWUSR);
+    }
     if (fd < 0 && errno == ENOENT && !create) {
         fail(std::make_error_code(std::errc::no_such_file_or_directory),
              "cannot open {}: it does not exist; {}", path,
              is_dax ? "rflush-doctor lists the DAX devices" : "give a size to create it");
     }
-    impl->file = detail::Fd(fd, "open", path);
+    impl->descriptor = detail::Fd(fd, "open", path);
     // Two servers could not cut off each other's writers, nor see each other's copy of a file.
     if (use == Use::serve && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         fail(std::make_error_code(std::errc::device_or_resource_busy),
@@ -154,11 +229,28 @@ Memory Memory::map(const std::string& path, std::uint64_t size, Use use) {
     }
     struct stat status{};
     impl->check(fstat(fd, &status), "examine");
-    if (S_ISREG(status.st_mode)) {
-        impl->map_file(status,
-                       create ? size : std::min(size, static_cast<std::uint64_t>(status.st_size)));
-    } else {
+    if (is_device_dax(status)) {
         impl->map_dax(status.st_rdev, size);
+        return Memory(std::move(impl));
+    }
+    if (!S_ISREG(status.st_mode)) {
+        fail(detail::invalid_argument(),
+             "cannot map {}: it is neither a regular file nor a device-DAX node; give one of those",
+             path);
+    }
+    const auto present = static_cast<std::uint64_t>(status.st_size);
+    if (!create && (size == 0 || size > present)) {
+        size = present;
+    }
+    if (size == 0) {
+        fail(Errc::out_of_range, "cannot map {}: it is empty; give a size", path);
+    }
+    impl->file.emplace(fd, path, size, created);
+    try {
+        impl->map_file(present, size, use);
+    } catch (...) {
+        impl->file->restore();
+        throw;
     }
     return Memory(std::move(impl));
 }
@@ -176,7 +268,7 @@ const std::string& Memory::name() const noexcept {
 }
 
 const std::string& Memory::why_not_persistent() const noexcept {
-    return impl_->why_not_persistent;
+    return impl_->loss() != nullptr ? impl_->why_lost : impl_->why_not_persistent;
 }
 
 std::string_view to_string(Memory::Kind kind) noexcept {
@@ -187,29 +279,21 @@ std::string_view to_string(Memory::Kind kind) noexcept {
 }
 
 void Memory::persist(Range range) const {
-    if (!why_not_persistent().empty()) {
+    if (const detail::Loss* loss = impl_->loss()) {
+        throw Error(loss->error);
+    }
+    if (!impl_->why_not_persistent.empty()) {
         fail(Errc::not_persistent, "cannot persist {}: {}", name(), why_not_persistent());
     }
     if (!detail::fits(range, bytes().size())) {
         fail(Errc::out_of_range, "cannot persist {} bytes at offset {}: {} has {}", range.length,
              range.offset, name(), bytes().size());
     }
-    const Bytes part = bytes().subspan(range.offset, range.length);
     if (impl_->dax) {
-        pmem2_get_persist_fn(impl_->dax.get())(part.data(), part.size());
-        return;
+        pmem2_get_persist_fn(impl_->dax.get())(bytes().data() + range.offset, range.length);
+    } else {
+        impl_->sync_file(range);
     }
-    if (kind() == Kind::file) {
-        const std::uint64_t slack = range.offset % static_cast<std::uint64_t>(getpagesize());
-        impl_->check(msync(bytes().data() + range.offset - slack, range.length + slack, MS_SYNC),
-                     "sync");
-        return;
-    }
-    const std::scoped_lock lock(impl_->file_position);
-    const int fd = impl_->file.get();
-    impl_->check(lseek(fd, static_cast<off_t>(range.offset), SEEK_SET) < 0 ? -1 : 0, "seek in");
-    detail::write_fully(fd, part, name());
-    impl_->check(fdatasync(fd), "sync");
 }
 
 } // namespace rflush

@@ -1,31 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "offer.hpp"
 
+#include "backing.hpp"
 #include "fail.hpp"
 
-#include <atomic>
-
 namespace rflush::detail {
-namespace {
-
-std::atomic_ref<std::uint64_t> word_of(const Memory& memory, const Header& request) {
-    const std::uint64_t offset = request.word;
-    if (offset % sizeof(offset) != 0 || !fits({offset, sizeof(offset)}, memory.bytes().size())) {
-        fail(Errc::protocol, "a client asked for a word at offset {}, where there is none", offset);
-    }
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(&memory.bytes()[offset]));
-}
-
-// The request's own completion has already made the writes before it visible.
-void flush(const Memory& memory, Range range, Placement placement) {
-    if (placement == Placement::persistent) {
-        memory.persist(range);
-    } else if (placement != Placement::global) {
-        fail(Errc::protocol, "a client asked for placement {}", static_cast<int>(placement));
-    }
-}
-
-} // namespace
 
 Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& options)
     : limits(query_limits(context)),
@@ -41,10 +20,13 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
     if (on_demand) {
         access |= IBV_ACCESS_ON_DEMAND;
     }
-    // Stock rxe grants the flag on media that a write-back does not make durable.
-    const bool judged = memory.why_not_persistent().empty() || is_our_driver();
+    Backing& backing = Backing::of(memory);
+    backing.require_whole();
+    // Our driver judges the memory, though older builds overlook an unarmed NVDIMM. Any other is
+    // trusted only to write caches back: stock rxe grants the flag where that is not enough.
+    const bool judged = limits.ours ? !backing.unarmed : backing.caches_suffice;
     if ((dax || on_demand) && judged && (limits.abilities & native_persistent) != 0) {
-        // The driver judges the memory. If it refuses, the other methods remain.
+        // If the driver refuses, the other methods remain.
         region.reset(ibv_reg_mr_iova2(pd.get(), memory.bytes().data(), memory.bytes().size(),
                                       address_of(memory.bytes().data()),
                                       access | IBV_ACCESS_FLUSH_PERSISTENT));
@@ -58,6 +40,10 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
         abilities |= request_persistent;
     }
     if (options.read_after_write_is_durable) {
+        if (backing.unarmed) {
+            fail(Errc::not_persistent, "cannot offer read-after-write on {}: {}", memory.name(),
+                 memory.why_not_persistent());
+        }
         if (!dax || (abilities & request_persistent) == 0) {
             fail(Errc::not_persistent,
                  "cannot offer read-after-write on {}: no read makes it durable; use a device-DAX "
@@ -74,22 +60,6 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
                .size = memory.bytes().size(),
                .rkey = region->rkey,
                .abilities = abilities};
-}
-
-std::uint64_t load_word(const Memory& memory, const Header& request) {
-    return le64toh(word_of(memory, request).load());
-}
-
-void execute(const Memory& memory, const Header& request) {
-    if (request.type == Type::flush || request.type == Type::commit) {
-        flush(memory, {request.offset, request.length}, request.placement);
-    }
-    if (request.type != Type::flush) {
-        word_of(memory, request).store(htole64(request.value));
-    }
-    if (request.type == Type::commit) {
-        flush(memory, {request.word, sizeof(std::uint64_t)}, request.placement);
-    }
 }
 
 } // namespace rflush::detail

@@ -19,10 +19,4 @@ struct Offer {
     Welcome welcome;
 };
 
-/// Carries out a flush, a store or a commit. Throws if the request is invalid or the memory fails.
-void execute(const Memory& memory, const Header& request);
-
-/// The word that a request names. Throws if it names none.
-std::uint64_t load_word(const Memory& memory, const Header& request);
-
 } // namespace rflush::detail

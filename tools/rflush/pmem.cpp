@@ -10,8 +10,6 @@
 #include <ndctl/libndctl.h>
 #include <sys/sysmacros.h>
 
-#include <filesystem>
-
 namespace rflush::detail {
 namespace {
 
@@ -22,6 +20,12 @@ Medium classify(ndctl_bus* bus, ndctl_region* region) {
     }
     if (provider.starts_with("virtio")) {
         return Medium::virtio;
+    }
+    for (auto* dimm = ndctl_region_get_first_dimm(region); dimm != nullptr;
+         dimm = ndctl_region_get_next_dimm(region, dimm)) {
+        if (ndctl_dimm_failed_arm(dimm) != 0) {
+            return Medium::unarmed;
+        }
     }
     // libndctl calls a volatile region "pmem" too.
     const std::string type =
@@ -96,10 +100,7 @@ Medium medium_of(dev_t device) {
     return Medium::volatile_ram;
 }
 
-std::optional<Medium> medium_of_disk(dev_t device) {
-    std::error_code not_a_disk;
-    const std::string path = std::filesystem::read_symlink(
-        fmt::format("/sys/dev/block/{}:{}", major(device), minor(device)), not_a_disk);
+std::optional<Medium> medium_of_disk(const std::string& path) {
     for (const PmemRegion& region : pmem_regions()) {
         if (path.find('/' + region.name + '/') != std::string::npos) {
             return region.medium;
@@ -118,6 +119,9 @@ std::string why_not_durable(Medium medium) {
     case Medium::virtio:
         return "it is virtio-pmem, which only a native FLUSH through the rxe-flush driver makes "
                "durable; load that driver";
+    case Medium::unarmed:
+        return "its NVDIMM is unarmed, and would lose its contents in a power cut; check the "
+               "module's energy source, or the hypervisor's 'unarmed' option";
     case Medium::volatile_ram:
         break;
     }

@@ -18,6 +18,7 @@ enum class Medium : std::uint8_t {
     emulated, ///< RAM set aside with memmap=
     virtio,   ///< durable only once the host has been asked to flush
     volatile_ram,
+    unarmed, ///< an NVDIMM whose firmware says that it cannot save its contents
 };
 
 struct PmemNamespace {
@@ -40,8 +41,8 @@ std::vector<PmemRegion> pmem_regions();
 /// What stands behind a device-DAX node.
 Medium medium_of(dev_t device);
 
-/// What stands behind a filesystem's block device; nothing if that is no pmem device.
-std::optional<Medium> medium_of_disk(dev_t device);
+/// What stands behind the block device with this path in /sys/devices; nothing if it is no pmem.
+std::optional<Medium> medium_of_disk(const std::string& path);
 
 /// Why a CPU's write-back does not make that medium durable, and the fix; empty if it does.
 std::string why_not_durable(Medium medium);

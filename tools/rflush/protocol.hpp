@@ -22,6 +22,7 @@ enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on th
     native_atomic_write = 1U << 2,
     request_persistent = 1U << 3,
     durable_read = 1U << 4,
+    benchmark_target = 1U << 5, ///< the owner lets a benchmark overwrite the region
 };
 
 inline bool allows(std::uint32_t abilities, Placement placement, Method method) noexcept {
@@ -41,7 +42,36 @@ inline bool allows_persistence(std::uint32_t abilities) noexcept {
     return (abilities & (native_persistent | request_persistent)) != 0;
 }
 
-enum class Status : std::uint8_t { ok, invalid, failed, mismatch, version, full, memlock };
+enum class Status : std::uint8_t {
+    ok,
+    invalid,
+    failed,
+    mismatch,
+    version,
+    full,
+    memlock,
+    long_messages, ///< in a reject, whose `size` is then the server's limit
+    no_space,
+    write_back_failed,
+    deleted,
+    truncated,
+};
+
+/// For a client: why the server did not do what it was asked.
+inline std::string_view reason_of(Status status) noexcept {
+    switch (status) {
+    case Status::no_space:
+        return "no space is left on the server's filesystem; free some there";
+    case Status::write_back_failed:
+        return "the server's disk failed to take a write; check that disk, and restart the server";
+    case Status::deleted:
+        return "the server's file was deleted; see its log";
+    case Status::truncated:
+        return "the server's file was truncated; see its log";
+    default:
+        return "the server could not carry out the request; its log has the reason";
+    }
+}
 
 /// The private data of a connection request.
 struct Hello {

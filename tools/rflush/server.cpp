@@ -4,7 +4,11 @@
 namespace rflush {
 
 Server::Server(Memory& memory, const Endpoint& endpoint, ServerOptions options)
-    : service_(std::make_unique<detail::Service>(memory, endpoint, std::move(options))) {}
+    : Server(memory, endpoint, std::move(options), {}) {}
+
+Server::Server(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+               const Settings& settings)
+    : service_(std::make_unique<detail::Service>(memory, endpoint, std::move(options), settings)) {}
 
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;

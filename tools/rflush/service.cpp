@@ -2,6 +2,7 @@
 #include "service.hpp"
 
 #include "fail.hpp"
+#include "requests.hpp"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -24,14 +25,12 @@ Fd make_timer(std::chrono::milliseconds period) {
     return timer;
 }
 
-bool consume(const Fd& counter) noexcept {
-    std::uint64_t count = 0;
-    return read(counter.get(), &count, sizeof(count)) > 0;
-}
-
-void reject(rdma_cm_id* id, Status status) noexcept {
-    const Welcome answer{.status = status};
-    rdma_reject(id, &answer, sizeof(answer));
+/// Once the client has withdrawn its request, the connection manager knows no path for it.
+bool was_withdrawn(rdma_cm_id* id) noexcept {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    int mask = 0;
+    return rdma_init_qp_attr(id, &attributes, &mask) != 0 && errno == EINVAL;
 }
 
 [[noreturn]] void explain_bind(const Endpoint& endpoint, int number) {
@@ -59,14 +58,47 @@ void reject(rdma_cm_id* id, Status status) noexcept {
 
 } // namespace
 
-Service::Service(Memory& memory, const Endpoint& endpoint, ServerOptions options)
-    : memory_(memory), options_(std::move(options)), events_(make_event_channel()),
-      watcher_(make_watcher()), timer_(make_timer(options_.keepalive)),
-      wake_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an event descriptor") {
-    for (const int fd : {events_->fd, timer_.get(), wake_.get()}) {
-        watch(watcher_, fd);
+Service::Service(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+                 const Settings& settings)
+    : memory_(memory), backing_(Backing::of(memory)), options_(std::move(options)),
+      events_(make_event_channel()), watcher_(make_watcher()),
+      timer_(make_timer(options_.keepalive)), wake_(make_event()),
+      file_changes_(backing_.file ? backing_.file->watch_changes() : Fd()) {
+    for (const Setting& setting : settings) {
+        apply(setting);
+    }
+    for (const int fd :
+         {events_->fd, timer_.get(), wake_.get(), backing_.loss_event.get(), file_changes_.get()}) {
+        if (fd >= 0) {
+            watch(watcher_, fd);
+        }
     }
     listen(endpoint);
+}
+
+Service::~Service() {
+    for (auto& [id, client] : clients_) {
+        destroy_link(client);
+    }
+}
+
+void Service::apply(const Setting& setting) {
+    switch (setting.name) {
+    case Setting::Name::max_message:
+        if (setting.value > message_limit) {
+            fail(invalid_argument(),
+                 "cannot allow messages of {} bytes: the protocol's limit is {}", setting.value,
+                 message_limit);
+        }
+        max_message_ = setting.value;
+        return;
+    case Setting::Name::benchmark_target:
+        declared_abilities_ = setting.value != 0 ? benchmark_target : 0U;
+        return;
+    }
+    fail(Errc::unsupported,
+         "cannot apply setting {}: this library's server has none such; upgrade it",
+         static_cast<std::uint32_t>(setting.name));
 }
 
 void Service::listen(const Endpoint& endpoint) {
@@ -100,6 +132,7 @@ void Service::listen(const Endpoint& endpoint) {
 Offer& Service::offer_on(ibv_context* context) {
     const auto [entry, is_new] = offers_.try_emplace(context, context, memory_, options_);
     if (is_new) {
+        entry->second.welcome.abilities = entry->second.welcome.abilities | declared_abilities_;
         watch(watcher_, entry->second.completions->fd);
     }
     return entry->second;
@@ -110,9 +143,9 @@ std::uint16_t Service::port() const noexcept {
 }
 
 bool Service::offers(Placement placement, Method method) const noexcept {
-    return std::ranges::all_of(offers_, [&](const auto& entry) {
-        return allows(entry.second.welcome.abilities, placement, method);
-    });
+    return backing_.loss() == nullptr && std::ranges::all_of(offers_, [&](const auto& entry) {
+               return allows(entry.second.welcome.abilities, placement, method);
+           });
 }
 
 void Service::report(const Error& problem) const {
@@ -132,7 +165,11 @@ void Service::poll(std::chrono::milliseconds timeout) {
             handle_events();
         } else if (source == wake_.get()) {
             consume(wake_);
+        } else if (source == file_changes_.get()) {
+            consume(file_changes_);
+            backing_.look_for_loss();
         } else if (source == timer_.get() && consume(timer_)) {
+            backing_.look_for_loss();
             probe_clients();
         }
         for (const auto& [context, offer] : offers_) {
@@ -146,6 +183,28 @@ void Service::poll(std::chrono::milliseconds timeout) {
                 serve(*static_cast<Client*>(client));
             }
         }
+    }
+    heed_loss();
+}
+
+// A native FLUSH does not pass through the server, so only the end of the connections keeps one
+// from being acknowledged.
+void Service::heed_loss() {
+    const Loss* loss = backing_.loss();
+    if (loss == nullptr || std::exchange(loss_heeded_, true)) {
+        return;
+    }
+    unwatch(watcher_, backing_.loss_event.get());
+    std::vector<ClientId> leaving;
+    for (auto& [id, client] : clients_) {
+        if (!client.failed) {
+            rdma_disconnect(client.cm.get());
+            leaving.push_back(id);
+        }
+    }
+    report(error(loss->error.code(), "no longer serving: {}", loss->error.what()));
+    for (const ClientId id : leaving) {
+        remove(id);
     }
 }
 
@@ -182,7 +241,9 @@ void Service::handle_request(verbs::CmEvent event) {
     verbs::CmId cm(event->id);
     event.reset();
     const auto turn_away = [&](rdma_cm_id* id, Status status, Errc cause, std::string_view why) {
-        reject(id, status);
+        const Welcome answer{.size = status == Status::long_messages ? max_message_ : 0,
+                             .status = status};
+        rdma_reject(id, &answer, sizeof(answer));
         return error(cause, "turned {} away: {}", to_string(endpoint_of(rdma_get_peer_addr(id))),
                      why);
     };
@@ -191,6 +252,12 @@ void Service::handle_request(verbs::CmEvent event) {
     } else if (hello.version != protocol_version) {
         report(turn_away(cm.get(), Status::version, Errc::newer_version,
                          "it speaks a newer protocol; upgrade this server"));
+    } else if (const Loss* loss = backing_.look_for_loss()) {
+        report(turn_away(cm.get(), loss->status, Errc::refused, loss->error.what()));
+    } else if (hello.max_message > max_message_) {
+        report(turn_away(cm.get(), Status::long_messages, Errc::refused,
+                         fmt::format("it wants messages of {} bytes, and the limit is {}",
+                                     hello.max_message.get(), max_message_)));
     } else if (clients_.size() >= options_.max_clients) {
         report(turn_away(cm.get(), Status::full, Errc::refused, "there are too many clients"));
     } else {
@@ -198,12 +265,17 @@ void Service::handle_request(verbs::CmEvent event) {
         Client& client = clients_[id];
         client.id = id;
         client.cm = std::move(cm);
+        client.connection = client.cm.get();
         try {
             accept(client, asked, hello);
         } catch (const Error& problem) {
             const Status status =
                 problem.code() == Errc::memlock ? Status::memlock : Status::failed;
-            const Error refusal = turn_away(client.cm.get(), status, Errc::refused, problem.what());
+            const Error refusal =
+                was_withdrawn(client.cm.get())
+                    ? error(Errc::peer_lost, "{} gave up before the server could accept it",
+                            to_string(endpoint_of(rdma_get_peer_addr(client.cm.get()))))
+                    : turn_away(client.cm.get(), status, Errc::refused, problem.what());
             remove(id);
             report(refusal);
         }
@@ -221,6 +293,10 @@ void Service::accept(Client& client, const rdma_conn_param& asked, const Hello& 
                                                      .receives = request_window,
                                                      .max_message = hello.max_message});
     client.link->arm();
+    if (offer.limits.backoff != 0 && cm->route.num_paths > 0) {
+        // The ACK time-out that the connection manager would choose is twice a packet's lifetime.
+        limit_ack_timeout(cm, offer.limits, cm->route.path_rec->packet_life_time + 1);
+    }
     rdma_conn_param param{};
     param.private_data = &offer.welcome;
     param.private_data_len = sizeof(offer.welcome);
@@ -237,20 +313,24 @@ void Service::announce(Client& client) {
     }
 }
 
-// One round takes at most a window of requests, so a busy client cannot starve the others.
+// One round takes at most a window of requests, so a busy client cannot starve the others. What is
+// queued behind a failed request was sent in the belief that it would succeed, and never runs.
 void Service::serve(Client& client) {
     Link& link = *client.link;
     link.arm();
     link.poll();
-    while (link.status() == IBV_WC_SUCCESS && link.has_message() && link.free_sends() > 0) {
+    while (link.status() == IBV_WC_SUCCESS && !client.failed && !client.fenced &&
+           link.has_message() && link.free_sends() > 0) {
         const Message request = link.take_message();
         announce(client);
         const Status status = answer(client, request);
+        client.failed = status != Status::ok && status != Status::mismatch;
         link.release(request.slot);
         const Work reply = link.make_send({.type = Type::reply, .status = status});
         link.post({&reply, 1});
     }
-    if (link.status() != IBV_WC_SUCCESS) {
+    if (link.status() != IBV_WC_SUCCESS || client.fenced ||
+        (client.failed && link.completed() == link.posted())) {
         remove(client.id);
     }
 }
@@ -268,31 +348,39 @@ Status Service::answer(Client& client, const Message& request) {
             client.credits += static_cast<std::uint32_t>(header.value);
             return Status::ok;
         case Type::claim:
-            if (load_word(memory_, header) != header.expected) {
-                return Status::mismatch;
-            }
-            // Once its queue pair is destroyed, nothing that the last claimant sent can land.
-            if (const ClientId last = std::exchange(claimant_, client.id); last != client.id) {
-                remove(last);
-            }
-            [[fallthrough]];
+            return claim(client, header);
         case Type::flush:
         case Type::store:
         case Type::commit:
-            execute(memory_, header);
-            return Status::ok;
+            return execute(memory_, client, header);
         default:
             return Status::invalid;
         }
     } catch (const Error& problem) {
+        if (const Loss* loss = backing_.loss()) {
+            return loss->status; // heed_loss() reports it
+        }
+        client.failed = true;
         report(problem);
-        return Status::failed;
+        return problem.code() == std::errc::no_space_on_device ? Status::no_space : Status::failed;
     }
+}
+
+Status Service::claim(Client& client, const Header& request) {
+    client.has_claimed = true;
+    const Status status = execute(memory_, client, request);
+    const auto last = std::ranges::find_if(clients_, [&](const auto& entry) {
+        return entry.second.fenced && &entry.second != &client;
+    });
+    if (last != clients_.end()) {
+        remove(last->first);
+    }
+    return status;
 }
 
 bool Service::send(ClientId id, Bytes message) {
     const auto entry = clients_.find(id);
-    if (entry == clients_.end()) {
+    if (entry == clients_.end() || entry->second.failed || entry->second.fenced) {
         return false;
     }
     Client& client = entry->second;
@@ -325,14 +413,33 @@ void Service::probe_clients() {
     }
 }
 
+// Until its queue pair is gone, a claimant can still write, and another server may fence it.
+void Service::destroy_link(Client& client) {
+    std::unique_lock lock(backing_.turn, std::defer_lock);
+    if (client.has_claimed) {
+        lock.lock();
+        if (backing_.claimant == &client) {
+            backing_.claimant = nullptr;
+        }
+    }
+    rdma_disconnect(client.cm.get());
+    client.link.reset();
+}
+
 void Service::remove(ClientId id) {
     const auto entry = clients_.find(id);
     if (entry == clients_.end()) {
         return;
     }
     const bool announced = entry->second.announced;
-    rdma_disconnect(entry->second.cm.get());
+    // A WRITE that the device cannot place ends the connection, and tells the server no more.
+    const bool unexplained = entry->second.link && !entry->second.failed && !entry->second.fenced &&
+                             entry->second.link->has_failed();
+    destroy_link(entry->second);
     clients_.erase(entry);
+    if (unexplained && backing_.file && backing_.file->lacks_space()) {
+        report(backing_.file->no_space());
+    }
     if (announced && options_.on_disconnect) {
         options_.on_disconnect(id);
     }

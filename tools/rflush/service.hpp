@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "backing.hpp"
 #include "link.hpp"
 #include "offer.hpp"
 
@@ -11,7 +12,11 @@ namespace rflush::detail {
 /// The event loop behind a Server.
 class Service {
 public:
-    Service(Memory& memory, const Endpoint& endpoint, ServerOptions options);
+    Service(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+            const Settings& settings);
+    Service(const Service&) = delete;
+    Service& operator=(const Service&) = delete;
+    ~Service();
 
     [[nodiscard]] std::uint16_t port() const noexcept;
     [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
@@ -23,14 +28,17 @@ public:
     bool send(ClientId id, Bytes message);
 
 private:
-    struct Client {
+    struct Client : Claimant {
         ClientId id{};
         verbs::CmId cm;
         std::unique_ptr<Link> link;
         std::uint32_t credits = message_window;
         bool announced = false;
+        bool failed = false; ///< a request did: the client goes once the reply has reached it
+        bool has_claimed = false;
     };
 
+    void apply(const Setting& setting);
     void listen(const Endpoint& endpoint);
     Offer& offer_on(ibv_context* context);
     void handle_events();
@@ -39,21 +47,28 @@ private:
     void announce(Client& client);
     void serve(Client& client);
     Status answer(Client& client, const Message& request);
+    Status claim(Client& client, const Header& request);
+    void heed_loss();
     void probe_clients();
+    void destroy_link(Client& client);
     void remove(ClientId id);
     void report(const Error& problem) const;
 
     Memory& memory_;
+    Backing& backing_;
     ServerOptions options_;
+    std::uint64_t max_message_ = message_limit;
+    std::uint32_t declared_abilities_ = 0;
     verbs::EventChannel events_;
     verbs::CmId listener_;
     std::map<ibv_context*, Offer> offers_;
     std::map<ClientId, Client> clients_;
     std::uint64_t accepted_ = 0;
-    ClientId claimant_{};
+    bool loss_heeded_ = false;
     Fd watcher_;
     Fd timer_;
     Fd wake_;
+    Fd file_changes_;
 };
 
 } // namespace rflush::detail

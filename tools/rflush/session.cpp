@@ -3,6 +3,8 @@
 
 #include "fail.hpp"
 
+#include <sys/eventfd.h>
+
 namespace rflush::detail {
 namespace {
 
@@ -20,6 +22,14 @@ void Session::break_off(Errc cause, std::string_view reason) {
     if (!failure_) {
         failure_ = error(cause, "lost the connection to {}: {}", name_, reason);
         rdma_disconnect(line_.id.get());
+        note_news();
+    }
+}
+
+// Whatever a call takes in, it takes from the descriptors that an event loop is about to poll.
+void Session::note_news() noexcept {
+    if (!std::exchange(has_news_, true) && news_.get() >= 0) {
+        eventfd_write(news_.get(), 1);
     }
 }
 
@@ -36,11 +46,13 @@ void Session::accept(const Message& message) {
     } else if (header.type != Type::reply || replies_ == requests_) {
         break_off(Errc::protocol, "it sent a message that the protocol does not allow");
     } else if (header.status != Status::ok && header.status != Status::mismatch) {
-        break_off(Errc::remote_failure, "it could not carry out a request; its log has the reason");
+        break_off(Errc::remote_failure, reason_of(header.status));
     } else {
         link_.release(message.slot);
-        last_reply_ = header.status;
         ++replies_;
+        if (header.status == Status::mismatch) {
+            last_mismatch_ = replies_;
+        }
     }
 }
 
@@ -48,7 +60,11 @@ void Session::collect() {
     if (failure_) {
         return;
     }
+    const std::uint64_t completed = link_.completed();
     link_.poll();
+    if (link_.completed() != completed || link_.has_message()) {
+        note_news();
+    }
     while (!failure_ && link_.has_message()) {
         accept(link_.take_message());
     }
@@ -58,6 +74,11 @@ void Session::collect() {
     case IBV_WC_RETRY_EXC_ERR:
     case IBV_WC_WR_FLUSH_ERR:
         break_off(Errc::peer_lost, "it stopped answering; check that it and the link are up");
+        break;
+    case IBV_WC_REM_ACCESS_ERR: // the key and the range were right, so a page fault failed
+        break_off(Errc::remote_failure,
+                  "the server cannot get at that part of its file: no space is left on its "
+                  "filesystem, or the file is truncated or unreadable; see its log");
         break;
     default:
         break_off(Errc::remote_failure, ibv_wc_status_str(status));
@@ -73,6 +94,7 @@ bool Session::sleep(const Deadline& deadline) {
     }
     if (fds[0].revents != 0 && next_notification(line_.completions.get()) != nullptr) {
         armed_ = false;
+        note_news();
     }
     if (fds[1].revents != 0) {
         const verbs::CmEvent event = next_event(line_.events.get());
@@ -119,7 +141,10 @@ void Session::await(Ready ready) {
 }
 
 void Session::wait(Ticket ticket) {
-    await([&] { return done(ticket); });
+    await([&] {
+        return_credits();
+        return done(ticket);
+    });
 }
 
 void Session::progress() {
@@ -131,6 +156,10 @@ void Session::progress() {
     }
     collect();
     throw_if_broken();
+    return_credits();
+    if (std::exchange(has_news_, false) && news_.get() >= 0) {
+        consume(news_);
+    }
 }
 
 int Session::fd() {
@@ -138,6 +167,9 @@ int Session::fd() {
         Fd watcher = make_watcher();
         watch(watcher, line_.completions->fd);
         watch(watcher, line_.events->fd);
+        news_ = make_event();
+        watch(watcher, news_.get());
+        eventfd_write(news_.get(), has_news_ ? 1 : 0);
         watcher_ = std::move(watcher);
     }
     return watcher_.get();
@@ -196,6 +228,14 @@ void Session::add(Work work, std::uint64_t offset) {
     work.remote = line_.welcome.address + offset;
     work.rkey = line_.welcome.rkey;
     batch_[batched_++] = work;
+    stores_words_ |= work.opcode == IBV_WR_ATOMIC_WRITE;
+}
+
+void Session::add_flushing_read(std::uint64_t offset) {
+    const Piece room = borrow(1).second;
+    add({.opcode = IBV_WR_RDMA_READ, .local = room.data, .lkey = room.lkey, .length = room.length},
+        offset);
+    read_needs_fence_ = stores_words_;
 }
 
 Ticket Session::ring() {
@@ -213,13 +253,16 @@ Ticket Session::ring() {
 
 Ticket Session::request(const Header& header, Bytes payload) {
     const auto ready = [&] {
+        return_credits();
         return requests_ - replies_ < request_window && link_.free_sends() > 0;
     };
     if (batched_ == batch_.size() || !ready()) {
         ring();
         await(ready);
     }
-    batch_[batched_++] = link_.make_send(header, payload);
+    Work send = link_.make_send(header, payload);
+    send.flags = header.type == Type::store || header.type == Type::commit ? fence() : 0;
+    batch_[batched_++] = send;
     Ticket ticket = ring();
     ticket.requests_ = ++requests_;
     if (header.type != Type::message && header.type != Type::credit) {
@@ -231,8 +274,26 @@ Ticket Session::request(const Header& header, Bytes payload) {
         stores_begin_ = first ? header.word.get() : std::min(stores_begin_, header.word.get());
         stores_end_ = first ? end : std::max(stores_end_, end);
         stores_done_ = ticket;
+        stores_words_ = true;
+    }
+    if (stores_words_ && last_flush_request_ == requests_) {
+        commits_done_ = ticket;
     }
     return ticket;
+}
+
+unsigned int Session::fence() const noexcept {
+    const bool reads_flush =
+        (line_.abilities & durable_read) != 0 &&
+        options_.method.value_or(Method::read_after_write) == Method::read_after_write;
+    return reads_flush ? unsigned{IBV_SEND_FENCE} : 0U;
+}
+
+unsigned int Session::order_after_commits() {
+    if (!done(commits_done_)) {
+        wait(commits_done_);
+    }
+    return std::exchange(read_needs_fence_, false) ? unsigned{IBV_SEND_FENCE} : 0U;
 }
 
 void Session::order_after_stores(Range range) {
@@ -242,14 +303,31 @@ void Session::order_after_stores(Range range) {
 }
 
 bool Session::claim(Word word, std::uint64_t expected) {
-    wait(request(
-        {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected}));
-    return last_reply_ == Status::ok;
+    const Ticket ticket = request(
+        {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected});
+    wait(ticket);
+    return last_mismatch_ != ticket.requests_;
+}
+
+// It never waits: while there is no room, the credits stay owed until a later call. It must not
+// run between make_send() and the doorbell that posts the result.
+void Session::return_credits() {
+    if (credits_owed_ >= message_window / 2 && !failure_ && link_.room() > 0 &&
+        requests_ - replies_ < request_window && link_.free_sends() > 0) {
+        const Work send =
+            link_.make_send({.type = Type::credit, .value = std::exchange(credits_owed_, 0)});
+        link_.post({&send, 1});
+        ++requests_;
+    }
 }
 
 std::optional<std::size_t> Session::receive(MutableBytes buffer,
                                             std::chrono::milliseconds timeout) {
-    if (!await([&] { return !unread_.empty(); }, Deadline(timeout))) {
+    const auto has_message = [&] {
+        return_credits();
+        return !unread_.empty();
+    };
+    if (!await(has_message, Deadline(timeout))) {
         return std::nullopt;
     }
     if (const std::size_t length = unread_.front().payload.size(); length > buffer.size()) {
@@ -261,9 +339,8 @@ std::optional<std::size_t> Session::receive(MutableBytes buffer,
     std::ranges::copy(message.payload, buffer.begin());
     if (!failure_) {
         link_.release(message.slot);
-        if (++credits_owed_ == message_window / 2) {
-            request({.type = Type::credit, .value = std::exchange(credits_owed_, 0)});
-        }
+        ++credits_owed_;
+        return_credits();
     }
     return message.payload.size();
 }

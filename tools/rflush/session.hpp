@@ -39,12 +39,20 @@ public:
 
     /// Adds a one-sided operation at `offset` of the region to the next doorbell.
     void add(Work work, std::uint64_t offset);
+    /// Adds a READ that stands in for a flush of what ends at `offset`.
+    void add_flushing_read(std::uint64_t offset);
     /// Rings the doorbell, if anything was added.
     Ticket ring();
     /// Adds a request and rings.
     Ticket request(const Header& header, Bytes payload = {});
     /// Waits until the server has stored any word in `range` that an earlier request asked it to.
     void order_after_stores(Range range);
+    /// Call it before a WRITE. A native FLUSH holds later writes back, and a commit relies on that.
+    /// This waits for the requests that stand in for one, and returns the flags that do so for
+    /// READs.
+    unsigned int order_after_commits();
+    /// The flags for a store, which must not pass a READ that stands in for a flush.
+    [[nodiscard]] unsigned int fence() const noexcept;
     /// A claim request; false if the word did not hold `expected`.
     bool claim(Word word, std::uint64_t expected);
 
@@ -63,6 +71,8 @@ private:
     void await(Ready ready);
     bool sleep(const Deadline& deadline);
     void collect();
+    void note_news() noexcept;
+    void return_credits();
     void accept(const Message& message);
     void break_off(Errc cause, std::string_view reason);
     void throw_if_broken() const;
@@ -80,7 +90,10 @@ private:
     std::uint64_t requests_ = 0;
     std::uint64_t replies_ = 0;
     std::uint64_t last_flush_request_ = 0;
-    Status last_reply_ = Status::ok;
+    std::uint64_t last_mismatch_ = 0;
+    bool stores_words_ = false; ///< so any flush may be the end of a commit
+    Ticket commits_done_;
+    bool read_needs_fence_ = false;
     Ticket stores_done_;
     std::uint64_t stores_begin_ = 0;
     std::uint64_t stores_end_ = 0;
@@ -89,6 +102,8 @@ private:
     bool armed_ = false;
     bool closed_by_peer_ = false;
     std::optional<Error> failure_;
+    bool has_news_ = false; ///< something was taken in since progress() last returned
+    Fd news_;               ///< readable while that is so
     Fd watcher_;
 };
 

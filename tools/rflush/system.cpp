@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "system.hpp"
 
+#include "bytes.hpp"
 #include "fail.hpp"
 
 #include <rflush/verbs.hpp>
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -46,6 +48,7 @@ Pages::Pages(std::size_t size, int fd) {
     };
     // Where a file grants MAP_SYNC, a FLUSH needs only a write-back, and no call to the filesystem.
     void* start = map(fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED_VALIDATE | MAP_SYNC);
+    synchronous_ = start != MAP_FAILED && fd >= 0;
     if (start == MAP_FAILED && fd >= 0) {
         start = map(MAP_SHARED);
     }
@@ -60,6 +63,13 @@ Pages::~Pages() {
     if (!bytes_.empty()) {
         munmap(bytes_.data(), bytes_.size());
     }
+}
+
+// EINVAL means that the kernel, or this kind of mapping, cannot be asked.
+bool make_writable(void* address) noexcept {
+    const auto page = static_cast<std::size_t>(getpagesize());
+    std::byte* start = static_cast<std::byte*>(address) - address_of(address) % page;
+    return madvise(start, page, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
 }
 
 // The clamp keeps milliseconds::max() from overflowing the clock.
@@ -102,6 +112,19 @@ Fd make_watcher() {
 void watch(const Fd& watcher, int fd) {
     epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
     verbs::check(epoll_ctl(watcher.get(), EPOLL_CTL_ADD, fd, &event), "watch a descriptor");
+}
+
+void unwatch(const Fd& watcher, int fd) noexcept {
+    epoll_ctl(watcher.get(), EPOLL_CTL_DEL, fd, nullptr);
+}
+
+Fd make_event() {
+    return {eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an event descriptor"};
+}
+
+bool consume(const Fd& source) noexcept {
+    std::array<std::byte, 512> discarded{};
+    return read(source.get(), discarded.data(), discarded.size()) > 0;
 }
 
 std::size_t read_fully(int fd, MutableBytes data, std::string_view name) {

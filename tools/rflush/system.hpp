@@ -37,18 +37,26 @@ class Pages {
 public:
     Pages() = default;
     explicit Pages(std::size_t size, int fd = -1);
-    Pages(Pages&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+    Pages(Pages&& other) noexcept
+        : bytes_(std::exchange(other.bytes_, {})), synchronous_(other.synchronous_) {}
     Pages& operator=(Pages&& other) noexcept {
         std::swap(bytes_, other.bytes_);
+        std::swap(synchronous_, other.synchronous_);
         return *this;
     }
     ~Pages();
 
     [[nodiscard]] MutableBytes bytes() const noexcept { return bytes_; }
+    /// Whether the file granted MAP_SYNC.
+    [[nodiscard]] bool synchronous() const noexcept { return synchronous_; }
 
 private:
     MutableBytes bytes_;
+    bool synchronous_ = false;
 };
+
+/// Faults in the page at `address` for writing. False where a store would raise SIGBUS.
+bool make_writable(void* address) noexcept;
 
 class Deadline {
 public:
@@ -69,6 +77,12 @@ void set_nonblocking(int fd);
 /// A descriptor that is readable when any of those it watches is.
 Fd make_watcher();
 void watch(const Fd& watcher, int fd);
+void unwatch(const Fd& watcher, int fd) noexcept;
+
+/// A descriptor that is readable from eventfd_write() until consume().
+Fd make_event();
+/// Reads what an event, timer or inotify descriptor holds. False if that is nothing.
+bool consume(const Fd& source) noexcept;
 
 /// Reads until `data` is full or the input ends; returns how much. `name` is for errors.
 std::size_t read_fully(int fd, MutableBytes data, std::string_view name);

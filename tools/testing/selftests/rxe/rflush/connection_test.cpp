@@ -1,18 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "served.hpp"
 
-#include <cstring>
-
 namespace selftest {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::uint64_t word_at(const Served& served, std::size_t offset) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, &served.memory.bytes()[offset], sizeof(word));
-    return le64toh(word);
-}
 
 class ByMethod : public testing::TestWithParam<Method> {
 protected:
@@ -61,11 +53,11 @@ TEST_P(ByMethod, PipelinedCommitsKeepTheirOrder) {
     for (std::uint64_t i = 0; i < 200; ++i) {
         last =
             connection.post_commit(8 + i * 100, as_bytes(data).subspan(i * 100, 100), {0, i + 1});
-        const std::size_t vouched = word_at(served, 0) * 100;
+        const std::size_t vouched = word_at(served.memory, 0) * 100;
         ASSERT_TRUE(served.text(8, vouched) == data.substr(0, vouched));
     }
     connection.wait(last);
-    EXPECT_EQ(word_at(served, 0), 200U);
+    EXPECT_EQ(word_at(served.memory, 0), 200U);
     connection.post_atomic_write({0, 7});
     connection.write(0, as_bytes("overtake"));
     EXPECT_EQ(served.text(0, 8), "overtake");
@@ -122,15 +114,34 @@ TEST(Guarantee, RamIsNeverPersistent) {
     EXPECT_EQ(served.text(0, 19), std::string(16, '\0') + "yes");
 }
 
+// A read would see the page cache. Only a finished write to the disk marks a block as written.
 TEST(Guarantee, AFileIsDurableByRequest) {
+    constexpr std::uint64_t far = 2 << 20; // beyond the largest folio
     const ScratchFile file;
-    const Served served(Memory::map(file.path, 20'000));
+    const Served served(Memory::map(file.path, far + 4096));
     Connection connection = served.connect();
     EXPECT_EQ(connection.method(Placement::persistent), Method::request);
     const std::string data = noise(9000);
-    connection.commit(5001, as_bytes(data), {8, 0x41});
+    connection.write(5001, as_bytes(data));
+    if (!file.is_unwritten(5001)) {
+        skip("the filesystem does not show which blocks have been written");
+    }
+    connection.commit(5001, as_bytes(data), {far, 0x41});
+    for (const std::uint64_t offset : {5001UL, 9000UL, 14'000UL, far}) {
+        EXPECT_FALSE(file.is_unwritten(offset)) << offset;
+    }
     EXPECT_TRUE(file.contents().substr(5001, 9000) == data);
-    EXPECT_EQ(file.contents()[8], 'A');
+    EXPECT_EQ(file.contents()[far], 'A');
+}
+
+TEST(Guarantee, DeviceDaxIsWrittenBackByRequest) {
+    const Served served(blank_dax());
+    served.connect({.method = Method::request}).commit(5001, as_bytes(noise(9000)), {8, 1});
+    std::vector<std::pair<std::ptrdiff_t, std::size_t>> ranges;
+    for (const Bytes range : take_persisted()) {
+        ranges.emplace_back(range.data() - served.memory.bytes().data(), range.size());
+    }
+    EXPECT_EQ(ranges, (decltype(ranges){{5001, 9000}, {8, 8}}));
 }
 
 TEST(Range, OneOutsideTheRegionChangesNothing) {
@@ -181,6 +192,28 @@ TEST(Peer, ItsSilenceIsATimeOut) {
     served.pause();
     EXPECT_EQ(code_of([&] { connection.send(as_bytes("x")); }), Errc::timed_out);
     EXPECT_EQ(code_of([&] { (void)served.connect({.timeout = 200ms}); }), Errc::timed_out);
+}
+
+TEST(Peer, ADeadOneIsGivenUpAfterEightPeriods) {
+    need_scratch();
+    if (device_name() == peer_device_name()) {
+        skip("there is only one device");
+    }
+    const Served served(Memory::ram(4096));
+    constexpr auto period = 268ms; // an exact ACK time-out
+    Connection connection =
+        served.connect({.retransmit_after = period, .source = address_of_device(device_name())});
+    connection.write(0, as_bytes("alive"));
+    const std::string netdev =
+        read_line("/sys/class/infiniband/" + device_name() + "/ports/1/gid_attrs/ndevs/0");
+    run_program({"tc", "qdisc", "add", "dev", netdev, "root", "netem", "loss", "100%"});
+    const auto start = std::chrono::steady_clock::now();
+    const std::error_code code = code_of([&] { connection.write(0, as_bytes("dead")); });
+    const auto periods = (std::chrono::steady_clock::now() - start) / period;
+    run_program({"tc", "qdisc", "del", "dev", netdev, "root"});
+    EXPECT_EQ(code, Errc::peer_lost);
+    EXPECT_GE(periods, 6);
+    EXPECT_LT(periods, 16); // with room for a busy host; a full back-off takes 27
 }
 
 TEST(Peer, IsReachedByIPv6) {

@@ -2,15 +2,36 @@
 #include "served.hpp"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <libpmem2.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <fstream>
+#include <mutex>
 #include <random>
 #include <sstream>
 
 namespace {
 thread_local std::size_t allocated = 0;
+
+std::mutex persisting;
+std::vector<rflush::Bytes> persisted;
+thread_local pmem2_persist_fn real_persist = nullptr;
+} // namespace
+
+// The library finds this before libpmem2's own, as it finds the operators below.
+pmem2_persist_fn pmem2_get_persist_fn(pmem2_map* map) {
+    real_persist = reinterpret_cast<decltype(&pmem2_get_persist_fn)>(
+        dlsym(RTLD_NEXT, "pmem2_get_persist_fn"))(map);
+    return [](const void* start, std::size_t size) {
+        real_persist(start, size);
+        const std::scoped_lock lock(persisting);
+        persisted.emplace_back(static_cast<const std::byte*>(start), size);
+    };
 }
 
 void* operator new(std::size_t size) {
@@ -29,6 +50,11 @@ namespace selftest {
 
 std::size_t allocations() {
     return allocated;
+}
+
+std::vector<Bytes> take_persisted() {
+    const std::scoped_lock lock(persisting);
+    return std::exchange(persisted, {});
 }
 
 std::string address_of_device(const std::string& device, int family) {
@@ -67,6 +93,29 @@ std::string ScratchFile::contents() const {
     std::ostringstream text;
     text << std::ifstream(path).rdbuf();
     return text.str();
+}
+
+fiemap_extent extent_at(const std::string& path, std::uint64_t offset) {
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open " + path);
+    alignas(fiemap) std::array<std::byte, sizeof(fiemap) + sizeof(fiemap_extent)> room{};
+    auto* map = reinterpret_cast<fiemap*>(room.data());
+    map->fm_start = offset;
+    map->fm_length = 1;
+    map->fm_extent_count = 1;
+    if (ioctl(file.get(), FS_IOC_FIEMAP, map) != 0) {
+        skip("the filesystem of " + path + " does not show its extents");
+    }
+    return map->fm_extents[0];
+}
+
+bool ScratchFile::is_unwritten(std::uint64_t offset) const {
+    return (extent_at(path, offset).fe_flags & FIEMAP_EXTENT_UNWRITTEN) != 0;
+}
+
+std::uint64_t word_at(const Memory& memory, std::size_t offset) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &memory.bytes()[offset], sizeof(word));
+    return le64toh(word);
 }
 
 Memory blank_dax() {
@@ -115,6 +164,15 @@ std::error_code code_of(const std::function<void()>& action) {
     } catch (const Error& problem) {
         std::cout << "thrown: " << problem.what() << '\n';
         return problem.code();
+    }
+    return {};
+}
+
+std::string message_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error& problem) {
+        return problem.what();
     }
     return {};
 }

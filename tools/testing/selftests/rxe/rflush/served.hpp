@@ -6,6 +6,8 @@
 #include <gtest/gtest.h>
 #include <rflush/rflush.hpp>
 
+#include <linux/fiemap.h>
+
 #include <thread>
 
 namespace selftest {
@@ -24,10 +26,16 @@ public:
     ScratchFile(const ScratchFile&) = delete;
     ~ScratchFile();
     [[nodiscard]] std::string contents() const;
+    /// Whether the block at `offset` is allocated, but has never been written to the disk.
+    [[nodiscard]] bool is_unwritten(std::uint64_t offset) const;
     std::string path;
 };
 
+/// Where the file's block at `offset` lies, as the filesystem has it without a sync.
+fiemap_extent extent_at(const std::string& path, std::uint64_t offset);
+
 Memory blank_dax();
+std::uint64_t word_at(const Memory& memory, std::size_t offset);
 
 class Served {
 public:
@@ -58,6 +66,11 @@ inline MutableBytes writable(std::string& text) {
     return std::as_writable_bytes(std::span(text));
 }
 std::error_code code_of(const std::function<void()>& action);
+/// The message of the Error that `action` throws; empty if it throws none.
+std::string message_of(const std::function<void()>& action);
+
+/// What this process has given libpmem2 to persist since the last call.
+std::vector<Bytes> take_persisted();
 
 /// The calls of operator new that this thread has made.
 std::size_t allocations();

@@ -53,6 +53,53 @@ TEST(Server, BindsOnlyItsAddress) {
         Errc::refused);
 }
 
+TEST(Server, TurnsAwayMessagesAboveItsOwnersLimit) {
+    Memory memory = Memory::ram(4096);
+    Endpoint endpoint{address_of_device(peer_device_name()), 0};
+    EXPECT_EQ(code_of([&] { Server(memory, endpoint, {}, {{Setting::Name{999}, 1}}); }),
+              Errc::unsupported);
+    EXPECT_EQ(code_of([&] { Server(memory, endpoint, {}, {setting::max_message(2 << 20)}); }),
+              std::errc::invalid_argument);
+    Server server(memory, endpoint, {}, {setting::max_message(2000)});
+    endpoint.port = server.port();
+    const std::jthread serving([&](const std::stop_token& stop) { server.run(stop); });
+    Connection(endpoint, {.max_message = 2000}).send(as_bytes(noise(2000)));
+    const std::string refusal = message_of([&] { Connection(endpoint, {.max_message = 2001}); });
+    EXPECT_NE(refusal.find("up to 2000 bytes"), std::string::npos) << refusal;
+}
+
+TEST(Server, SaysThatAClientGaveUp) {
+    std::string said;
+    Served served(Memory::ram(4096),
+                  {.on_error = [&](const Error& error) { said = error.what(); }});
+    served.pause();
+    EXPECT_EQ(code_of([&] { (void)served.connect({.timeout = 1s}); }), Errc::timed_out);
+    std::this_thread::sleep_for(300ms); // for the client's withdrawal to arrive
+    served.server->poll(10s);
+    EXPECT_NE(said.find("gave up"), std::string::npos) << said;
+}
+
+TEST(Server, TwoOnOneMemoryFenceEachOthersWriters) {
+    Served first(blank_dax());
+    Endpoint other{first.endpoint.host, 0};
+    Server second(first.memory, other);
+    other.port = second.port();
+    const std::jthread serving([&](const std::stop_token& stop) { second.run(stop); });
+    Log older({first.endpoint});
+    older.append(as_bytes("one"));
+    first.pause(); // the fence must not depend on the other server's thread
+    Log newer({other});
+    EXPECT_EQ(newer.append(as_bytes("two")), 2U);
+    first.resume();
+    EXPECT_EQ(code_of([&] { older.append(as_bytes("stale")); }), Errc::stale_writer);
+    std::string records;
+    LogReader(other).read(1, [&](const Record& record) {
+        records += as_text(record.data);
+        return true;
+    });
+    EXPECT_EQ(records, "onetwo");
+}
+
 TEST(Messages, AreEchoedInOrderAndNeverCut) {
     Served served(Memory::ram(4096), {.on_message = [&](ClientId client, Bytes message) {
                       EXPECT_TRUE(served.server->send(client, message));

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace rflush {
+
+/// An option that travels beside an options struct. Those structs never grow, since programs are
+/// compiled against their layout. A name that the receiver does not know is Errc::unsupported.
+struct Setting {
+    enum class Name : std::uint32_t { max_message = 1, benchmark_target = 2 };
+
+    Name name{};
+    std::uint64_t value = 0;
+};
+
+/// Of two with one name, the later counts.
+using Settings = std::vector<Setting>;
+
+namespace setting {
+
+/// For a Server: turn away clients whose ConnectOptions::max_message is above this. The server
+/// pins 48 buffers of a client's size. The default is the protocol's limit, 1 MiB.
+constexpr Setting max_message(std::uint64_t bytes) noexcept {
+    return {Setting::Name::max_message, bytes};
+}
+
+/// For a Server: tell clients that the memory holds nothing of value, so rflush-bench may use it.
+constexpr Setting benchmark_target(bool wanted = true) noexcept {
+    return {Setting::Name::benchmark_target, wanted ? 1U : 0U};
+}
+
+} // namespace setting
+} // namespace rflush

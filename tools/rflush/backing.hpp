@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "file.hpp"
+
+#include <rflush/memory.hpp>
+
+#include <rdma/rdma_cma.h>
+
+#include <atomic>
+#include <mutex>
+
+namespace rflush::detail {
+
+/// A client, as far as any server of the same memory may touch it.
+struct Claimant {
+    rdma_cm_id* connection = nullptr;
+    std::atomic<bool> fenced = false;
+};
+
+/// The part of a Memory that its servers share, from any threads.
+struct Backing {
+    static Backing& of(const Memory& memory) noexcept;
+
+    /// The first loss, which stands for as long as the Memory lives; null if there was none.
+    [[nodiscard]] const Loss* loss() const noexcept { return lost_ ? &*loss_ : nullptr; }
+    void record(const Loss& loss);
+    /// Looks for a loss now, and returns as loss() does.
+    const Loss* look_for_loss();
+    /// Likewise, but throws it.
+    void require_whole();
+    /// Call it before touching a word of the memory. It throws where that would raise SIGBUS.
+    void prepare_store(void* word);
+    /// For a program that could not start to serve: undoes the creation or extension of the file.
+    /// The memory must not be touched afterwards.
+    void restore_file() const noexcept {
+        if (file) {
+            file->restore();
+        }
+    }
+
+    Fd descriptor;
+    std::optional<ServedFile> file;
+    /// Readable for ever once there is a loss.
+    Fd loss_event = make_event();
+    /// The loss's message. Read it only once loss() has returned one.
+    std::string why_lost;
+
+    /// A write-back of the CPU's caches is all that durability takes.
+    bool caches_suffice = false;
+    bool unarmed = false;
+
+    /// Held while a request stores a word, and while the claimant changes or is destroyed.
+    std::mutex turn;
+    Claimant* claimant = nullptr;
+
+private:
+    std::once_flag recording_;
+    std::optional<Loss> loss_;
+    std::atomic<bool> lost_ = false;
+};
+
+} // namespace rflush::detail

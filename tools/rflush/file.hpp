@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "protocol.hpp"
+#include "system.hpp"
+
+#include <rflush/error.hpp>
+
+namespace rflush::detail {
+
+/// Why a file can no longer be trusted with what was written to it.
+struct Loss {
+    Status status;
+    Error error;
+};
+
+/// A regular file behind a Memory: its room on the disk, and whether it is still whole.
+class ServedFile {
+public:
+    /// `fd` must outlive it. Its first `size` bytes are served; `created` says that it is new.
+    ServedFile(int fd, std::string name, std::uint64_t size, bool created);
+
+    /// Allocates from `start` to the served size.
+    void allocate(std::uint64_t start) const;
+    /// Removes the file if it was new, and else gives it its first length again.
+    void restore() const noexcept;
+    /// Makes the file and its name durable.
+    void settle() const;
+    /// For a settled file on a disk: starts from what the disk holds, and notices losses after.
+    void guard();
+
+    /// Whether it has been deleted or truncated.
+    [[nodiscard]] std::optional<Loss> inspect() const;
+    /// The errno value of a write-back that failed since guard(), whoever has been told; or 0.
+    [[nodiscard]] int write_back_error() const noexcept;
+    /// Whether it has holes that its filesystem has no room to fill.
+    [[nodiscard]] bool lacks_space() const noexcept;
+    [[nodiscard]] Error no_space() const;
+    /// An inotify descriptor that is readable when inspect() may have news; none if none is left.
+    [[nodiscard]] Fd watch_changes() const;
+
+private:
+    struct Unmap {
+        void operator()(std::uint32_t* page) const noexcept;
+    };
+
+    void plant_canary();
+
+    int fd_;
+    std::string name_;
+    std::uint64_t size_;
+    std::uint64_t first_length_;
+    bool created_;
+    Fd witness_;
+    std::unique_ptr<std::uint32_t, Unmap> canary_;
+    std::uint32_t canary_value_ = 0;
+};
+
+} // namespace rflush::detail

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "backing.hpp"
+
+namespace rflush::detail {
+
+/// Carries out a flush, a store, a commit or a claim, in turn with the memory's other servers.
+/// Throws if the request is invalid or the memory fails.
+Status execute(const Memory& memory, Claimant& client, const Header& request);
+
+} // namespace rflush::detail
