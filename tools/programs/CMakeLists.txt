@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
 
 # With CLI11_COMPILE, CLI11's functions are compiled once, in program.cpp.
-add_library(rflush-program STATIC program.cpp)
+add_library(rflush-program STATIC number.cpp program.cpp signals.cpp)
 target_compile_definitions(rflush-program PUBLIC CLI11_COMPILE
   PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
 target_compile_options(rflush-program PRIVATE -O0)
@@ -11,7 +11,7 @@ target_link_libraries(rflush-program PUBLIC rflush-internal CLI11::CLI11
   PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(rdma_flush_server server.cpp)
-add_executable(rdma_flush_client client.cpp client_log.cpp client_region.cpp)
+add_executable(rdma_flush_client client.cpp client_log.cpp client_region.cpp output_file.cpp)
 add_executable(rflush-doctor doctor.cpp examine.cpp)
 foreach(program rdma_flush_server rdma_flush_client rflush-doctor)
   target_link_libraries(${program} PRIVATE rflush-program)

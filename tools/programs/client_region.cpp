@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "client.hpp"
 
+#include "output_file.hpp"
+
 #include <rflush/bytes.hpp>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <atomic>
+#include <csignal>
 
 namespace rflush::client {
 namespace {
@@ -79,6 +84,100 @@ void report_flush(const Connection& connection, const std::string& what, Range r
             {"method", method}});
 }
 
+/// How far a `put` has come, for whichever thread has to say so.
+struct Outcome {
+    std::uint64_t offset = 0;
+    Placement placement{};
+    std::atomic<bool> started = false;
+    std::atomic<std::uint64_t> flushed = 0;
+
+    [[nodiscard]] std::string text() const {
+        if (!started) {
+            return "nothing was written";
+        }
+        return fmt::format("the first {} bytes at offset {} are {}, and any after them may be old "
+                           "or new",
+                           flushed.load(), offset,
+                           placement == Placement::persistent ? "durable" : "globally visible");
+    }
+};
+
+/// As read_fully(), but calls `idle` whenever the input is about to keep it waiting.
+std::size_t fill(const detail::Fd& input, MutableBytes room, const std::string& name,
+                 const std::function<void()>& idle) {
+    std::size_t length = 0;
+    while (length < room.size()) {
+        if (!detail::wait_readable(input.get(), detail::Deadline(std::chrono::milliseconds(20)))) {
+            idle();
+        }
+        const ssize_t count = ::read(input.get(), &room[length], room.size() - length);
+        if (count < 0) {
+            const int number = errno;
+            throw_errno(number, "read " + name);
+        }
+        if (count == 0) {
+            break;
+        }
+        length += static_cast<std::size_t>(count);
+    }
+    return length;
+}
+
+/// One half of the buffer is filled while the other travels. Returns the input's length.
+std::uint64_t send_input(Connection& connection, const Arguments& given, const detail::Fd& input,
+                         Outcome& outcome) {
+    const detail::Pages buffer(2 * piece_size);
+    const Registration registration = connection.register_buffer(buffer.bytes());
+    Progress progress(given, size_of(input));
+    std::array<std::pair<Ticket, std::uint64_t>, 2> sent{}; // each with the length up to its end
+    const auto await = [&](std::size_t half) {
+        connection.wait(sent.at(half).first);
+        if (!given.whole_region) {
+            outcome.flushed = std::max(outcome.flushed.load(), sent.at(half).second);
+        }
+    };
+    std::uint64_t done = 0;
+    std::size_t half = 0;
+    for (std::size_t length = piece_size; length == piece_size; half ^= 1) {
+        await(half);
+        const MutableBytes room = buffer.bytes().subspan(half * piece_size, piece_size);
+        length = fill(input, room, given.file, [&] { await(half ^ 1); });
+        check_fits(connection, given, "put", done + length);
+        // Ctrl-C also ends a pipe's writer, which must not pass for the end of the input.
+        program::yield_to_interrupt();
+        outcome.started = true;
+        program::yield_to_interrupt(); // it may have been told that nothing had started
+        const Ticket ticket =
+            given.whole_region ? connection.post_write(given.offset + done, room.first(length))
+                               : connection.post_durable_write(given.offset + done,
+                                                               room.first(length), given.placement);
+        sent.at(half) = {ticket, done += length};
+        progress.show(done);
+    }
+    await(half);
+    await(half ^ 1);
+    if (given.whole_region) {
+        connection.flush_region(given.placement);
+    }
+    return outcome.flushed = done;
+}
+
+/// Holds back the signals that would end the program, for as long as it lives.
+class Uninterrupted {
+public:
+    Uninterrupted() {
+        sigset_t all{};
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, &before_);
+    }
+    Uninterrupted(const Uninterrupted&) = delete;
+    Uninterrupted& operator=(const Uninterrupted&) = delete;
+    ~Uninterrupted() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
 } // namespace
 
 detail::Fd open_input(const std::string& path) {
@@ -103,13 +202,14 @@ Exit exchange(const Arguments& given) {
             {0, 0}, placement);
         return Exit::ok;
     }
+    const Uninterrupted until_it_is_cleared;
     connection.durable_write(0, greeting, placement);
     connection.read(0, found);
-    connection.durable_write(0, zeros, placement);
     if (!std::ranges::equal(found, greeting)) {
         fail(Errc::damaged,
              "what was read back is not what was written; is another client writing?");
     }
+    connection.durable_write(0, zeros, placement);
     report_flush(connection, fmt::format("wrote, flushed and read back {} bytes", found.size()),
                  {0, found.size()}, placement);
     return Exit::ok;
@@ -130,8 +230,9 @@ Exit info(const Arguments& given) {
 }
 
 Exit put(const Arguments& given) {
+    const auto outcome = std::make_shared<Outcome>(given.offset, given.placement);
+    program::on_interrupt([outcome] { return "interrupted: " + outcome->text(); });
     const detail::Fd input = open_input(given.file);
-    const detail::Pages buffer(2 * piece_size);
     Connection connection(given.servers[0], given.connection);
     try {
         connection.require(given.placement);
@@ -139,35 +240,16 @@ Exit put(const Arguments& given) {
         fail(problem.code(), "{}{}", problem.what(),
              problem.code() == Errc::not_persistent ? ", or settle for --placement global" : "");
     }
-    const auto total = size_of(input);
-    check_fits(connection, given, "put", total.value_or(0));
+    check_fits(connection, given, "put", size_of(input).value_or(0));
     if (!given.force && holds_log(connection)) {
         fail(Errc::foreign_region, "cannot put {}: the region holds a log; --force overwrites it",
              given.file);
     }
-    const Registration registration = connection.register_buffer(buffer.bytes());
     std::uint64_t done = 0;
-    {
-        // One half of the buffer is filled while the other travels.
-        Progress progress(given, total);
-        std::array<Ticket, 2> tickets;
-        for (std::size_t half = 0, length = piece_size; length == piece_size; half ^= 1) {
-            connection.wait(tickets.at(half));
-            const MutableBytes room = buffer.bytes().subspan(half * piece_size, piece_size);
-            length = detail::read_fully(input.get(), room, given.file);
-            check_fits(connection, given, "put", done + length);
-            tickets.at(half) = given.whole_region
-                                   ? connection.post_write(given.offset + done, room.first(length))
-                                   : connection.post_durable_write(
-                                         given.offset + done, room.first(length), given.placement);
-            progress.show(done += length);
-        }
-        for (const Ticket ticket : tickets) {
-            connection.wait(ticket);
-        }
-        if (given.whole_region) {
-            connection.flush_region(given.placement);
-        }
+    try {
+        done = send_input(connection, given, input, *outcome);
+    } catch (const Error& problem) {
+        fail(problem.code(), "{}; {}", problem.what(), outcome->text());
     }
     report_flush(connection, fmt::format("wrote {} bytes at offset {}", done, given.offset),
                  {given.offset, done}, given.placement);
@@ -175,27 +257,28 @@ Exit put(const Arguments& given) {
 }
 
 Exit get(const Arguments& given) {
+    const auto output = std::make_shared<OutputFile>(given.file);
+    program::on_interrupt([output] { return "interrupted: " + output->abandon(); });
     Connection connection(given.servers[0], given.connection);
     const std::uint64_t total =
         given.length.value_or(connection.size() - std::min(connection.size(), given.offset));
     check_fits(connection, given, "get", total);
     const detail::Pages buffer(piece_size);
     const Registration registration = connection.register_buffer(buffer.bytes());
-    const bool standard = given.file == "-";
-    const detail::Fd output(
-        standard ? dup(STDOUT_FILENO)
-                 : open(given.file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE),
-        "create", given.file);
-    {
+    try {
+        output->open();
         Progress progress(given, total);
         for (std::uint64_t done = 0; done < total;) {
             const MutableBytes piece = buffer.bytes().first(std::min(piece_size, total - done));
             connection.read(given.offset + done, piece);
-            detail::write_fully(output.get(), piece, given.file);
+            output->write(piece);
             progress.show(done += piece.size());
         }
+        output->finish();
+    } catch (const Error& problem) {
+        fail(problem.code(), "{}; {}", problem.what(), output->abandon());
     }
-    if (!standard) {
+    if (given.file != "-") {
         report(fmt::format("read {} bytes at offset {}", total, given.offset),
                {{"offset", given.offset}, {"bytes", total}});
     }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "examine.hpp"
 
+#include <rflush/backing.hpp>
 #include <rflush/fail.hpp>
 #include <rflush/offer.hpp>
 #include <rflush/pmem.hpp>
@@ -21,6 +22,7 @@ namespace {
 using namespace detail;
 
 constexpr std::string_view load_command = "make && sudo make load  # in the rxe-flush checkout";
+constexpr std::string_view dimm_health_command = "sudo ndctl list -DH  # shows each module's state";
 constexpr std::uint64_t probe_size = std::uint64_t{2} << 20;
 
 bool exists(const std::string& path) {
@@ -171,7 +173,7 @@ private:
         }
         for (const PmemRegion& region : regions) {
             constexpr std::array media{"an NVDIMM", "RAM set aside with memmap=", "virtio-pmem",
-                                       "volatile memory"};
+                                       "volatile memory", "an NVDIMM that is unarmed"};
             note(region.name,
                  fmt::format("{} MiB of {}{}", region.size >> 20,
                              media.at(static_cast<std::size_t>(region.medium)),
@@ -182,6 +184,8 @@ private:
             for (const PmemNamespace& space : region.namespaces) {
                 if (space.mode == "devdax") {
                     memory(space.device);
+                } else if (region.medium == Medium::unarmed) {
+                    note(space.name, why_not_durable(region.medium), dimm_health_command);
                 } else if (space.mode == "fsdax") {
                     note(space.name,
                          "it is for a filesystem: try a file there with 'rflush-doctor FILE'");
@@ -218,11 +222,14 @@ private:
     }
 
     void offer(const Memory& memory, ibv_context* context) {
-        const std::uint32_t abilities = Offer(context, memory, {}).welcome.abilities;
+        const Offer offered(context, memory, {});
+        const std::uint32_t abilities = offered.welcome.abilities;
         const std::string way = fmt::format("through {} ({})", ibv_get_device_name(context->device),
                                             to_string(memory.kind()));
         if ((abilities & native_persistent) != 0) {
-            note(memory.name(), "durable by native FLUSH " + way);
+            note(memory.name(),
+                 fmt::format("durable by native FLUSH {}{}", way,
+                             offered.limits.ours ? "" : ", on that device's own word"));
             if (std::ranges::count(result_.durable, memory.name()) == 0) {
                 result_.durable.push_back(memory.name());
             }
@@ -230,7 +237,7 @@ private:
             note(memory.name(), "durable by request, not by native FLUSH, " + way);
         } else {
             note(memory.name(), fmt::format("not durable {}: {}", way, memory.why_not_persistent()),
-                 create_devdax_command);
+                 Backing::of(memory).unarmed ? dimm_health_command : create_devdax_command);
         }
     }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "program.hpp"
 
+#include "number.hpp"
+
 #include <rflush/error.hpp>
 #include <rflush/system.hpp>
 
@@ -14,13 +16,15 @@
 #include <CLI/impl/Split_inl.hpp>
 #include <CLI/impl/StringTools_inl.hpp>
 #include <CLI/impl/Validators_inl.hpp>
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <iostream>
-#include <thread>
+#include <mutex>
 
 namespace rflush::program {
 namespace {
@@ -67,15 +71,56 @@ std::string to_json(const std::vector<Field>& fields) {
     return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-int complain(const std::string& message, const std::string& cause, Exit code) {
-    std::cerr << (json ? to_json({{"error", message}, {"cause", cause}})
-                       : program_invocation_short_name + (": " + message)) +
-                     '\n';
+int end_with(const std::string& message, const std::string& cause, Exit code) {
+    complain(message, cause);
     return static_cast<int>(code);
 }
 
+/// Rewrites the option's text as plain decimal, before CLI11 takes 010 for eight.
+CLI::Option* read_with(CLI::Option* option, std::optional<std::uint64_t> (*parse)(std::string_view),
+                       const char* wanted) {
+    const auto rewrite = [=](std::string& text) {
+        const auto value = parse(text);
+        if (!value) {
+            return fmt::format("'{}' is not {}", text, wanted);
+        }
+        text = std::to_string(*value);
+        return std::string();
+    };
+    return option->transform(CLI::Validator(rewrite, ""));
+}
+
 CLI::Option* as_size(CLI::Option* option) {
-    return option->transform(CLI::AsSizeValue(false).description(""))->type_name("SIZE");
+    return read_with(option, parse_size, "a whole number of bytes, such as 4096, 4K or 1.5M")
+        ->type_name("SIZE");
+}
+
+void read_counts_as_decimal(CLI::App& app) {
+    for (CLI::Option* option : app.get_options()) {
+        if (option->get_expected_max() > 0 && option->get_type_name().starts_with("UINT")) {
+            read_with(option, parse_count, "a whole number");
+        }
+    }
+    for (CLI::App* command : app.get_subcommands(nullptr)) {
+        read_counts_as_decimal(*command);
+    }
+}
+
+// Otherwise the next file to be opened gets the number, and with it all that is printed. These are
+// open the wrong way round, so that using one still fails.
+void reserve_standard_descriptors() {
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (fcntl(fd, F_GETFD) < 0) {
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+        }
+    }
+}
+
+bool write_at_once(const std::string& text, const std::vector<Field>& fields) {
+    const std::string line = (json ? to_json(fields) : text) + '\n';
+    pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
+    return poll(&output, 1, 0) == 1 && output.revents == POLLOUT &&
+           write(STDOUT_FILENO, line.data(), line.size()) > 0;
 }
 
 // A connection takes two descriptors, and the soft limit is usually 1024.
@@ -93,6 +138,27 @@ void report(const std::string& text, const std::vector<Field>& fields) {
                         "the output");
 }
 
+void report_or_drop(const std::string& text, const std::vector<Field>& fields) {
+    static std::mutex printing;
+    static std::uint64_t dropped = 0;
+    const std::scoped_lock lock(printing);
+    std::signal(SIGPIPE, SIG_IGN);
+    if (dropped != 0 &&
+        write_at_once(fmt::format("dropped {} lines that the output did not take", dropped),
+                      {{"event", "dropped"}, {"lines", dropped}})) {
+        dropped = 0;
+    }
+    if (!write_at_once(text, fields)) {
+        ++dropped;
+    }
+}
+
+void complain(const std::string& message, const std::string& cause) {
+    std::cerr << (json ? to_json({{"error", message}, {"cause", cause}})
+                       : program_invocation_short_name + (": " + message)) +
+                     '\n';
+}
+
 bool wants_json() noexcept {
     return json;
 }
@@ -107,26 +173,15 @@ CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::
     return as_size(app.add_option(name, sizes, help)->delimiter(','));
 }
 
-std::stop_token stop_on_signals() {
-    sigset_t signals{};
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    const std::stop_source source;
-    std::thread([signals, source] {
-        int number = 0;
-        sigwait(&signals, &number);
-        source.request_stop();
-    }).detach();
-    return source.get_token();
-}
-
 int main(int argc, char** argv, const std::function<void(CLI::App&)>& describe,
          const std::function<Exit()>& run) {
+    reserve_standard_descriptors();
+    std::signal(SIGXFSZ, SIG_IGN); // so that `ulimit -f` gives an error, and the clean-up runs
     CLI::App app("", program_invocation_short_name);
     try {
         app.fallthrough();
         describe(app);
+        read_counts_as_decimal(app);
         app.add_flag("--json", json, "Print one JSON object a line");
         app.set_version_flag("--version", RFLUSH_VERSION);
         app.parse(argc, argv);
@@ -135,11 +190,11 @@ int main(int argc, char** argv, const std::function<void(CLI::App&)>& describe,
     } catch (const CLI::Success& done) {
         return app.exit(done);
     } catch (const CLI::ParseError& problem) {
-        return complain(problem.what() + std::string("; see --help"), "usage", Exit::usage);
+        return end_with(problem.what() + std::string("; see --help"), "usage", Exit::usage);
     } catch (const Error& problem) {
-        return complain(problem.what(), problem.code().message(), exit_for(problem.code()));
+        return end_with(problem.what(), problem.code().message(), exit_for(problem.code()));
     } catch (const std::exception& problem) {
-        return complain(problem.what(), "failure", Exit::failure);
+        return end_with(problem.what(), "failure", Exit::failure);
     }
 }
 

@@ -34,9 +34,14 @@ struct Field {
 
 /// Prints one line at once: the text, or with --json an object of the fields.
 void report(const std::string& text, const std::vector<Field>& fields);
+/// For a server, whose clients matter more than its output: drops a line that cannot be written at
+/// once, and later says how many it dropped.
+void report_or_drop(const std::string& text, const std::vector<Field>& fields);
+/// Prints an error's line on the standard error.
+void complain(const std::string& message, const std::string& cause);
 bool wants_json() noexcept;
 
-/// An option that takes 4096, 4K or 4KiB.
+/// An option that takes 4096, 4K, 4KiB or 1.5M.
 CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64_t& size,
                       const std::string& help);
 CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::uint64_t>& sizes,
@@ -44,6 +49,12 @@ CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::
 
 /// SIGINT and SIGTERM request this stop from now on. Call it before starting a thread.
 std::stop_token stop_on_signals();
+
+/// From now on SIGINT, SIGTERM and SIGHUP call `tidy` on another thread, print what it returns as
+/// the error, and end the program. So `tidy` must own what it uses. Call it once.
+void on_interrupt(std::function<std::string()> tidy);
+/// Does not return if one of those signals has come. Call it before a step that `tidy` would miss.
+void yield_to_interrupt();
 
 /// Lets `describe` add options, parses them, and calls `run`. An error becomes one line and a code.
 int main(int argc, char** argv, const std::function<void(CLI::App&)>& describe,

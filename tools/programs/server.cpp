@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "program.hpp"
 
+#include <rflush/backing.hpp>
 #include <rflush/fail.hpp>
 #include <rflush/server.hpp>
 
@@ -9,7 +10,7 @@
 namespace {
 
 using namespace rflush;
-using program::report;
+using program::report_or_drop;
 
 constexpr std::uint64_t default_ram = std::uint64_t{4} << 20; // within the usual memlock limit
 
@@ -18,6 +19,7 @@ struct Arguments {
     std::uint16_t port = default_port;
     std::string path;
     std::uint64_t size = 0;
+    std::uint64_t max_message = detail::message_limit;
     bool once = false;
     ServerOptions options;
 };
@@ -37,6 +39,8 @@ void describe(CLI::App& app, Arguments& to) {
                  "Declare that on this platform an RDMA READ makes earlier writes persistent");
     app.add_option("--max-clients", to.options.max_clients, "Turn further ones away")
         ->capture_default_str();
+    program::add_size(app, "--max-message", to.max_message,
+                      "Turn away clients that want longer ones; each pins 48 of its size [1M]");
     app.add_flag("--once", to.once, "End when the first client has left");
 }
 
@@ -54,18 +58,28 @@ void announce(const Server& server, const Memory& memory, const std::string& hos
     const std::string global = best_method(server, Placement::global);
     const std::string address = to_string(Endpoint{host, server.port()});
     const std::string registration(to_string(memory.kind()));
-    report(fmt::format(
-               "listening on {}: {} bytes of {} ({}); global flush: {}; persistent flush: {}",
-               address, memory.bytes().size(), memory.name(), registration, global,
-               persistent == "none" ? "none, since " + memory.why_not_persistent() : persistent),
-           {{"event", "listening"},
-            {"address", address},
-            {"port", std::uint64_t{server.port()}},
-            {"memory", memory.name()},
-            {"size", memory.bytes().size()},
-            {"registration", registration},
-            {"global", global},
-            {"persistent", persistent}});
+    report_or_drop(
+        fmt::format("listening on {}: {} bytes of {} ({}); global flush: {}; persistent flush: {}",
+                    address, memory.bytes().size(), memory.name(), registration, global,
+                    persistent == "none" ? "none, since " + memory.why_not_persistent()
+                                         : persistent),
+        {{"event", "listening"},
+         {"address", address},
+         {"port", std::uint64_t{server.port()}},
+         {"memory", memory.name()},
+         {"size", memory.bytes().size()},
+         {"registration", registration},
+         {"global", global},
+         {"persistent", persistent}});
+}
+
+Server start(Memory& memory, const Endpoint& endpoint, const Arguments& given) {
+    try {
+        return {memory, endpoint, given.options, {setting::max_message(given.max_message)}};
+    } catch (const Error&) {
+        detail::Backing::of(memory).restore_file();
+        throw;
+    }
 }
 
 program::Exit serve(Arguments& given) {
@@ -75,21 +89,21 @@ program::Exit serve(Arguments& given) {
     const std::stop_source stop;
     given.options.on_connect = [](ClientId id, const Endpoint& peer) {
         const auto number = static_cast<std::uint64_t>(id);
-        report(fmt::format("client {} came from {}", number, to_string(peer)),
-               {{"event", "connect"}, {"client", number}, {"address", to_string(peer)}});
+        report_or_drop(fmt::format("client {} came from {}", number, to_string(peer)),
+                       {{"event", "connect"}, {"client", number}, {"address", to_string(peer)}});
     };
     given.options.on_disconnect = [&](ClientId id) {
         const auto number = static_cast<std::uint64_t>(id);
-        report(fmt::format("client {} left", number),
-               {{"event", "disconnect"}, {"client", number}});
+        report_or_drop(fmt::format("client {} left", number),
+                       {{"event", "disconnect"}, {"client", number}});
         if (given.once) {
             stop.request_stop();
         }
     };
     given.options.on_error = [](const Error& problem) {
-        report(problem.what(), {{"event", "error"}, {"error", problem.what()}});
+        report_or_drop(problem.what(), {{"event", "error"}, {"error", problem.what()}});
     };
-    Server server(memory, endpoint, given.options);
+    Server server = start(memory, endpoint, given);
     const std::stop_callback on_signal(program::stop_on_signals(), [&] { stop.request_stop(); });
     announce(server, memory, endpoint.host);
     server.run(stop.get_token());

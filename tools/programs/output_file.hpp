@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/system.hpp>
+
+#include <mutex>
+
+namespace rflush::client {
+
+/// Where `get` writes. A regular file gets its name only once it is whole, and until then what had
+/// the name stays. Where that cannot be done, the file is written in place, and emptied on failure.
+class OutputFile {
+public:
+    /// "-" is the standard output.
+    explicit OutputFile(std::string path) : path_(std::move(path)) {}
+
+    void open();
+    void write(Bytes data);
+    void finish();
+    /// Undoes what it can, and says what became of the file. It is the last call, and
+    /// may come from program::on_interrupt() at any time.
+    std::string abandon();
+
+private:
+    enum class Way : std::uint8_t { unopened, stream, in_place, beside, finished };
+
+    bool open_beside(unsigned int mode);
+    /// Keeps abandon() out.
+    std::unique_lock<std::mutex> hold();
+
+    std::string path_;
+    std::string target_;
+    std::string partial_;
+    detail::Fd file_;
+    std::mutex mutex_;
+    Way way_ = Way::unopened;
+    bool abandoned_ = false;
+};
+
+} // namespace rflush::client
