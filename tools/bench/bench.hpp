@@ -66,8 +66,8 @@ struct Result {
     std::vector<std::chrono::nanoseconds> latencies; ///< sorted
 };
 
-/// Throws if the data does not arrive intact.
-Result measure(const Job& job);
+/// Throws if the server is no benchmark target, or the data does not arrive intact.
+Result measure(Job job);
 
 /// Serves RDMA and TCP on one port number, which `listening` is told, until stopped.
 void serve(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,

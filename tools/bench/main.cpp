@@ -2,10 +2,12 @@
 #include "bench.hpp"
 
 #include <programs/program.hpp>
+#include <rflush/backing.hpp>
 #include <rflush/fail.hpp>
 
 #include <CLI/CLI.hpp>
 
+#include <csignal>
 #include <future>
 #include <thread>
 
@@ -123,20 +125,42 @@ void measure_all(const Arguments& given, bench::Job job) {
     }
 }
 
+/// As bench::serve(), but a target that cannot start leaves its file as it was.
+void run_target(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
+                const std::function<void(std::uint16_t)>& listening) {
+    bool started = false;
+    try {
+        bench::serve(memory, endpoint, stop, [&](std::uint16_t port) {
+            started = true;
+            listening(port);
+        });
+    } catch (const Error&) {
+        if (!started) {
+            detail::Backing::of(memory).restore_file();
+        }
+        throw;
+    }
+}
+
 void run(const Arguments& given) {
+    std::signal(SIGPIPE, SIG_IGN); // a TCP peer may leave, and a target outlives its output
     bench::Job job = given.job;
     job.server = parse_endpoint(given.address, given.port);
     job.placement = given.global ? Placement::global : Placement::persistent;
     job.connection.retransmit_after = std::chrono::milliseconds(given.retransmit_after);
     if (!given.listen && !given.local) {
+        if (!given.path.empty()) {
+            detail::fail(detail::invalid_argument(), "--overwrite needs --listen or --local");
+        }
         measure_all(given, job);
         return;
     }
     Memory memory = given.path.empty() ? Memory::ram(given.memory_size)
                                        : Memory::map(given.path, given.memory_size);
     if (given.listen) {
-        bench::serve(memory, job.server, program::stop_on_signals(), [](std::uint16_t port) {
-            report(fmt::format("listening on port {}", port), {{"port", std::uint64_t{port}}});
+        run_target(memory, job.server, program::stop_on_signals(), [](std::uint16_t port) {
+            program::report_or_drop(fmt::format("listening on port {}", port),
+                                    {{"port", std::uint64_t{port}}});
         });
         return;
     }
@@ -144,7 +168,7 @@ void run(const Arguments& given) {
     const std::jthread server([&, endpoint = job.server](const std::stop_token& stop) {
         bool listening = false;
         try {
-            bench::serve(memory, endpoint, stop, [&](std::uint16_t bound) {
+            run_target(memory, endpoint, stop, [&](std::uint16_t bound) {
                 listening = true;
                 port.set_value(bound);
             });

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench.hpp"
 
+#include <rflush/dial.hpp>
 #include <rflush/fail.hpp>
 #include <rflush/system.hpp>
 
@@ -98,9 +99,23 @@ private:
     std::uint64_t next_ = 0;
 };
 
+/// Returns what the device that reaches the server can do.
+detail::DeviceLimits require_target(const Job& job) {
+    const detail::Line line = detail::dial(job.server, job.connection);
+    if ((line.welcome.abilities & detail::benchmark_target) == 0) {
+        fail(Errc::foreign_region,
+             "cannot measure against {}: it is not a benchmark's target, and its data would be "
+             "destroyed; start one with this version's 'rflush-bench --listen'",
+             to_string(job.server));
+    }
+    return detail::query_limits(line.id->verbs);
+}
+
 } // namespace
 
-Result measure(const Job& job) {
+Result measure(Job job) {
+    // The library shortens the ACK time-out where retries back off. Drivers are compared at one.
+    job.connection.retransmit_after *= 1 << require_target(job).backoff;
     ConnectOptions options = job.connection;
     options.max_message =
         static_cast<std::uint32_t>(sizeof(Setup) + job.regions * sizeof(detail::Le32));

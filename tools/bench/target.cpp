@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench.hpp"
 
+#include <programs/program.hpp>
 #include <rflush/fail.hpp>
 #include <rflush/service.hpp>
 
@@ -12,6 +13,10 @@ namespace rflush::bench {
 namespace {
 
 using namespace detail;
+
+void report_problem(const Error& problem) {
+    program::complain(problem.what(), problem.code().message());
+}
 
 MutableBytes part_of(const Memory& memory, std::uint64_t offset, std::uint64_t size,
                      std::uint64_t count) {
@@ -47,7 +52,7 @@ private:
             try {
                 answer(fd);
             } catch (const Error& problem) {
-                fmt::print(stderr, "{}\n", problem.what());
+                report_problem(problem);
             }
         }
     }
@@ -81,8 +86,8 @@ public:
                .keepalive = {},
                .on_disconnect = [this](ClientId client) { regions_.erase(client); },
                .on_message = [this](ClientId client, Bytes message) { receive(client, message); },
-               .on_error =
-                   [](const Error& problem) { fmt::print(stderr, "{}\n", problem.what()); }}) {}
+               .on_error = report_problem},
+              {setting::benchmark_target()}) {}
 
     Service& service() noexcept { return service_; }
 
