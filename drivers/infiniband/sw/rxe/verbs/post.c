@@ -2,6 +2,8 @@
 /*
  * Posting. A user has filled the ring already and only rings the doorbell. For
  * a kernel consumer, in any context, we fill it as the provider would.
+ *
+ * @bad is written only on failure: RDS presets it, and reads it after a success.
  */
 #include "verbs/objects.h"
 
@@ -91,35 +93,67 @@ static int enqueue_send(struct rxe_qp *qp, const struct ib_send_wr *wr)
 	return err;
 }
 
+static int enqueue_sends(struct rxe_verbs_qp *vqp, const struct ib_send_wr *wr,
+			 const struct ib_send_wr **bad)
+{
+	guard(spinlock_irqsave)(&vqp->posting);
+	for (; wr; wr = wr->next) {
+		int err = enqueue_send(vqp->qp, wr);
+
+		if (err) {
+			*bad = wr;
+			return err;
+		}
+	}
+	return 0;
+}
+
+static int ring_doorbell(struct rxe_verbs_qp *vqp)
+{
+	struct rxe_qp *qp = vqp->qp;
+	enum ib_qp_state state = READ_ONCE(qp->state);
+
+	if (state < IB_QPS_RTS)
+		return rxe_refuse(vqp->ibqp.device, -EINVAL, "the QP is not ready to send");
+	rxe_doorbell_ring(qp);
+	/* Receives have no doorbell of their own. */
+	if (unlikely(state == IB_QPS_ERR))
+		rxe_engine_kick(&qp->responder.engine);
+	return 0;
+}
+
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
-	struct rxe_qp *qp = vqp->qp;
-	enum ib_qp_state state = READ_ONCE(qp->state);
-	unsigned long flags;
-	int err = 0;
+	bool user = vqp->qp->requester.ring.mapping;
+	int err;
 
-	*bad = wr;
-	if (state < IB_QPS_RTS)
-		return rxe_refuse(ibqp->device, -EINVAL, "the QP is not ready to send");
-	if (qp->requester.ring.mapping) {
-		if (wr)
-			return rxe_refuse(ibqp->device, -EINVAL, "a user's requests go in the ring");
-		rxe_doorbell_ring(qp);
-		/* Receives have no doorbell of their own. */
-		if (unlikely(state == IB_QPS_ERR))
-			rxe_engine_kick(&qp->responder.engine);
-		return 0;
-	}
-
-	spin_lock_irqsave(&vqp->posting, flags);
-	for (; wr && !err; wr = wr->next) {
+	if (user && !wr)
+		return ring_doorbell(vqp);
+	if (user || READ_ONCE(vqp->qp->state) < IB_QPS_RTS) {
 		*bad = wr;
-		err = enqueue_send(qp, wr);
+		return rxe_refuse(ibqp->device, -EINVAL, user ? "a user's requests go in the ring" :
+								"the QP is not ready to send");
 	}
-	spin_unlock_irqrestore(&vqp->posting, flags);
-	rxe_engine_defer(&qp->requester.engine);
+	err = enqueue_sends(vqp, wr, bad);
+	rxe_engine_defer(&vqp->qp->requester.engine);
 	return err;
+}
+
+static int enqueue_recv(struct rxe_recv_queue *queue, const struct ib_recv_wr *wr)
+{
+	struct rxe_recv_wqe *slot = rxe_ring_free_slot(&queue->ring);
+
+	if (!slot)
+		return -ENOMEM;
+	if ((u32)wr->num_sge > queue->max_sge)
+		return -EINVAL;
+	slot->wr_id = wr->wr_id;
+	slot->dma.num_sge = wr->num_sge;
+	if (wr->num_sge)
+		memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
+	rxe_ring_produce(&queue->ring);
+	return 0;
 }
 
 static int enqueue_recvs(struct rxe_recv_queue *queue, const struct ib_recv_wr *wr,
@@ -127,18 +161,12 @@ static int enqueue_recvs(struct rxe_recv_queue *queue, const struct ib_recv_wr *
 {
 	guard(spinlock_irqsave)(&queue->lock);
 	for (; wr; wr = wr->next) {
-		struct rxe_recv_wqe *slot = rxe_ring_free_slot(&queue->ring);
+		int err = enqueue_recv(queue, wr);
 
-		*bad = wr;
-		if (!slot)
-			return -ENOMEM;
-		if ((u32)wr->num_sge > queue->max_sge)
-			return -EINVAL;
-		slot->wr_id = wr->wr_id;
-		slot->dma.num_sge = wr->num_sge;
-		if (wr->num_sge)
-			memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
-		rxe_ring_produce(&queue->ring);
+		if (err) {
+			*bad = wr;
+			return err;
+		}
 	}
 	return 0;
 }
@@ -148,9 +176,10 @@ static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const stru
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
 	int err;
 
-	*bad = wr;
-	if (ibqp->srq || READ_ONCE(vqp->qp->state) == IB_QPS_RESET)
+	if (ibqp->srq || READ_ONCE(vqp->qp->state) == IB_QPS_RESET) {
+		*bad = wr;
 		return rxe_refuse(ibqp->device, -EINVAL, "the QP is reset or has an SRQ");
+	}
 	err = enqueue_recvs(&vqp->own_queue, wr, bad);
 	/* Through the queue's lock, a flush either finds these or came before this test. */
 	if (READ_ONCE(vqp->qp->state) == IB_QPS_ERR)
