@@ -108,12 +108,31 @@ static int enqueue_sends(struct rxe_verbs_qp *vqp, const struct ib_send_wr *wr,
 	return 0;
 }
 
+/*
+ * The provider publishes requests before it rings, and leaves them there if that
+ * fails. Refused ones must go, or they would run once the QP is ready. Returns
+ * false if it has become ready meanwhile, and so may have begun them.
+ */
+static bool discard_early_sends(struct rxe_verbs_qp *vqp)
+{
+	struct rxe_qp *qp = vqp->qp;
+	bool early;
+
+	guard(mutex)(&vqp->lock);
+	rxe_qp_stop(qp);
+	early = qp->state < IB_QPS_RTS;
+	if (early)
+		rxe_ring_consume(&qp->requester.ring, rxe_ring_filled(&qp->requester.ring));
+	rxe_qp_start(qp);
+	return early;
+}
+
 static int ring_doorbell(struct rxe_verbs_qp *vqp)
 {
 	struct rxe_qp *qp = vqp->qp;
 	enum ib_qp_state state = READ_ONCE(qp->state);
 
-	if (state < IB_QPS_RTS)
+	if (unlikely(state < IB_QPS_RTS) && discard_early_sends(vqp))
 		return rxe_refuse(vqp->ibqp.device, -EINVAL, "the QP is not ready to send");
 	rxe_doorbell_ring(qp);
 	/* Receives have no doorbell of their own. */

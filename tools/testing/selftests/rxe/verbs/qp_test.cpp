@@ -85,6 +85,34 @@ TEST_F(Qp, ResetForgetsWorkAndAllowsReuse) {
     EXPECT_EQ(requester.received().wr_id, 2U);
 }
 
+TEST_F(Qp, RequestRefusedBeforeReadyToSendIsNeverCarriedOut) {
+    for (const auto posting : {Posting::classic, Posting::extended}) {
+        const Endpoint requester(near, {.posting = posting, .depth = 1});
+        const Endpoint responder(far);
+        const auto post_early = [&] {
+            return errno_of([&] { requester.post(Work::write(local, remote).with_id(1)); });
+        };
+        responder.connect(requester.address());
+        EXPECT_EQ(post_early(), EINVAL);
+        requester.initialize();
+        EXPECT_EQ(post_early(), EINVAL);
+        requester.ready_to_receive(responder.address());
+        EXPECT_EQ(post_early(), EINVAL);
+        requester.ready_to_send();
+
+        EXPECT_EQ(requester.complete(Work::write(local.first(8), remote).with_id(2)).wr_id, 2U);
+        EXPECT_TRUE(arrived(8));
+    }
+}
+
+TEST_F(Qp, RequestRefusedBeforeReadyToSendIsNotFlushed) {
+    const Endpoint endpoint(near);
+    endpoint.initialize();
+    EXPECT_EQ(errno_of([&] { endpoint.post(Work::send(local).with_id(1)); }), EINVAL);
+    endpoint.move_to(IBV_QPS_ERR);
+    EXPECT_EQ(endpoint.complete(Work::send(local).with_id(2)).wr_id, 2U);
+}
+
 TEST_F(Qp, RespondsWhenOnlyReadyToReceive) {
     const Endpoint requester(near);
     const Endpoint responder(far);
