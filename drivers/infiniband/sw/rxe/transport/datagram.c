@@ -2,7 +2,6 @@
 /* A datagram, at its receiver. */
 #include <linux/if_vlan.h>
 #include <net/ip.h>
-#include <rdma/ib_mad.h>
 
 #include "transport/qp.h"
 
@@ -40,15 +39,32 @@ static void complete_datagram(struct rxe_qp *qp, const struct rxe_packet *pkt,
 	rxe_complete_receive(qp, &wc, pkt);
 }
 
+/*
+ * Anyone can send a datagram, so one that is too long must not cost a receive. The
+ * core, for one, never replaces a receive of QP1 that has failed.
+ */
+static bool take_fitting_receive(struct rxe_qp *qp, const struct rxe_packet *pkt)
+{
+	struct rxe_responder *resp = &qp->responder;
+	int err;
+
+	/* This datagram took it before, and has waited for a page. */
+	if (resp->has_recv)
+		return true;
+	err = rxe_recv_take_for(resp->queue, resp->recv, RXE_GRH_SIZE + pkt->payload_size);
+	if (err == -EMSGSIZE)
+		rxe_qp_count(qp, bad_packet);
+	resp->has_recv = !err;
+	return resp->has_recv;
+}
+
 enum rxe_verdict rxe_execute_datagram(struct rxe_qp *qp, const struct rxe_packet *pkt,
 				      const struct sk_buff *skb)
 {
 	union rdma_network_hdr grh;
 	enum rxe_verdict verdict;
 
-	/* The core never replaces a receive of QP1 that has failed. */
-	if (pkt->is.kind != RXE_KIND_SEND ||
-	    pkt->payload_size > (qp->is_gsi ? IB_MGMT_MAD_SIZE : RXE_MAX_MTU)) {
+	if (pkt->is.kind != RXE_KIND_SEND || pkt->payload_size > RXE_MAX_MTU) {
 		rxe_qp_count(qp, bad_packet);
 		return RXE_IGNORED;
 	}
@@ -56,6 +72,8 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_qp *qp, const struct rxe_packet
 		atomic_inc(&qp->port->qkey_violations);
 		return RXE_IGNORED;
 	}
+	if (!take_fitting_receive(qp, pkt))
+		return RXE_IGNORED;
 
 	make_grh(&grh, rxe_burst_envelope(skb), rxe_packet_size(pkt));
 	verdict = rxe_receive_into(qp, RXE_GRH_SIZE, rxe_payloads_of(pkt, pkt->payload),

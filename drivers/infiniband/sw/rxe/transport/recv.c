@@ -23,16 +23,21 @@ static void report_limit(struct ib_srq *srq)
 		srq->event_handler(&event, srq->srq_context);
 }
 
-bool rxe_recv_take(struct rxe_recv_queue *queue, struct rxe_recv *recv)
+int rxe_recv_take_for(struct rxe_recv_queue *queue, struct rxe_recv *recv, u32 size)
 {
 	bool below_limit = false;
 	unsigned long flags;
+	int err = -ENOENT;
 	u32 filled;
 
 	spin_lock_irqsave(&queue->lock, flags);
 	filled = rxe_ring_filled(&queue->ring);
 	if (filled) {
 		decode(recv, rxe_ring_slot(&queue->ring, queue->ring.consumed), queue->max_sge);
+		/* A malformed one is taken, so that it completes with its error. */
+		err = recv->malformed || size <= recv->length ? 0 : -EMSGSIZE;
+	}
+	if (!err) {
 		rxe_ring_consume(&queue->ring, 1);
 		below_limit = filled - 1 < queue->limit;
 		if (below_limit)
@@ -42,5 +47,5 @@ bool rxe_recv_take(struct rxe_recv_queue *queue, struct rxe_recv *recv)
 
 	if (below_limit)
 		report_limit(queue->srq);
-	return filled;
+	return err;
 }

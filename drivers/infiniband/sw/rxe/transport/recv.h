@@ -21,7 +21,17 @@ struct rxe_recv {
 	struct rxe_sge sges[];
 };
 
-/* Moves the oldest receive into @recv, which has room for max_sge entries. */
-bool rxe_recv_take(struct rxe_recv_queue *queue, struct rxe_recv *recv);
+/*
+ * Moves the oldest receive into @recv, which has room for max_sge entries. Returns
+ * -ENOENT if there is none, and -EMSGSIZE, leaving it queued, if @size bytes do
+ * not fit in it.
+ */
+int rxe_recv_take_for(struct rxe_recv_queue *queue, struct rxe_recv *recv, u32 size);
+
+/* The same, whatever its size. False if there is none. */
+static inline bool rxe_recv_take(struct rxe_recv_queue *queue, struct rxe_recv *recv)
+{
+	return !rxe_recv_take_for(queue, recv, 0);
+}
 
 #endif

@@ -91,13 +91,36 @@ TEST_P(UdRules, DatagramAboveTheMtuNeverArrives) {
     EXPECT_EQ(receiver.received().src_qp, second.number());
 }
 
-TEST_P(UdRules, ShortReceiveIsNotOverrun) {
+TEST_P(UdRules, DatagramTooLongForTheReceiveIsDropped) {
     const auto [sender, receiver] = connect(ud);
     const auto path = near.ah_to(far.gid());
-    receiver.receive(remote.first(grh_size + 99));
-    ASSERT_EQ(sender.run(Work::send(local.first(100)).to(path, receiver.number())), IBV_WC_SUCCESS);
-    EXPECT_EQ(receiver.received().status, IBV_WC_LOC_LEN_ERR);
-    EXPECT_TRUE(all_zero(remote.from(grh_size + 99)));
+    const auto dropped = far.counter("bad_packet");
+    receiver.receive(remote.first(64), 7);
+    for (const size_t size : {500, 25, 10}) {
+        ASSERT_EQ(sender.run(Work::send(local.first(size)).to(path, receiver.number())),
+                  IBV_WC_SUCCESS);
+    }
+    const auto got = receiver.received();
+    EXPECT_EQ(got.status, IBV_WC_SUCCESS);
+    EXPECT_EQ(got.wr_id, 7U);
+    EXPECT_EQ(got.byte_len, grh_size + 10);
+    EXPECT_TRUE(same_bytes(local.first(10), remote.at(grh_size, 10)));
+    EXPECT_TRUE(all_zero(remote.from(grh_size + 10)));
+    EXPECT_EQ(far.counter("bad_packet"), dropped + 2);
+}
+
+TEST_P(UdRules, DroppedDatagramLeavesASharedReceiveToOtherQps) {
+    const auto shared = far.create_srq(1);
+    const Endpoint sender(near, ud);
+    const Endpoint first(far, {.type = IBV_QPT_UD, .srq = shared.get()});
+    const Endpoint second(far, {.type = IBV_QPT_UD, .srq = shared.get()});
+    const auto path = near.ah_to(far.gid());
+    const auto dropped = far.counter("bad_packet");
+    post_receive(shared.get(), remote.first(64));
+    ASSERT_EQ(sender.run(Work::send(local.first(500)).to(path, first.number())), IBV_WC_SUCCESS);
+    wait_until([&] { return far.counter("bad_packet") > dropped; }, "the datagram to be dropped");
+    ASSERT_EQ(sender.run(Work::send(local.first(24)).to(path, second.number())), IBV_WC_SUCCESS);
+    EXPECT_EQ(second.received().byte_len, 64U);
 }
 
 } // namespace
