@@ -5,6 +5,20 @@
 /* The provider hands flags to the application as they are, and this one differs. */
 #define USER_WC_WITH_INVALIDATE BIT(3)
 
+/*
+ * RoCE has no service level. In its place mlx5 tells users which kind of header a
+ * datagram has, and UCX expects that of every device. Kernel consumers do not.
+ */
+#define USER_SL_IPV6	1
+#define USER_SL_IPV4	2
+
+static u8 sl_for_user(const struct ib_wc *wc)
+{
+	if (!(wc->wc_flags & IB_WC_WITH_NETWORK_HDR_TYPE))
+		return 0;
+	return wc->network_hdr_type == RDMA_NETWORK_IPV4 ? USER_SL_IPV4 : USER_SL_IPV6;
+}
+
 static void write_for_user(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
 {
 	u32 flags = wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM);
@@ -20,6 +34,7 @@ static void write_for_user(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
 		.qp_num = wc->qp->qp_num,
 		.src_qp = wc->src_qp,
 		.wc_flags = flags,
+		.sl = sl_for_user(wc),
 		.port_num = wc->port_num,
 	};
 }

@@ -143,8 +143,6 @@ class Perftest(unittest.TestCase):
 class Middleware(unittest.TestCase):
     def test_ucx_perftest(self):
         os.environ["UCX_TLS"] = "rc_verbs,ud_verbs"
-        # This check drops IPv4 datagrams on any rxe, the kernel's own included.
-        os.environ["UCX_UD_VERBS_ETH_DGID_CHECK"] = "n"
         # Unless its input is a terminal, the program expects to be started by MPI.
         os.dup2(os.openpty()[1], 0)
 

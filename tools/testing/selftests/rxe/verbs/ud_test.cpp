@@ -49,6 +49,14 @@ TEST_P(Ud, HeaderIsEnoughToReply) {
     EXPECT_TRUE(same_bytes(local.first(64), local.at(KiB + grh_size, 64)));
 }
 
+TEST_P(Ud, ServiceLevelTellsTheIpVersion) {
+    const auto [sender, receiver] = connect(ud);
+    const auto path = near.ah_to(far.gid());
+    receiver.receive(remote);
+    ASSERT_EQ(sender.run(Work::send(local.first(1)).to(path, receiver.number())), IBV_WC_SUCCESS);
+    EXPECT_EQ(receiver.received().sl, GetParam().version == Ip::v4 ? 2 : 1);
+}
+
 DATA_PATH_SUITE(UdRules, two_devices, one_device);
 
 TEST_P(UdRules, QkeyMustMatch) {
