@@ -56,11 +56,22 @@ static inline void *rxe_ring_free_slot(const struct rxe_ring *ring)
 	return rxe_ring_unconsumed(ring) == ring->mask ? NULL : rxe_ring_slot(ring, ring->produced);
 }
 
-static inline void rxe_ring_produce(struct rxe_ring *ring)
+/* Counts that slot as filled. The consumer sees it only once it is published. */
+static inline void rxe_ring_stage(struct rxe_ring *ring)
 {
 	ring->produced++;
-	/* The slot has been written before the consumer may read it. */
+}
+
+static inline void rxe_ring_publish(struct rxe_ring *ring)
+{
+	/* The slots have been written before the consumer may read them. */
 	smp_store_release(&ring->buf->producer_index, ring->produced & ring->mask);
+}
+
+static inline void rxe_ring_produce(struct rxe_ring *ring)
+{
+	rxe_ring_stage(ring);
+	rxe_ring_publish(ring);
 }
 
 #endif

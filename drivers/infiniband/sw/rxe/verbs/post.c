@@ -3,7 +3,7 @@
  * Posting. A user has filled the ring already and only rings the doorbell. For
  * a kernel consumer, in any context, we fill it as the provider would.
  *
- * @bad is written only on failure: RDS presets it, and reads it after a success.
+ * @bad is written only on failure: RDS and NFS preset it, and read it after a success.
  */
 #include "verbs/objects.h"
 
@@ -89,23 +89,26 @@ static int enqueue_send(struct rxe_qp *qp, const struct ib_send_wr *wr)
 	else if (slot->dma.num_sge)
 		memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
 	if (!err)
-		rxe_ring_produce(&req->ring);
+		rxe_ring_stage(&req->ring);
 	return err;
 }
 
+/* A completion lets the consumer reuse its requests, so none may run until all are read. */
 static int enqueue_sends(struct rxe_verbs_qp *vqp, const struct ib_send_wr *wr,
 			 const struct ib_send_wr **bad)
 {
+	int err = 0;
+
 	guard(spinlock_irqsave)(&vqp->posting);
 	for (; wr; wr = wr->next) {
-		int err = enqueue_send(vqp->qp, wr);
-
+		err = enqueue_send(vqp->qp, wr);
 		if (err) {
 			*bad = wr;
-			return err;
+			break;
 		}
 	}
-	return 0;
+	rxe_ring_publish(&vqp->qp->requester.ring);
+	return err;
 }
 
 /*
