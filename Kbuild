@@ -4,7 +4,7 @@ rxe := drivers/infiniband/sw/rxe
 
 rxe-y := trace.o \
 	wire/icrc.o wire/opcode.o wire/packet.o wire/wqe.o \
-	mem/access.o mem/key.o mem/medium.o mem/persist.o mem/region.o \
+	mem/access.o mem/key.o mem/medium.o mem/nvdimm.o mem/persist.o mem/region.o \
 	net/buffer.o net/burst.o net/link.o net/path.o net/sender.o \
 	transport/complete.o transport/cq.o transport/datagram.o transport/doorbell.o \
 	transport/engine.o transport/execute.o transport/flush.o transport/port.o transport/qp.o \

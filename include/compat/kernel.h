@@ -93,6 +93,13 @@ static inline void rxe_hrtimer_setup(struct hrtimer *timer,
 #define rxe_page_pagemap(page)		(compound_head(page)->pgmap)
 #endif
 
+#ifdef RXE_HAVE_GET_PAGES_WITHOUT_VMAS
+#define rxe_get_remote_page(mm, at, flags, page) get_user_pages_remote(mm, at, 1, flags, page, NULL)
+#else
+#define rxe_get_remote_page(mm, at, flags, page) \
+	get_user_pages_remote(mm, at, 1, flags, page, NULL, NULL)
+#endif
+
 #ifdef RXE_HAVE_GET_PAGEMAP_BY_PFN
 #define rxe_get_pagemap(pfn)		get_dev_pagemap(pfn)
 #else

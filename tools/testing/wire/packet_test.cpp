@@ -120,6 +120,7 @@ TEST(Packet, FlushNeedsAKnownPlacementAndLevel) {
         }
     }
     EXPECT_FALSE(rxe_flush_is_valid(1, 0, RXE_MAX_MESSAGE + 1));
+    EXPECT_TRUE(rxe_flush_is_valid(1, 1, RXE_MAX_MESSAGE + 1));
 }
 
 TEST(Psn, WideningFindsTheNearestAcrossAnyWrap) {

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/copy.h>
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
 
 #include "mem/access.h"
+#include "mem/medium.h"
 #include "mem/odp.h"
+#include "mem/persist.h"
 
 static bool writes(u32 access)
 {
@@ -42,12 +46,19 @@ static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32
 	return -EAGAIN;
 }
 
-static __always_inline void move(void *memory, struct rxe_payloads *payloads, u32 size, bool write)
+/* False after a memory error, which only DAX memory can survive. */
+static __always_inline bool move(void *memory, struct rxe_payloads *payloads, u32 size, bool write,
+				 bool dax)
 {
+	if (dax && rxe_page_is_poisoned(memory))
+		return false;
 	while (size) {
 		u32 piece = min(size, payloads->left);
 
-		rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory, piece);
+		if (write || !dax)
+			rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory, piece);
+		else if (copy_mc_to_kernel(payloads->at, memory, piece))
+			return false;
 		memory += piece;
 		size -= piece;
 		payloads->at += piece;
@@ -57,6 +68,7 @@ static __always_inline void move(void *memory, struct rxe_payloads *payloads, u3
 			payloads->left = payloads->size;
 		}
 	}
+	return true;
 }
 
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
@@ -65,23 +77,27 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 	struct rxe_key *key = open_range(acc, range, range->length);
 	bool write = writes(range->access);
 	u32 done, piece;
+	int err = 0;
 	u64 offset;
 
 	if (!key)
 		return -EACCES;
 	offset = rxe_key_offset(key, range->va);
-	for (done = 0; done < size; done += piece) {
+	for (done = 0; done < size && !err; done += piece) {
 		void *memory;
 
 		piece = size - done;
 		memory = map(key->region, offset + done, &piece, write);
-		if (!memory)
+		if (!memory) {
+			err = fault_at(acc, range, done);
 			break;
-		move(memory, payloads, piece, write);
+		}
+		if (!move(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
+			err = -EIO;
 		unmap(key->region);
 	}
 	rxe_key_close(key);
-	return done == size ? 0 : fault_at(acc, range, done);
+	return err;
 }
 
 static __always_inline int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge,
@@ -125,8 +141,13 @@ int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 of
 	return copy_list(acc, sges, offset, from, size, IB_ACCESS_LOCAL_WRITE);
 }
 
-static void apply(atomic64_t *word, struct rxe_atomic *atomic)
+static int apply(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 {
+	/* An atomic instruction cannot recover from a memory error, so read the word first. */
+	if (dax && (rxe_page_is_poisoned(word) ||
+		    (atomic->op != RXE_ATOMIC_STORE &&
+		     copy_mc_to_kernel(&atomic->original, word, sizeof(*word)))))
+		return -EIO;
 	switch (atomic->op) {
 	case RXE_ATOMIC_STORE:
 		/* Whoever reads this word also sees the writes before it. */
@@ -139,6 +160,7 @@ static void apply(atomic64_t *word, struct rxe_atomic *atomic)
 		atomic->original = atomic64_cmpxchg(word, atomic->compare, atomic->operand);
 		break;
 	}
+	return 0;
 }
 
 int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
@@ -156,10 +178,11 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	if (IS_ALIGNED(offset, RXE_ATOMIC_SIZE)) {
 		word = map(key->region, offset, &size, true);
 		if (word) {
-			apply(word, atomic);
+			err = apply(word, atomic, rxe_region_has_dax(key->region));
 			unmap(key->region);
+		} else {
+			err = fault_at(acc, range, 0);
 		}
-		err = word ? 0 : fault_at(acc, range, 0);
 	}
 	rxe_key_close(key);
 	return err;
@@ -197,6 +220,29 @@ int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range)
 	rxe_count(acc->stats, page_faults);
 	if (rxe_region_is_on_demand(region))
 		err = rxe_odp_fault(region->odp, offset, range->length, writes(range->access));
+	rxe_region_put(region);
+	return err;
+}
+
+int rxe_mem_prefetch(struct rxe_accessor *acc, const struct rxe_range *range, bool fault)
+{
+	u64 offset;
+	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	int err = 0;
+
+	if (!region)
+		return -EFAULT;
+	if (!rxe_region_is_on_demand(region))
+		err = -EINVAL;
+	for (u64 done = 0; rxe_region_is_on_demand(region) && fault && !err && done < range->length;
+	     done += RXE_PERSIST_SLICE) {
+		u32 slice = min_t(u64, range->length - done, RXE_PERSIST_SLICE);
+
+		if (fatal_signal_pending(current))
+			err = -EINTR;
+		else if (rxe_odp_fault_all(region->odp, offset + done, slice, writes(range->access)))
+			err = -EFAULT;
+	}
 	rxe_region_put(region);
 	return err;
 }

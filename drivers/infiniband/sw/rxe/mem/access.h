@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
  * Reading and writing through keys. Each call returns 0, -EACCES if the key
- * does not allow it, or -EAGAIN if the accessor's fault must be served first.
+ * does not allow it, -EIO after a memory error, or -EAGAIN if the accessor's
+ * fault must be served first.
  */
 #ifndef RXE_MEM_ACCESS_H
 #define RXE_MEM_ACCESS_H
@@ -37,6 +38,12 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 
 /* Pages in the start of @range. Sleeps, and is called with bottom halves on. */
 int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range);
+
+/*
+ * Checks that @range is in an on-demand region, and if @fault pages all of it in.
+ * Sleeps. Returns 0, or what ibv_advise_mr() should: -EFAULT, -EINVAL or -EINTR.
+ */
+int rxe_mem_prefetch(struct rxe_accessor *acc, const struct rxe_range *range, bool fault);
 
 /* A reference to the region behind @range, for a caller that sleeps; or NULL. */
 struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range *range,

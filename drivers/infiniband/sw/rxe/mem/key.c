@@ -176,7 +176,7 @@ int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
 	/* Nothing leads from a bare page list to the device that could flush it. */
 	if (key->kind == RXE_KEY_FAST && !(wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT)) {
 		set_variant(key, wr->bind.new_key);
-		key->va = wr->bind.va;
+		key->va = wr->bind.access & IB_ZERO_BASED ? 0 : wr->bind.va;
 		key->length = wr->bind.length;
 		key->offset = wr->bind.va & (BIT_ULL(key->region->page_shift) - 1);
 		key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;

@@ -4,7 +4,6 @@
 #include <linux/cdev.h>
 #include <linux/dax.h>
 #include <linux/ioport.h>
-#include <linux/libnvdimm.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
 #include <linux/rculist.h>
@@ -12,6 +11,8 @@
 
 #include "mem/medium.h"
 #include "params.h"
+
+#define UNIDENTIFIED "on a DAX device that cannot be identified"
 
 static struct device *device_behind(struct page *page, struct vm_area_struct *vma)
 {
@@ -26,17 +27,6 @@ static struct device *device_behind(struct page *page, struct vm_area_struct *vm
 	return inode->i_sb->s_bdev ? disk_to_dev(inode->i_sb->s_bdev->bd_disk) : NULL;
 }
 
-/* The region outlives the pagemap, which belongs to one of its descendants. */
-static struct nd_region *async_region_above(struct device *dev)
-{
-	if (!IS_REACHABLE(CONFIG_LIBNVDIMM))
-		return NULL;
-	for (; dev; dev = dev->parent)
-		if (dev->type && dev->type->name && !strcmp(dev->type->name, "nd_pmem"))
-			return is_nvdimm_sync(to_nd_region(dev)) ? NULL : to_nd_region(dev);
-	return NULL;
-}
-
 static bool lies_in(const struct dev_pagemap *pagemap, unsigned long descriptor)
 {
 	for (int i = 0; i < pagemap->nr_range; i++)
@@ -46,7 +36,7 @@ static bool lies_in(const struct dev_pagemap *pagemap, unsigned long descriptor)
 	return true;
 }
 
-static const char *judge(const struct rxe_medium *medium)
+static const char *judge(const struct rxe_medium *medium, struct device *dev)
 {
 	const struct dev_pagemap *pagemap = medium->pagemap;
 
@@ -54,7 +44,11 @@ static const char *judge(const struct rxe_medium *medium)
 		return "on a machine whose kernel cannot write back CPU caches";
 	if (pagemap->type != MEMORY_DEVICE_GENERIC && pagemap->type != MEMORY_DEVICE_FS_DAX)
 		return "device memory that is not DAX";
-	if (medium->async || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
+	if (!dev)
+		return UNIDENTIFIED;
+	if (rxe_nvdimm_is_unarmed(dev))
+		return "on an unarmed NVDIMM, whose firmware says that it cannot keep writes";
+	if (medium->host_disk || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
 		return NULL;
 	if (!lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
 		return "volatile DAX memory, outside every persistent-memory range";
@@ -75,7 +69,7 @@ static struct rxe_medium *find(struct list_head *media, struct page *page)
 
 static struct rxe_medium *add(struct list_head *media, struct page *page, struct device *dev)
 {
-	struct rxe_medium *medium = kzalloc(sizeof(*medium), GFP_KERNEL);
+	struct rxe_medium *medium = kzalloc(sizeof(*medium), GFP_KERNEL_ACCOUNT);
 
 	if (!medium)
 		return ERR_PTR(-ENOMEM);
@@ -84,8 +78,14 @@ static struct rxe_medium *add(struct list_head *media, struct page *page, struct
 		kfree(medium);
 		return ERR_PTR(-EFAULT);
 	}
-	medium->async = async_region_above(dev);
-	medium->refusal = judge(medium);
+	/* The pagemap keeps its device bound, and so the disk's. */
+	medium->host_disk = rxe_host_disk_get(dev, &medium->errors_seen);
+	if (IS_ERR(medium->host_disk)) {
+		put_dev_pagemap(medium->pagemap);
+		kfree(medium);
+		return ERR_PTR(-ENOMEM);
+	}
+	medium->refusal = judge(medium, dev);
 	/* The list only grows, so a FLUSH can walk it beside a page fault. */
 	list_add_rcu(&medium->node, media);
 	return medium;
@@ -132,7 +132,7 @@ const char *rxe_media_refusal(const struct list_head *media)
 	list_for_each_entry(medium, media, node)
 		if (medium->refusal)
 			return medium->refusal;
-	return list_empty(media) ? "on a DAX device that cannot be identified" : NULL;
+	return list_empty(media) ? UNIDENTIFIED : NULL;
 }
 
 bool rxe_media_need_flush(const struct list_head *media)
@@ -140,7 +140,7 @@ bool rxe_media_need_flush(const struct list_head *media)
 	struct rxe_medium *medium;
 
 	list_for_each_entry_lockless(medium, media, node)
-		if (medium->async)
+		if (medium->host_disk)
 			return true;
 	return false;
 }
@@ -149,10 +149,8 @@ int rxe_media_flush(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
-	if (!IS_REACHABLE(CONFIG_LIBNVDIMM))
-		return 0;
 	list_for_each_entry_lockless(medium, media, node)
-		if (medium->async && nvdimm_flush(medium->async, NULL))
+		if (medium->host_disk && rxe_host_disk_flush(medium->host_disk, medium->errors_seen))
 			return -EIO;
 	return 0;
 }
@@ -162,6 +160,7 @@ void rxe_media_release(struct list_head *media)
 	struct rxe_medium *medium, *next;
 
 	list_for_each_entry_safe(medium, next, media, node) {
+		rxe_host_disk_put(medium->host_disk);
 		put_dev_pagemap(medium->pagemap);
 		kfree(medium);
 	}

@@ -5,14 +5,17 @@
 
 #include <linux/fs.h>
 #include <linux/list.h>
-#include <linux/mm_types.h>
+#include <linux/mm.h>
+
+#include "mem/nvdimm.h"
 
 struct rxe_medium {
 	struct list_head node;
 	/* Held, since a pinned page does not stop its device from going away. */
 	struct dev_pagemap *pagemap;
 	/* Set if data is safe only after the host has been asked to flush it. */
-	struct nd_region *async;
+	struct rxe_host_disk *host_disk;
+	errseq_t errors_seen;
 	/* Why it is not persistent, or NULL. */
 	const char *refusal;
 };
@@ -34,5 +37,16 @@ const char *rxe_media_refusal(const struct list_head *media);
 bool rxe_media_need_flush(const struct list_head *media);
 int rxe_media_flush(const struct list_head *media);
 void rxe_media_release(struct list_head *media);
+
+/*
+ * Whether the kernel knows that the page at @address has a memory error. DAX
+ * pages stay in their regions after one, but leave the kernel's own mapping.
+ */
+static inline bool rxe_page_is_poisoned(const void *address)
+{
+	struct page *page = virt_to_page(address);
+
+	return unlikely(PageHWPoison(page) || PageHWPoison(compound_head(page)));
+}
 
 #endif

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/kernel.h>
+#include <linux/backing-dev.h>
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/hmm.h>
+#include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
+#include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 
 #include "mem/medium.h"
@@ -18,7 +22,8 @@ enum {
 };
 
 #define LEAF_ENTRIES	(PAGE_SIZE / sizeof(unsigned long))
-#define FAULT_PAGES	(RXE_PERSIST_SLICE / PAGE_SIZE + 1)
+#define SLICE_PAGES	(RXE_PERSIST_SLICE / PAGE_SIZE)
+#define FAULT_PAGES	(SLICE_PAGES + 1)
 
 /* Which bytes of which file an address range shows. It holds no reference. */
 struct file_view {
@@ -34,9 +39,11 @@ struct rxe_odp {
 	unsigned long start;
 	bool needs_sync;
 	struct file_view synced;
+	errseq_t errors_seen;	/* of that file; it never advances, so an error stands */
+	bool sync_failed;
 
 	struct mutex faulting;	/* taken outside the mmap lock; guards the media */
-	struct rxe_gate gate;	/* guards the entries, and so the pages they name */
+	struct rxe_gate gate;	/* guards the leaves, and so the pages that they name */
 	struct xarray leaves;
 };
 
@@ -49,10 +56,11 @@ static unsigned long *entry_at(struct rxe_odp *odp, unsigned long index)
 
 static unsigned long lock_entry(struct rxe_odp *odp, u64 offset, u32 *size)
 {
-	unsigned long *entry = entry_at(odp, offset >> PAGE_SHIFT);
+	unsigned long *entry;
 
 	*size = min_t(u32, *size, PAGE_SIZE - offset_in_page(offset));
 	rxe_gate_enter(&odp->gate);
+	entry = entry_at(odp, offset >> PAGE_SHIFT);
 	return entry ? *entry : 0;
 }
 
@@ -86,49 +94,64 @@ int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size)
 	else if (entry & LOST || !(entry & (DURABLE | HOLE)))
 		err = -EIO;
 	else if (entry & DURABLE)
-		rxe_persist_lines(address_in(entry, offset), *size);
+		err = rxe_persist_lines(address_in(entry, offset), *size);
 	rxe_odp_unmap(odp);
 	return err;
 }
 
-/* A later FLUSH cannot find a page that has left, so it is written back now. */
-static void drop_entry(struct rxe_odp *odp, unsigned long *entry)
+/*
+ * The process's page table has not seen our writes, and reclaim would discard a
+ * page that looks clean. A page that its filesystem writes back is different: the
+ * write fault dirtied it, and it stays dirty until it has left our table.
+ */
+static void keep_contents(struct folio *folio)
 {
-	struct page *page = NULL;
-	unsigned long old;
+	if (folio_is_zone_device(folio))
+		return;
+	if (folio_test_anon(folio) || (folio->mapping && !mapping_can_writeback(folio->mapping)))
+		folio_set_dirty(folio);
+}
+
+/* A later FLUSH cannot find a page that has left, so it is written back now. */
+static void drop_entry(unsigned long *entry)
+{
+	unsigned long lost = *entry & LOST;
+
+	if (*entry & WRITABLE) {
+		if (*entry & DURABLE && rxe_persist_lines(address_in(*entry, 0), PAGE_SIZE))
+			lost = LOST;
+		keep_contents(virt_to_folio(address_in(*entry, 0)));
+	}
+	*entry = lost;
+}
+
+/* The entries from @first to @last are in one leaf, which is freed if that empties it. */
+static void drop_slice(struct rxe_odp *odp, unsigned long first, unsigned long last)
+{
+	unsigned long *leaf;
 
 	rxe_gate_close(&odp->gate);
-	old = *entry;
-	if (old & WRITABLE && old & DURABLE) {
-		rxe_persist_lines(address_in(old, 0), PAGE_SIZE);
+	leaf = xa_load(&odp->leaves, first / LEAF_ENTRIES);
+	if (leaf) {
+		for (unsigned long index = first; index <= last; index++)
+			drop_entry(&leaf[index % LEAF_ENTRIES]);
 		rxe_persist_fence();
+		if (!memchr_inv(leaf, 0, PAGE_SIZE))
+			kfree(xa_erase_bh(&odp->leaves, first / LEAF_ENTRIES));
 	}
-	if (old & WRITABLE && !is_zone_device_page(virt_to_page(address_in(old, 0)))) {
-		page = virt_to_head_page(address_in(old, 0));
-		get_page(page);
-	}
-	/* Last: another invalidation that sees this lets the page go, without the gate. */
-	smp_store_release(entry, old & LOST);
 	rxe_gate_open(&odp->gate);
-
-	/* The process's page table has not seen our writes. */
-	if (page) {
-		set_page_dirty(page);
-		put_page(page);
-	}
 }
 
 static void drop_entries(struct rxe_odp *odp, unsigned long first, unsigned long last, bool yield)
 {
-	unsigned long index, *leaf;
+	unsigned long index;
+	void *leaf;
 
 	xa_for_each_range(&odp->leaves, index, leaf, first / LEAF_ENTRIES, last / LEAF_ENTRIES) {
-		unsigned long base = index * LEAF_ENTRIES;
-		unsigned long end = min(last - base, LEAF_ENTRIES - 1);
+		unsigned long end = min(last, (index + 1) * LEAF_ENTRIES - 1);
 
-		for (unsigned long i = max(first, base) - base; i <= end; i++)
-			if (smp_load_acquire(&leaf[i]) & PAGE_MASK) /* See drop_entry(). */
-				drop_entry(odp, &leaf[i]);
+		for (unsigned long at = max(first, index * LEAF_ENTRIES); at <= end; at += SLICE_PAGES)
+			drop_slice(odp, at, min(at + SLICE_PAGES - 1, end));
 		if (yield)
 			cond_resched();
 	}
@@ -206,7 +229,26 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
 		else if (!rxe_medium_refusal(medium))
 			entry |= DURABLE;
 	}
-	*found = entry | (write && !(entry & DURABLE) ? LOST : 0);
+	/* A region that cannot take a persistent FLUSH has nothing to remember. */
+	if (write && !(entry & DURABLE) && !odp->region->refusal)
+		entry |= LOST;
+	*found = entry;
+	return 0;
+}
+
+/*
+ * hmm_range_fault() serves devices, and also yields pages that the kernel cannot or
+ * may not touch, such as secret memory. So ask for one page of each mapping as well.
+ */
+static int check_mappings(struct mm_struct *mm, unsigned long start, unsigned long end, bool write)
+{
+	for (unsigned long address = start; address < end; address = vma_lookup(mm, address)->vm_end) {
+		struct page *page;
+
+		if (rxe_get_remote_page(mm, address, write ? FOLL_WRITE : 0, &page) != 1)
+			return -EFAULT;
+		put_page(page);
+	}
 	return 0;
 }
 
@@ -215,10 +257,10 @@ static int add_leaf(struct rxe_odp *odp, unsigned long index)
 	unsigned long *leaf;
 	int err;
 
-	if (entry_at(odp, index))
+	if (xa_load(&odp->leaves, index / LEAF_ENTRIES))
 		return 0;
-	leaf = kzalloc(PAGE_SIZE, GFP_KERNEL);
-	err = leaf ? xa_insert(&odp->leaves, index / LEAF_ENTRIES, leaf, GFP_KERNEL) : -ENOMEM;
+	leaf = kzalloc(PAGE_SIZE, GFP_KERNEL_ACCOUNT);
+	err = leaf ? xa_insert_bh(&odp->leaves, index / LEAF_ENTRIES, leaf, GFP_KERNEL) : -ENOMEM;
 	if (err)
 		kfree(leaf);
 	return err;
@@ -241,7 +283,8 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 	lockdep_assert_held(&odp->faulting);
 
 	mmap_read_lock(odp->notifier.mm);
-	err = hmm_range_fault(&range);
+	err = hmm_range_fault(&range) ?:
+	      check_mappings(odp->notifier.mm, range.start, range.end, write);
 	for (unsigned long i = 0; i < count && !err; i++)
 		err = make_entry(odp, &found[i], range.start + i * PAGE_SIZE, write);
 	mmap_read_unlock(odp->notifier.mm);
@@ -251,7 +294,8 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 		return err;
 
 	rxe_gate_close(&odp->gate);
-	if (mmu_interval_read_retry(&odp->notifier, range.notifier_seq))
+	if (mmu_interval_read_retry(&odp->notifier, range.notifier_seq) || !entry_at(odp, first) ||
+	    !entry_at(odp, first + count - 1))
 		err = -EBUSY;
 	for (unsigned long i = 0; i < count && !err; i++) {
 		unsigned long *entry = entry_at(odp, first + i);
@@ -266,16 +310,22 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 static int fault(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
 	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
+	struct mem_cgroup *owner, *previous;
 	int err = -EBUSY;
 
 	if (!mmget_not_zero(odp->notifier.mm))
 		return -EACCES;
+	/* A worker would charge our table, and the process's own, to nobody. */
+	owner = get_mem_cgroup_from_mm(odp->notifier.mm);
+	previous = set_active_memcg(owner);
 	mutex_lock(&odp->faulting);
 	while (err == -EBUSY && !READ_ONCE(odp->region->closing)) {
 		err = try_fault(odp, first, last - first + 1, write);
 		cond_resched();
 	}
 	mutex_unlock(&odp->faulting);
+	set_active_memcg(previous);
+	mem_cgroup_put(owner);
 	mmput_async(odp->notifier.mm);
 	return err ? -EACCES : 0;
 }
@@ -287,9 +337,9 @@ int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)
 	return fault(odp, offset, 1, write);
 }
 
-int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length)
+int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
-	return fault(odp, offset, length, false);
+	return fault(odp, offset, length, write);
 }
 
 bool rxe_odp_needs_sync(const struct rxe_odp *odp)
@@ -297,11 +347,24 @@ bool rxe_odp_needs_sync(const struct rxe_odp *odp)
 	return odp->needs_sync;
 }
 
+/* An error is reported once to each open file, so leave the application's alone. */
+static int sync_file(struct rxe_odp *odp, struct file *mapped, loff_t position, u64 length)
+{
+	struct file *own = dentry_open(&mapped->f_path, O_RDONLY | O_LARGEFILE, mapped->f_cred);
+
+	if (IS_ERR(own))
+		return -EIO;
+	if (vfs_fsync_range(own, position, position + length - 1, true) ||
+	    filemap_check_wb_err(mapped->f_mapping, odp->errors_seen))
+		WRITE_ONCE(odp->sync_failed, true);
+	__fput_sync(own);
+	return READ_ONCE(odp->sync_failed) ? -EIO : 0;
+}
+
 /* The file is held only for the call, or it would keep its filesystem mounted. */
 int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length)
 {
 	struct mm_struct *mm = odp->notifier.mm;
-	loff_t position = odp->synced.start + offset;
 	struct vm_area_struct *vma;
 	struct file *file = NULL;
 	int err;
@@ -317,9 +380,9 @@ int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length)
 	if (!file)
 		return -EIO;
 
-	err = vfs_fsync_range(file, position, position + length - 1, true);
+	err = sync_file(odp, file, odp->synced.start + offset, length);
 	fput(file);
-	return err ? -EIO : 0;
+	return err;
 }
 
 static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
@@ -333,6 +396,7 @@ static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma
 	if (vma->vm_start <= odp->start && vma_needs_sync(vma)) {
 		odp->needs_sync = true;
 		odp->synced = view_of(odp, vma);
+		odp->errors_seen = filemap_sample_wb_err(vma->vm_file->f_mapping);
 	}
 	if (!can_persist(odp, vma))
 		return "a second mapping, where one lacks MAP_SYNC";
@@ -383,7 +447,7 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
 	end = PAGE_ALIGN(start + length);
 	mutex_init(&odp->faulting);
 	rxe_gate_init(&odp->gate);
-	xa_init(&odp->leaves);
+	xa_init_flags(&odp->leaves, XA_FLAGS_LOCK_BH | XA_FLAGS_ACCOUNT);
 
 	err = mmu_interval_notifier_insert(&odp->notifier, current->mm, odp->start,
 					   end - odp->start, &notifier_ops);

@@ -21,7 +21,7 @@ int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size);
 
 /* Pages in the first page of a range, and some more if it can. These sleep. */
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write);
-int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length);
+int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write);
 
 /* Whether the region lies in a file that is durable only once it is synced. */
 bool rxe_odp_needs_sync(const struct rxe_odp *odp);

@@ -6,9 +6,12 @@
 #include "mem/odp.h"
 #include "mem/persist.h"
 
-void rxe_persist_lines(void *start, size_t size)
+int rxe_persist_lines(void *start, size_t size)
 {
+	if (rxe_page_is_poisoned(start))
+		return -EIO;
 	arch_wb_cache_pmem(start, size);
+	return 0;
 }
 
 void rxe_persist_fence(void)
@@ -30,7 +33,7 @@ static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 o
 		} else {
 			void *start = rxe_region_address(region, offset + done, &size);
 
-			rxe_persist_lines(start, size);
+			err = rxe_persist_lines(start, size);
 		}
 	}
 	rxe_persist_fence();
@@ -85,7 +88,7 @@ static int write_back_slices(struct rxe_accessor *acc, struct rxe_region *region
 			offset += slice;
 			length -= slice;
 		} else if (err == -EAGAIN && rxe_region_is_on_demand(region)) {
-			err = rxe_odp_fault_all(region->odp, offset, slice);
+			err = rxe_odp_fault_all(region->odp, offset, slice, false);
 		}
 		if (err)
 			return err;

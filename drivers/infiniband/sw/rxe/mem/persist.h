@@ -19,8 +19,11 @@ int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole);
 int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 		       const bool *cancelled);
 
-/* Starts the write-back of some cache lines. Only rxe_persist_fence() awaits it. */
-void rxe_persist_lines(void *start, size_t size);
+/*
+ * Starts the write-back of some cache lines of one page. Only rxe_persist_fence()
+ * awaits it. -EIO if the page has a memory error.
+ */
+int rxe_persist_lines(void *start, size_t size);
 void rxe_persist_fence(void);
 
 #endif

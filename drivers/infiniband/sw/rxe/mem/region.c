@@ -17,6 +17,7 @@ static struct rxe_region *create(enum rxe_region_kind kind)
 	region->kind = kind;
 	region->page_shift = PAGE_SHIFT;
 	INIT_LIST_HEAD(&region->media);
+	INIT_LIST_HEAD(&region->waiting_jobs);
 	refcount_set(&region->users, 1);
 	init_completion(&region->unused);
 	return region;

@@ -32,6 +32,10 @@ struct rxe_region {
 	refcount_t users;
 	struct completion unused;
 	bool closing;
+
+	/* Jobs that have a turn in it, and those that wait for one. transport/job.c guards these. */
+	unsigned int jobs;
+	struct list_head waiting_jobs;
 };
 
 /* Offsets count from the start of the first page. */
@@ -47,6 +51,11 @@ static inline void rxe_region_put(struct rxe_region *region)
 {
 	if (refcount_dec_and_test(&region->users))
 		complete(&region->unused);
+}
+
+static inline bool rxe_region_has_dax(const struct rxe_region *region)
+{
+	return !list_empty(&region->media);
 }
 
 static inline bool rxe_region_is_on_demand(const struct rxe_region *region)

@@ -48,7 +48,7 @@ static int publish(struct ib_ah *ibah, struct rxe_handle *handle)
 
 static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
-	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL : GFP_ATOMIC;
+	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL_ACCOUNT : GFP_ATOMIC;
 	struct rxe_handle *handle = kzalloc(sizeof(*handle), gfp);
 	struct rxe_create_ah_resp response = {};
 	struct rxe_ah *ah = to_rxe_ah(ibah);

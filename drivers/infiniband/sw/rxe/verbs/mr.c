@@ -2,6 +2,7 @@
 /* Registering regions, and allocating windows. */
 #include <compat/kernel.h>
 
+#include "mem/access.h"
 #include "verbs/objects.h"
 
 #define KNOWN_ACCESS								\
@@ -62,7 +63,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 {
 	struct rxe_key key = {
 		.access = access | RXE_ACCESS_LOCAL_READ,
-		.va = iova,
+		.va = access & IB_ZERO_BASED ? 0 : iova,
 		.length = length,
 		.offset = offset_in_page(start),
 	};
@@ -129,6 +130,27 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	return 0;
 }
 
+/* It is always done before the call returns, as IBV_ADVISE_MR_FLAG_FLUSH asks. */
+static int advise_mr(struct ib_pd *pd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
+		     struct ib_sge *sges, u32 count, struct uverbs_attr_bundle *attrs)
+{
+	struct rxe_accessor acc = { .keys = &rxe_port_of(pd->device)->keys, .pd = pd };
+	u32 access = RXE_ACCESS_LOCAL_READ;
+	int err = 0;
+
+	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return rxe_refuse(pd->device, -EOPNOTSUPP, "unknown advice");
+	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)
+		access |= IB_ACCESS_LOCAL_WRITE;
+	for (u32 i = 0; i < count && !err; i++) {
+		struct rxe_range range = { sges[i].addr, sges[i].length, sges[i].lkey, access };
+
+		err = rxe_mem_prefetch(&acc, &range,
+				       advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT);
+	}
+	return err;
+}
+
 static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	struct rxe_mw *mw = container_of(ibmw, struct rxe_mw, ibmw);
@@ -161,6 +183,7 @@ const struct ib_device_ops rxe_mr_ops = {
 	.alloc_mr = alloc_mr,
 	.map_mr_sg = map_mr_sg,
 	.dereg_mr = dereg_mr,
+	.advise_mr = advise_mr,
 	.alloc_mw = alloc_mw,
 	.dealloc_mw = dealloc_mw,
 	INIT_RDMA_OBJ_SIZE(ib_mw, rxe_mw, ibmw),

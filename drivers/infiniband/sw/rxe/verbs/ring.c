@@ -15,7 +15,7 @@ static int offer(struct rxe_ring *ring, size_t size, struct ib_udata *udata, str
 {
 	struct ib_ucontext *context = container_of(udata, struct uverbs_attr_bundle,
 						   driver_udata)->context;
-	struct mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL);
+	struct mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
 	int err;
 
 	if (!mapping)

@@ -149,5 +149,6 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes)
 bool rxe_flush_is_valid(u8 placement, u8 selectivity, u32 length)
 {
 	return placement && !(placement & ~(RDMA_FLUSH_GLOBAL | RDMA_FLUSH_PERSISTENT)) &&
-	       selectivity <= RDMA_FLUSH_REGION && length <= RXE_MAX_MESSAGE;
+	       (selectivity == RDMA_FLUSH_REGION ||
+		(selectivity == RDMA_FLUSH_RANGE && length <= RXE_MAX_MESSAGE));
 }

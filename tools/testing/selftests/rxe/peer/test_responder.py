@@ -160,9 +160,7 @@ class Refusal(PeerCase):
             self.assert_refused(NAK_INVALID, *requests)
 
     def test_a_flush_above_two_gibibytes_is_an_invalid_request(self):
-        span = self.region.span(0, 2**31 + 1)
-        self.assert_refused(NAK_INVALID, flush(0, span),
-                            flush(0, span, GLOBAL, WHOLE_REGION))
+        self.assert_refused(NAK_INVALID, flush(0, self.region.span(0, 2**31 + 1)))
 
     def test_a_flush_needs_the_right_on_the_qp(self):
         self.assert_refused(NAK_INVALID, flush(0, self.word), settings=replace(

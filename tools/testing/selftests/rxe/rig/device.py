@@ -26,6 +26,7 @@ class Access(IntFlag):
     READ = 1 << 2
     ATOMIC = 1 << 3
     BIND = 1 << 4
+    ZERO_BASED = 1 << 5
     ON_DEMAND = 1 << 6
     GLOBAL = 1 << 8
     PERSISTENT = 1 << 9
@@ -66,9 +67,16 @@ class Device:
         self.sysfs = machine.DEVICES / name
         self.context = Context(name=name)
         self.pd = PD(self.context)
+        self._gid_indices: dict[IPv6Address, int] = {}
 
     def close(self) -> None:
         self.context.close()
+
+    def gid_index(self, gid: IPv6Address) -> int:
+        """Remembered, since reading the table is slow beside connecting a QP."""
+        if gid not in self._gid_indices:
+            self._gid_indices = self.gids()
+        return self._gid_indices[gid]
 
     def gids(self) -> dict[IPv6Address, int]:
         indices = [entry.gid_index for entry in self.context.query_gid_table(_MAX_GIDS)]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A fresh DAX filesystem, which must unmount at once and be clean afterwards."""
+"""A fresh filesystem, which must unmount at once and be clean afterwards."""
 
 import mmap
 import os
@@ -28,8 +28,24 @@ class Setup:
 EXT4 = Setup("ext4")
 EXT4_MAP_SYNC = Setup("ext4", SYNCHRONOUS)
 EXT4_VIRTIO = Setup("ext4", provider=spare.VIRTIO)
+EXT4_CACHED = Setup("ext4", options="defaults")
 XFS = Setup("xfs")
 XFS_MAP_SYNC = Setup("xfs", SYNCHRONOUS)
+
+
+class LoopDisk:
+    """An ordinary disk, for a filesystem with a page cache."""
+
+    def __init__(self) -> None:
+        machine.need_scratch()
+        self._file = tempfile.NamedTemporaryFile()
+        self._file.truncate(64 << 20)
+        run("modprobe", "loop")
+        self.path = run("losetup", "--find", "--show", self._file.name).strip()
+
+    def close(self) -> None:
+        run("losetup", "--detach", self.path)
+        self._file.close()
 
 
 class Filesystem:
@@ -40,7 +56,15 @@ class Filesystem:
         run(*_MAKE[setup.type], self.disk, *(["32M"] if setup.type == "ext4" else []))
         if setup.type == "xfs":
             machine.expect_kernel_message(r"^XFS \(\w+\): .*EXPERIMENTAL")
-        run("mount", "-t", setup.type, "-o", setup.options, self.disk, self.root)
+        self._mount()
+
+    def _mount(self) -> None:
+        run("mount", "-t", self.setup.type, "-o", self.setup.options, self.disk, self.root)
+
+    def remount(self) -> None:
+        """Afterwards, whatever is read comes from the disk."""
+        run("umount", self.root)
+        self._mount()
 
     def sparse_file(self, size: int, name: str = "file") -> Piece:
         path = self.root / name

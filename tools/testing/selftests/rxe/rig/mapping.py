@@ -16,7 +16,7 @@ DAX_ALIGNMENT = 2 * MIB
 # MAP_SHARED_VALIDATE with MAP_SYNC.
 SYNCHRONOUS = 0x80003
 
-_MAP_FIXED = 0x10
+MAP_FIXED = 0x10
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -27,8 +27,8 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
-def _map(address: int, size: int, protection: int, flags: int,
-         fd: int = -1, offset: int = 0) -> int:
+def map_range(address: int, size: int, protection: int, flags: int,
+              fd: int = -1, offset: int = 0) -> int:
     result: int = _libc.mmap(address, size, protection, flags, fd, offset)
     if result == _MAP_FAILED:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -51,12 +51,12 @@ class Piece:
     def map_at(self, address: int) -> None:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
         if self.path is None:
-            _map(address, self.size, protection,
-                 mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED)
+            map_range(address, self.size, protection,
+                      mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED)
             return
         with open(self.path, "r+b", buffering=0) as file:
-            _map(address, self.size, protection, self.flags | _MAP_FIXED,
-                 file.fileno(), self.offset)
+            map_range(address, self.size, protection, self.flags | MAP_FIXED,
+                      file.fileno(), self.offset)
 
 
 class Mapping:
@@ -65,8 +65,8 @@ class Mapping:
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self.pieces = pieces
         self.size = sum(piece.size for piece in pieces)
-        self._reserved = _map(0, self.size + DAX_ALIGNMENT, 0,
-                              mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        self._reserved = map_range(0, self.size + DAX_ALIGNMENT, 0,
+                                   mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         self.address = self._reserved + -self._reserved % DAX_ALIGNMENT
         self.view = view_of(self.address, self.size)
         address = self.address
@@ -87,14 +87,17 @@ class Mapping:
             entry = os.pread(pagemap.fileno(), 8, self.address // mmap.PAGESIZE * 8)
         return bool(int.from_bytes(entry, "little") >> 63)
 
+    def advise(self, advice: int, size: int | None = None) -> None:
+        if _libc.madvise(self.address, size or self.size, advice):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
     def drop_pages(self) -> None:
         """Empty the page table, as reclaim or migration would."""
-        if _libc.madvise(self.address, self.size, mmap.MADV_DONTNEED):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self.advise(mmap.MADV_DONTNEED)
 
     def unmap(self) -> None:
         """The addresses stay reserved, so that nothing else appears there."""
-        _map(self.address, self.size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED)
+        map_range(self.address, self.size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED)
 
     def close(self) -> None:
         self.view.release()

@@ -58,6 +58,7 @@ class Settings:
     credits: int = 16
     replay_records: int = 16
     access: Access = Access.REMOTE
+    mtu: int = e.IBV_MTU_1024
 
 
 class Qp:
@@ -80,8 +81,8 @@ class Qp:
     def connect(self, local: IPv6Address, remote: IPv6Address, number: int,
                 settings: Settings) -> None:
         route = GlobalRoute(dgid=GID(remote.packed.hex(":", 2)), hop_limit=64,
-                            sgid_index=self.device.gids()[local])
-        attr = QPAttr(path_mtu=e.IBV_MTU_1024)
+                            sgid_index=self.device.gid_index(local))
+        attr = QPAttr(path_mtu=settings.mtu)
         attr.ah_attr = AHAttr(is_global=1, gr=route)
         attr.dest_qp_num = number
         attr.qp_access_flags = settings.access.value

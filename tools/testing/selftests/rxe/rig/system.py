@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Waiting, and the kernel's knobs."""
 
+import mmap
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -60,4 +62,6 @@ def workers_starved() -> Iterator[None]:
 def available_memory() -> int:
     lines = Path("/proc/meminfo").read_text().splitlines()
     fields = dict(line.split(":") for line in lines)
-    return int(fields["MemAvailable"].split()[0]) * 1024
+    # Free pages that each CPU keeps at hand are not in that figure, and can be many.
+    cached = re.findall(r"count: +(\d+)", Path("/proc/zoneinfo").read_text())
+    return int(fields["MemAvailable"].split()[0]) * 1024 + sum(map(int, cached)) * mmap.PAGESIZE
