@@ -7,7 +7,8 @@ rxe-y := trace.o \
 	mem/access.o mem/key.o mem/medium.o mem/nvdimm.o mem/persist.o mem/region.o \
 	net/buffer.o net/burst.o net/link.o net/path.o net/sender.o \
 	transport/complete.o transport/cq.o transport/datagram.o transport/doorbell.o \
-	transport/engine.o transport/execute.o transport/flush.o transport/port.o transport/qp.o \
+	transport/engine.o transport/execute.o transport/flush.o transport/flush_form.o \
+	transport/job.o transport/port.o transport/qp.o \
 	transport/read.o transport/recv.o transport/request.o transport/respond.o transport/work.o \
 	verbs/ah.o verbs/counters.o verbs/cq.o verbs/device.o verbs/module.o verbs/mr.o \
 	verbs/post.o verbs/qp.o verbs/qp_state.o verbs/ring.o verbs/srq.o

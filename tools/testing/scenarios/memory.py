@@ -38,7 +38,8 @@ def test_only_memory_that_survives_a_power_cut_is_persistent(tmp_path):
         for path in guest.dax[2].path, guest.dax[3].path, re.findall(r"e820 (\S+)", regions)[0]:
             make_disk(guest, path)
         report = guest.run([f"{SELFTESTS}/run.py", "memory/Lookalike", "memory/RefusedFile",
-                            "memory/Ext4", "memory/Xfs*", "memory/Virtio", "oracle/Sparse*"],
+                            "memory/Ext4", "memory/Xfs*", "memory/Virtio", "memory/Poison",
+                            "oracle/Sparse*"],
                            timeout=3600, echo=echo)
         assert "no spare" not in report.output
         guest.check_leaks()
@@ -85,3 +86,11 @@ def test_flushed_records_in_sparse_files_survive_a_power_cut(tmp_path):
     echo(f"records lost, of {count}: {lost}\n")
     assert lost.pop("EXT4:GLOBAL") > 0, "this power cut loses nothing, so it shows nothing"
     assert lost == dict.fromkeys(lost, 0)
+
+
+@pytest.mark.slow
+def test_the_limits_hold_in_a_small_guest_with_large_packets(tmp_path):
+    with Guest(pmem=[Pmem(tmp_path / "nvdimm", SMALL)], memory_mib=512) as guest:
+        guest.run("ip link set veth0 mtu 9000 && ip link set veth1 mtu 9000")
+        guest.run([f"{SELFTESTS}/run.py", "faults/FrozenFile", "faults/PageTable"],
+                  timeout=3600, echo=echo)

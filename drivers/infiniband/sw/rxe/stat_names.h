@@ -30,4 +30,5 @@ RXE_COUNTER(flush_refused_access)
 RXE_COUNTER(flush_refused_failed)
 RXE_COUNTER(persistent_refused)
 RXE_COUNTER(page_faults)
+RXE_COUNTER(backlog_drops)
 #undef RXE_COUNTER

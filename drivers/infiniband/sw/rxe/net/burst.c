@@ -20,6 +20,25 @@ bool rxe_burst_init(struct sk_buff *skb, bool same_device)
 	       rxe_burst(skb)->packet_size <= RXE_MAX_PACKET;
 }
 
+static void uncharge_burst(struct sk_buff *skb)
+{
+	atomic_sub(skb->truesize, &rxe_burst(skb)->charged->backlog);
+}
+
+bool rxe_burst_charge(struct sk_buff *skb, struct rxe_link *link, int limit)
+{
+	if (rxe_burst(skb)->charged)
+		return true;
+	if (atomic_add_return(skb->truesize, &link->backlog) > limit) {
+		atomic_sub(skb->truesize, &link->backlog);
+		return false;
+	}
+	skb_orphan(skb);
+	skb->destructor = uncharge_burst;
+	rxe_burst(skb)->charged = link;
+	return true;
+}
+
 /* Where the bytes end that are contiguous, and ours to write for rxe_icrc_of(). */
 static __always_inline u32 own_end(const struct sk_buff *skb)
 {

@@ -9,7 +9,7 @@
 #include <linux/skbuff.h>
 #include <net/ipv6.h>
 
-#include "stats.h"
+#include "net/link.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
 
@@ -19,6 +19,7 @@ struct rxe_burst {
 	u16 index;		/* of the packet at the offset */
 	bool same_device;	/* it never left the device, and has no ICRC */
 	bool fixed_id;		/* its packets all had the first one's IPv4 ID */
+	struct rxe_link *charged;	/* whose backlog it counts in, or NULL */
 };
 
 static inline struct rxe_burst *rxe_burst(const struct sk_buff *skb)
@@ -34,6 +35,12 @@ static inline const union rxe_envelope *rxe_burst_envelope(const struct sk_buff 
 /* The skb's data starts at the first BTH. False if its envelope is not RoCE's. */
 bool rxe_burst_init(struct sk_buff *skb, bool same_device);
 
+/*
+ * Counts a burst in its link's backlog, until it is freed; or returns false,
+ * if the backlog would exceed @limit. A burst is counted once, and then not cloned.
+ */
+bool rxe_burst_charge(struct sk_buff *skb, struct rxe_link *link, int limit);
+
 /* Parses the next packet, whose payload is valid until the next call on this CPU. */
 bool rxe_burst_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats);
 
@@ -43,6 +50,11 @@ void rxe_burst_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit
 static inline bool rxe_burst_is_empty(const struct sk_buff *skb)
 {
 	return rxe_burst(skb)->offset >= rxe_burst(skb)->end;
+}
+
+static inline u32 rxe_burst_packets_left(const struct sk_buff *skb)
+{
+	return DIV_ROUND_UP(rxe_burst(skb)->end - rxe_burst(skb)->offset, rxe_burst(skb)->packet_size);
 }
 
 static inline void rxe_burst_advance(struct sk_buff *skb, u32 count)

@@ -20,7 +20,8 @@ struct rxe_link_address {
 };
 
 struct namespace {
-	unsigned int links;
+	struct list_head links;
+	unsigned int open_links, serials;
 	struct socket *v4, *v6;
 	/* Keeps packets in order from the sockets to the engines' inboxes. */
 	spinlock_t receiving;
@@ -65,16 +66,22 @@ void rxe_link_remove_address(struct rxe_link_address *address)
 	kfree_rcu(address, rcu);
 }
 
-bool rxe_link_has_address(const struct rxe_link *link, const struct in6_addr *ip)
+#define for_each_holder(ns, address, wanted)						\
+	hash_for_each_possible_rcu((ns)->addresses, address, node, ipv6_addr_hash(wanted))	\
+		if (ipv6_addr_equal(&(address)->ip, wanted))
+
+bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *ip)
 {
 	struct rxe_link_address *address;
+	bool found = false;
 
 	guard(rcu)();
-	hash_for_each_possible_rcu(namespace_of(link->net)->addresses, address, node,
-				   ipv6_addr_hash(ip))
-		if (address->link == link && ipv6_addr_equal(&address->ip, ip))
-			return true;
-	return false;
+	for_each_holder(namespace_of(link->net), address, ip) {
+		if (address->link != link)
+			return false;
+		found = true;
+	}
+	return found;
 }
 
 bool rxe_ip_is_multicast(const struct in6_addr *ip)
@@ -83,24 +90,73 @@ bool rxe_ip_is_multicast(const struct in6_addr *ip)
 					ipv6_addr_is_multicast(ip);
 }
 
-static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb)
+/*
+ * Of several links with the address, the one that has the QP. All have QP1, and
+ * rdma_cm uses the oldest device that has an address, so its packets go there.
+ */
+static struct rxe_link *better_link(struct rxe_link *a, struct rxe_link *b,
+				    const struct sk_buff *skb)
+{
+	if (a->serial > b->serial)
+		swap(a, b);
+	return rxe_expects(a, skb) ? a : b;
+}
+
+static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb,
+				 const struct in6_addr *ip)
 {
 	struct rxe_link_address *address;
-	struct in6_addr ip;
+	struct rxe_link *link = NULL;
+
+	/* Traffic between two addresses of this host arrives on the loopback. */
+	for_each_holder(ns, address, ip)
+		if (address->ifindex == skb->skb_iif || skb->skb_iif == LOOPBACK_IFINDEX)
+			link = link ? better_link(link, address->link, skb) : address->link;
+	return link;
+}
+
+static bool link_serves(struct namespace *ns, const struct rxe_link *link, int ifindex)
+{
+	struct rxe_link_address *address;
 	int bucket;
 
-	rxe_burst_destination(skb, &ip);
-	/* Traffic between two addresses of this host arrives on the loopback. */
-	hash_for_each_possible_rcu(ns->addresses, address, node, ipv6_addr_hash(&ip))
-		if (ipv6_addr_equal(&address->ip, &ip) &&
-		    (address->ifindex == skb->skb_iif || skb->skb_iif == LOOPBACK_IFINDEX))
-			return address->link;
+	hash_for_each_rcu(ns->addresses, bucket, address, node)
+		if (address->link == link && address->ifindex == ifindex)
+			return true;
+	return false;
+}
 
-	if (rxe_ip_is_multicast(&ip))
-		hash_for_each_rcu(ns->addresses, bucket, address, node)
-			if (address->ifindex == skb->skb_iif)
-				return address->link;
-	return NULL;
+static void hand_over(struct rxe_link *link, struct sk_buff *skb)
+{
+	if (rxe_burst_init(skb, false)) {
+		rxe_deliver(link, skb);
+	} else {
+		rxe_count(link->stats, bad_packet);
+		kfree_skb(skb);
+	}
+}
+
+static void receive_skb(struct namespace *ns, struct sk_buff *skb)
+{
+	struct rxe_link *link;
+	struct in6_addr ip;
+
+	rxe_burst_destination(skb, &ip);
+	link = link_for(ns, skb, &ip);
+	if (likely(link)) {
+		hand_over(link, skb);
+		return;
+	}
+	list_for_each_entry_rcu(link, &ns->links, node) {
+		struct sk_buff *copy;
+
+		if (!rxe_ip_is_multicast(&ip) || !link_serves(ns, link, skb->skb_iif))
+			continue;
+		copy = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
+		if (copy)
+			hand_over(link, copy);
+	}
+	consume_skb(skb);
 }
 
 static bool has_data(struct sock *sk)
@@ -119,20 +175,12 @@ static void data_ready(struct sock *sk)
 	while (has_data(sk)) {
 		int offset = 0, err;
 		struct sk_buff *skb = __skb_recv_udp(sk, MSG_DONTWAIT, &offset, &err);
-		struct rxe_link *link;
 
 		if (!skb)
 			break;
 		/* The socket kept its own notes there. */
 		skb->dev = NULL;
-		link = link_for(ns, skb);
-		if (link && rxe_burst_init(skb, false)) {
-			rxe_deliver(link, skb);
-			continue;
-		}
-		if (link)
-			rxe_count(link->stats, bad_packet);
-		kfree_skb(skb);
+		receive_skb(ns, skb);
 	}
 	spin_unlock(&ns->receiving);
 	/* With more packets in this CPU's backlog, one run and one answer can serve them all. */
@@ -197,10 +245,12 @@ int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
 		return -ENOMEM;
 
 	guard(mutex)(&sockets_lock);
-	err = ns->links ? 0 : open_sockets(dev_net(ndev));
+	err = ns->open_links ? 0 : open_sockets(dev_net(ndev));
 	if (err)
 		return err;
-	ns->links++;
+	ns->open_links++;
+	link->serial = ns->serials++;
+	list_add_tail_rcu(&link->node, &ns->links);
 	link->net = dev_net(ndev);
 	link->ndev = ndev;
 	dev_hold(ndev);
@@ -213,11 +263,12 @@ void rxe_link_close(struct rxe_link *link)
 		struct namespace *ns = namespace_of(link->net);
 
 		guard(mutex)(&sockets_lock);
-		if (ns->links == 1)
+		list_del_rcu(&link->node);
+		if (ns->open_links == 1)
 			close_sockets(ns);
 		synchronize_net();
 		dev_put(link->ndev);
-		WRITE_ONCE(ns->links, ns->links - 1);
+		WRITE_ONCE(ns->open_links, ns->open_links - 1);
 		wake_up_all(&link_closed);
 	}
 	free_percpu(link->stats);
@@ -258,6 +309,7 @@ void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group)
 
 static int namespace_init(struct net *net)
 {
+	INIT_LIST_HEAD(&namespace_of(net)->links);
 	spin_lock_init(&namespace_of(net)->receiving);
 	return 0;
 }
@@ -265,7 +317,7 @@ static int namespace_init(struct net *net)
 /* Its netdevs have left, so its links are closing. Their sockets need it alive. */
 static void namespace_exit(struct net *net)
 {
-	wait_event(link_closed, !READ_ONCE(namespace_of(net)->links));
+	wait_event(link_closed, !READ_ONCE(namespace_of(net)->open_links));
 }
 
 static struct pernet_operations namespace_ops = {

@@ -9,9 +9,12 @@
 #include "stats.h"
 
 struct rxe_link {
+	struct list_head node;
+	unsigned int serial;	/* lower in the older links of its namespace */
 	struct net_device *ndev;
 	struct net *net;
 	struct rxe_stats __percpu *stats;
+	atomic_t backlog;	/* bytes of skb: see rxe_burst_charge() */
 };
 
 struct rxe_link_address;
@@ -29,7 +32,8 @@ void rxe_link_close(struct rxe_link *link);
 struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,
 					      const struct net_device *ndev);
 void rxe_link_remove_address(struct rxe_link_address *address);
-bool rxe_link_has_address(const struct rxe_link *link, const struct in6_addr *ip);
+/* Whether @link has @ip, and no other link has: a macvlan's addresses are also its parent's. */
+bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *ip);
 
 bool rxe_ip_is_multicast(const struct in6_addr *ip);
 int rxe_link_join(struct rxe_link *link, const struct in6_addr *group);
@@ -42,5 +46,7 @@ void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group);
 void rxe_deliver(struct rxe_link *link, struct sk_buff *skb);
 void rxe_engines_run(void);
 void rxe_engines_run_soon(void);
+/* And this: whether @link has the QP that the first packet of @skb names. */
+bool rxe_expects(struct rxe_link *link, const struct sk_buff *skb);
 
 #endif

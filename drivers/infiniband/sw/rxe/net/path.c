@@ -41,6 +41,10 @@ static struct dst_entry *look_up_v6(struct net *net, const struct rxe_path *path
 		dst_release(dst);
 		return NULL;
 	}
+	/* IPsec's policies. For IPv4 the routing call has applied them. */
+	dst = xfrm_lookup_route(net, dst, flowi6_to_flowi(&flow), NULL, 0);
+	if (IS_ERR(dst))
+		return NULL;
 	*cookie = rt6_get_cookie(container_of(dst, struct rt6_info, dst));
 	return dst;
 }

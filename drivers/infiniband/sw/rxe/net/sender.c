@@ -22,7 +22,7 @@ void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 
 	rxe_route_forget(&sender->route);
 	sender->path = *path;
 	sender->source_port = source_port;
-	sender->to_self = rxe_link_has_address(sender->link, &path->destination);
+	sender->to_self = rxe_link_owns_address(sender->link, &path->destination);
 }
 
 void rxe_sender_release(struct rxe_sender *sender)

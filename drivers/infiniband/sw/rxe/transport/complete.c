@@ -115,17 +115,12 @@ static void go_back(struct rxe_qp *qp, u32 window)
 	req->recovering = true;
 	req->last_stray = req->unacked;
 	req->resent = req->sent;
-	req->deadline = jiffies + req->timeout;
+	req->deadline = jiffies + req->timeout * min(1 << req->retries, RXE_MAX_BACK_OFF);
 	rxe_rewind(req, req->unacked);
 }
 
-/* A peer drops a FLUSH whose ICRC has the form that it does not know. So try the other. */
 static void retry(struct rxe_qp *qp, u32 window)
 {
-	struct rxe_requester *req = &qp->requester;
-
-	if (!req->icrc_form_known && rxe_oldest_work(req)->wr.kind == RXE_KIND_FLUSH)
-		req->standard_flush_icrc = !req->standard_flush_icrc;
 	rxe_qp_count(qp, completer_retry_err);
 	go_back(qp, window);
 }
@@ -270,7 +265,7 @@ static bool on_response(struct rxe_qp *qp, u32 psn, struct rxe_packet *pkt, stru
 	else
 		payloads = rxe_payloads_of(pkt, pkt->payload);
 	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
-	if (err == -EAGAIN && rxe_job_fault(&req->engine, mem) == -EAGAIN)
+	if (err == -EAGAIN && rxe_job_fault(&req->engine.job, mem) == -EAGAIN)
 		return false;
 	if (!err && work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end)
 		err = rxe_key_invalidate(mem, work->wr.immediate);
@@ -278,8 +273,8 @@ static bool on_response(struct rxe_qp *qp, u32 psn, struct rxe_packet *pkt, stru
 		fail_at(qp, psn, IB_WC_LOC_PROT_ERR);
 		return true;
 	}
-	if (work->wr.kind == RXE_KIND_FLUSH && !rxe_psn_before(psn, req->resent))
-		req->icrc_form_known = true;
+	if (work->wr.kind == RXE_KIND_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
+		rxe_form_flush_done(qp, work);
 	if (part_left == 1)
 		req->credits_used--;
 	advance(qp, psn + pkt->count);
@@ -295,11 +290,13 @@ static void take_responses(struct rxe_qp *qp)
 	while (!has_failed(qp) && (skb = rxe_engine_peek(&req->engine, &pkt))) {
 		u32 psn = rxe_psn_widen(pkt.psn, req->unacked);
 
-		if (qp->service == RXE_RC && psn - req->unacked < req->sent - req->unacked) {
-			if (pkt.is.kind == RXE_KIND_ACK)
-				on_acknowledge(qp, psn, pkt.syndrome);
-			else if (rxe_kind_is_response(pkt.is.kind) && !on_response(qp, psn, &pkt, skb))
-				return;
+		if (unlikely(qp->service != RXE_RC || psn - req->unacked >= req->sent - req->unacked)) {
+			rxe_form_late_answer(qp, &pkt, psn);
+		} else if (pkt.is.kind == RXE_KIND_ACK) {
+			on_acknowledge(qp, psn, pkt.syndrome);
+		} else if (rxe_kind_is_response(pkt.is.kind) && !on_response(qp, psn, &pkt, skb)) {
+			rxe_engine_put_back(&req->engine, skb);
+			return;
 		}
 		rxe_engine_consume(&req->engine, skb, pkt.count);
 	}
@@ -318,7 +315,7 @@ static void check_timeout(struct rxe_qp *qp)
 
 	if (!awaits_peer(qp) || time_before(jiffies, req->deadline) || req->engine.budget <= 0)
 		return;
-	if (rxe_job_is_running(&req->engine)) {
+	if (rxe_job_is_running(&req->engine.job)) {
 		/* The delay is our own. */
 		req->deadline = jiffies + req->timeout;
 	} else if (req->retries++ < req->retry_limit) {

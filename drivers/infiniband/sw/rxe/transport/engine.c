@@ -4,8 +4,6 @@
 #include <linux/interrupt.h>
 #include <linux/wait_bit.h>
 
-#include "mem/access.h"
-#include "mem/persist.h"
 #include "transport/engine.h"
 
 #ifdef CONFIG_PREEMPT_RT
@@ -31,7 +29,7 @@ struct ready_list {
 };
 
 static DEFINE_PER_CPU(struct ready_list, ready_lists);
-static struct workqueue_struct *engine_queue, *job_queue;
+static struct workqueue_struct *engine_queue;
 static int hotplug_state;
 
 static bool claim(struct rxe_engine *engine)
@@ -145,12 +143,29 @@ static void on_timer(struct timer_list *timer)
 	rxe_engines_run();
 }
 
+static bool charge_burst(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	return rxe_burst_charge(skb, engine->sender.link,
+				RXE_BACKLOG_LIMIT >> rxe_job_is_running(&engine->job));
+}
+
+static bool inbox_has_room(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	/* Most bursts are read at once, and need not touch a counter that all CPUs share. */
+	if (likely(!engine->inbox_bytes && !rxe_job_is_running(&engine->job)))
+		return true;
+	if (engine->inbox_bytes < RXE_INBOX_LIMIT && charge_burst(engine, skb))
+		return true;
+	rxe_count(engine->mem.stats, backlog_drops);
+	return false;
+}
+
 bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 {
 	bool fits;
 
 	spin_lock(&engine->inbox.lock);
-	fits = !engine->closed && engine->inbox_bytes < RXE_INBOX_LIMIT;
+	fits = !engine->closed && inbox_has_room(engine, skb);
 	if (fits) {
 		engine->inbox_bytes += skb->truesize;
 		__skb_queue_tail(&engine->inbox, skb);
@@ -194,66 +209,43 @@ void rxe_engine_drop_packets(struct rxe_engine *engine)
 	__skb_queue_purge(&engine->bursts);
 }
 
-static void run_job(struct work_struct *work)
+struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb)
 {
-	struct rxe_engine *engine = container_of(work, struct rxe_engine, job.work);
-	struct rxe_job *job = &engine->job;
+	__skb_unlink(skb, &engine->bursts);
+	/* A small burst would keep the whole of a large page that it was cut from. */
+	if (skb->head_frag && skb->truesize < SZ_16K && rxe_job_is_running(&engine->job)) {
+		struct sk_buff *copy = skb_copy(skb, GFP_ATOMIC | __GFP_NOWARN);
 
-	job->result = job->persists ? rxe_persist_slowly(&job->mem, &job->range, &job->cancelled) :
-				      rxe_mem_fault(&job->mem, &job->range);
-	/* Pairs with rxe_job_is_running(). */
-	smp_store_release(&job->state, RXE_JOB_DONE);
-	rxe_engine_kick(engine);
+		if (copy) {
+			rxe_burst(copy)->charged = NULL;
+			consume_skb(skb);
+			skb = copy;
+		}
+	}
+	if (charge_burst(engine, skb))
+		return skb;
+	rxe_count(engine->mem.stats, backlog_drops);
+	kfree_skb(skb);
+	return NULL;
 }
 
-static int start_job(struct rxe_engine *engine, const struct rxe_accessor *mem,
-		     const struct rxe_range *range, bool persists)
+void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb)
 {
-	struct rxe_job *job = &engine->job;
-
-	job->mem = *mem;
-	job->mem.cached = NULL;
-	job->range = *range;
-	job->persists = persists;
-	job->state = RXE_JOB_RUNNING;
-	queue_work(job_queue, &job->work);
-	return -EAGAIN;
+	skb = rxe_engine_set_aside(engine, skb);
+	if (skb)
+		__skb_queue_head(&engine->bursts, skb);
 }
 
-/* Whether the job has just ended, and was this one. The outcome is told once. */
-static bool collect(struct rxe_job *job, const struct rxe_range *range, bool persists)
+static void on_job_done(struct rxe_job *job)
 {
-	if (job->state != RXE_JOB_DONE || job->persists != persists ||
-	    memcmp(&job->range, range, sizeof(*range)))
-		return false;
-	job->state = RXE_JOB_IDLE;
-	return true;
-}
-
-int rxe_job_fault(struct rxe_engine *engine, const struct rxe_accessor *mem)
-{
-	if (rxe_job_is_running(engine))
-		return -EAGAIN;
-	if (collect(&engine->job, &mem->fault, false) && engine->job.result)
-		return -EACCES;
-	return start_job(engine, mem, &mem->fault, false);
-}
-
-int rxe_job_persist(struct rxe_engine *engine, const struct rxe_range *range, u32 psn)
-{
-	if (rxe_job_is_running(engine))
-		return -EAGAIN;
-	if (collect(&engine->job, range, true) && engine->job.psn == psn)
-		return engine->job.result;
-	engine->job.psn = psn;
-	return start_job(engine, &engine->mem, range, true);
+	rxe_engine_kick(container_of(job, struct rxe_engine, job));
 }
 
 void rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine))
 {
 	engine->run = run;
 	INIT_WORK(&engine->work, run_in_worker);
-	INIT_WORK(&engine->job.work, run_job);
+	rxe_job_init(&engine->job, on_job_done);
 	timer_setup(&engine->timer, on_timer, 0);
 	skb_queue_head_init(&engine->inbox);
 	__skb_queue_head_init(&engine->bursts);
@@ -272,13 +264,7 @@ void rxe_engine_start(struct rxe_engine *engine)
 
 void rxe_engine_reset(struct rxe_engine *engine)
 {
-	/* An engine that has never had a job has no accessor in it. */
-	if (engine->job.mem.keys) {
-		WRITE_ONCE(engine->job.cancelled, true);
-		flush_work(&engine->job.work);
-	}
-	engine->job.cancelled = false;
-	engine->job.state = RXE_JOB_IDLE;
+	rxe_job_cancel(&engine->job);
 	timer_delete_sync(&engine->timer);
 	rxe_sender_release(&engine->sender);
 
@@ -303,20 +289,15 @@ int rxe_engines_init(void)
 		INIT_LIST_HEAD(per_cpu_ptr(&ready_lists.engines, cpu));
 		tasklet_setup(per_cpu_ptr(&ready_lists.soon, cpu), run_in_tasklet);
 	}
-	/* Storage runs over the engines. Jobs call filesystems, which may reclaim. */
+	/* Storage runs over the engines. */
 	engine_queue = alloc_workqueue("rxe", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!engine_queue)
 		return -ENOMEM;
-	job_queue = alloc_workqueue("rxe_job", WQ_UNBOUND, 0);
-	if (job_queue) {
-		hotplug_state = cpuhp_setup_state_nocalls(CPUHP_BP_PREPARE_DYN, "rdma/rxe:dead",
-							  NULL, on_dead_cpu);
-		if (hotplug_state >= 0)
-			return 0;
-		destroy_workqueue(job_queue);
-	}
-	destroy_workqueue(engine_queue);
-	return -ENOMEM;
+	hotplug_state = cpuhp_setup_state_nocalls(CPUHP_BP_PREPARE_DYN, "rdma/rxe:dead", NULL,
+						  on_dead_cpu);
+	if (hotplug_state < 0)
+		destroy_workqueue(engine_queue);
+	return min(hotplug_state, 0);
 }
 
 void rxe_engines_exit(void)
@@ -326,6 +307,5 @@ void rxe_engines_exit(void)
 	cpuhp_remove_state_nocalls(hotplug_state);
 	for_each_possible_cpu(cpu)
 		tasklet_kill(per_cpu_ptr(&ready_lists.soon, cpu));
-	destroy_workqueue(job_queue);
 	destroy_workqueue(engine_queue);
 }

@@ -22,30 +22,18 @@
 #include "mem/key.h"
 #include "net/burst.h"
 #include "net/sender.h"
+#include "transport/job.h"
 
 /* What may wait in an inbox, in bytes of skb: a few windows of the largest packets. */
 #define RXE_INBOX_LIMIT SZ_4M
+/*
+ * What may wait in all of a device's engines. Those that wait for a job stop at
+ * half of it, so they cannot crowd out the others. Lost packets are sent again.
+ */
+#define RXE_BACKLOG_LIMIT SZ_64M
 
 /* How many ticks an engine waits for a full netdev, before it takes packets for lost. */
 #define RXE_MAX_REFUSALS 50
-
-enum rxe_job_state {
-	RXE_JOB_IDLE,
-	RXE_JOB_RUNNING,
-	RXE_JOB_DONE,
-};
-
-/* A page fault or a slow FLUSH. It runs beside the engine, and wakes it at the end. */
-struct rxe_job {
-	struct work_struct work;
-	enum rxe_job_state state;
-	bool persists;
-	bool cancelled;
-	int result;
-	u32 psn;	/* of the FLUSH: its outcome says nothing of a later one */
-	struct rxe_accessor mem;
-	struct rxe_range range;
-};
 
 struct rxe_engine {
 	atomic_t state;
@@ -98,6 +86,14 @@ static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long w
 struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt);
 void rxe_engine_drop_packets(struct rxe_engine *engine);
 
+/*
+ * Unlinks a burst that has to wait, and charges it to the device. Returns the
+ * burst or a copy of it; or NULL, if there was no room and it has been dropped.
+ */
+struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb);
+/* The same, for a burst that stays the next to be read. */
+void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb);
+
 /* Parses the next sound packet, and returns its burst; or NULL. It stays the next. */
 static inline struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt)
 {
@@ -124,25 +120,5 @@ static inline void rxe_engine_consume(struct rxe_engine *engine, struct sk_buff 
 		napi_consume_skb(skb, 1);
 	}
 }
-
-static inline bool rxe_job_is_running(struct rxe_engine *engine)
-{
-	/* Pairs with the job's release of its result. */
-	return smp_load_acquire(&engine->job.state) == RXE_JOB_RUNNING;
-}
-
-/* An outcome that is no longer wanted must not pass for a later job's. */
-static inline void rxe_job_forget(struct rxe_engine *engine)
-{
-	if (!rxe_job_is_running(engine))
-		engine->job.state = RXE_JOB_IDLE;
-}
-
-/*
- * Each starts a job and returns -EAGAIN. The owner repeats the call once it is
- * woken, and gets the outcome. After a fault that succeeds it has no need to.
- */
-int rxe_job_fault(struct rxe_engine *engine, const struct rxe_accessor *mem);
-int rxe_job_persist(struct rxe_engine *engine, const struct rxe_range *range, u32 psn);
 
 #endif

@@ -9,8 +9,10 @@ enum rxe_verdict rxe_access_verdict(struct rxe_qp *qp, int err)
 
 	if (likely(!err))
 		return RXE_DONE;
-	if (err == -EAGAIN && rxe_job_fault(engine, &engine->mem) == -EAGAIN)
+	if (err == -EAGAIN && rxe_job_fault(&engine->job, &engine->mem) == -EAGAIN)
 		return RXE_WAITING;
+	if (err == -EIO)
+		return RXE_FAILED;
 	return err == -EINVAL ? RXE_INVALID : RXE_DENIED;
 }
 
@@ -33,7 +35,7 @@ enum rxe_verdict rxe_receive_into(struct rxe_qp *qp, u32 offset, struct rxe_payl
 	if ((u64)offset + size > min_t(u64, resp->recv->length, RXE_MAX_MESSAGE))
 		return RXE_RECEIVE_TOO_SMALL;
 	err = rxe_mem_scatter(&resp->recv_mem, resp->recv->sges, offset, &from, size);
-	if (err == -EAGAIN && rxe_job_fault(&resp->engine, &resp->recv_mem) == -EAGAIN)
+	if (err == -EAGAIN && rxe_job_fault(&resp->engine.job, &resp->recv_mem) == -EAGAIN)
 		return RXE_WAITING;
 	return err ? RXE_RECEIVE_BAD_KEY : RXE_DONE;
 }

@@ -45,8 +45,8 @@ static int place(struct rxe_qp *qp, const struct rxe_packet *pkt, struct rxe_ran
 		return -EINVAL;
 	err = rxe_persist(&resp->engine.mem, range, pkt->selectivity == RDMA_FLUSH_REGION);
 	if (err == -EAGAIN)
-		return rxe_job_persist(&resp->engine, range, pkt->psn);
-	rxe_job_forget(&resp->engine);
+		return rxe_job_persist(&resp->engine.job, &resp->engine.mem, range, pkt->psn);
+	rxe_job_forget(&resp->engine.job);
 	return err;
 }
 

@@ -11,6 +11,7 @@ struct member {
 	struct hlist_node node;
 	struct in6_addr group;
 	struct rxe_qp *qp;
+	unsigned int lids;	/* RoCE ignores them, but the core attaches and detaches each */
 	struct rcu_head rcu;
 };
 
@@ -88,11 +89,13 @@ int rxe_port_attach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_a
 
 	guard(mutex)(&port->groups_lock);
 	count = survey(port, group, qp, &member);
-	if (member)
+	if (member) {
+		member->lids++;
 		return 0;
+	}
 	if (count == RXE_MAX_GROUP_QPS || (!count && port->groups == RXE_MAX_GROUPS))
 		return -ENOMEM;
-	member = kzalloc(sizeof(*member), GFP_KERNEL);
+	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
 	if (!member)
 		return -ENOMEM;
 	err = count ? 0 : rxe_link_join(&port->link, group);
@@ -102,6 +105,7 @@ int rxe_port_attach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_a
 	}
 	member->group = *group;
 	member->qp = qp;
+	member->lids = 1;
 	hash_add_rcu(port->members, &member->node, ipv6_addr_hash(group));
 	port->groups += !count;
 	qp->groups++;
@@ -117,6 +121,8 @@ int rxe_port_detach(struct rxe_port *port, struct rxe_qp *qp, const struct in6_a
 	count = survey(port, group, qp, &member);
 	if (!member)
 		return -EINVAL;
+	if (--member->lids)
+		return 0;
 	hash_del_rcu(&member->node);
 	kfree_rcu(member, rcu);
 	qp->groups--;
@@ -180,6 +186,13 @@ static void deliver_to_target(struct rxe_port *port, struct sk_buff *skb, u32 ta
 		post(port, NULL, skb);
 	else
 		post(port, target & IS_RESPONSE ? &qp->requester.engine : &qp->responder.engine, skb);
+}
+
+bool rxe_expects(struct rxe_link *link, const struct sk_buff *skb)
+{
+	struct rxe_port *port = container_of(link, struct rxe_port, link);
+
+	return rxe_number_find(&port->qps, target_at(skb, 0) & RXE_24_BITS, struct rxe_qp);
 }
 
 /* GRO may have merged packets for several engines. Each gets a burst of its own. */

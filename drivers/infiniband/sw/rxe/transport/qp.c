@@ -4,6 +4,7 @@
 static void attach(struct rxe_qp *qp, struct rxe_engine *engine)
 {
 	engine->sender.link = &qp->port->link;
+	engine->job.workers = qp->workers;
 	engine->mem = (struct rxe_accessor){
 		.keys = &qp->port->keys,
 		.pd = qp->ibqp->pd,

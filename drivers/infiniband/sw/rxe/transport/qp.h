@@ -13,6 +13,7 @@ struct rxe_qp {
 	struct rxe_number number;
 	struct ib_qp *ibqp;
 	struct rxe_port *port;
+	struct rxe_workers *workers;	/* NULL for a kernel consumer */
 	u8 service;
 	bool is_gsi;
 	/* Engines move it to the error state. All else changes while they are stopped. */

@@ -29,7 +29,7 @@ enum rxe_verdict rxe_execute_read(struct rxe_qp *qp, const struct rxe_packet *pk
 {
 	enum rxe_verdict verdict = begin(qp, pkt, false);
 
-	rxe_job_forget(&qp->responder.engine);
+	rxe_job_forget(&qp->responder.engine.job);
 	qp->responder.msn += verdict == RXE_DONE;
 	return verdict;
 }
@@ -90,7 +90,7 @@ static int send_response(struct rxe_qp *qp, struct rxe_packet *pkt)
 /* A repeated READ goes on beside a later request's job, until it needs one itself. */
 static bool awaits_page(struct rxe_responder *resp)
 {
-	return resp->reading.lacks_page && rxe_job_is_running(&resp->engine);
+	return resp->reading.lacks_page && rxe_job_is_running(&resp->engine.job);
 }
 
 /*

@@ -85,7 +85,7 @@ static u32 describe(struct rxe_qp *qp, const struct rxe_work *work, struct rxe_p
 	case RXE_KIND_FLUSH:
 		pkt->placement = wr->placement;
 		pkt->selectivity = wr->selectivity;
-		pkt->standard_icrc = req->standard_flush_icrc;
+		pkt->standard_icrc = req->form.belief != RXE_FORM_UNKNOWN;
 		break;
 	default:
 		operation = rxe_operation_at(operation, !index, left == 1);
@@ -145,7 +145,7 @@ static bool fill(struct rxe_qp *qp, struct rxe_work *work, const struct rxe_pack
 		return true;
 	}
 	err = rxe_mem_gather(&engine->mem, work->sges, offset, &payloads, rxe_payloads_size(pkt));
-	if (unlikely(err) && (err != -EAGAIN || rxe_job_fault(engine, &engine->mem) != -EAGAIN))
+	if (unlikely(err) && (err != -EAGAIN || rxe_job_fault(&engine->job, &engine->mem) != -EAGAIN))
 		work->status = IB_WC_LOC_PROT_ERR;
 	return !err;
 }
@@ -168,6 +168,8 @@ static bool send_packet(struct rxe_qp *qp, struct rxe_work *work)
 	if (!payload || (pkt.payload_size && !fill(qp, work, &pkt, payload)))
 		return false;
 	rxe_sender_commit(&req->engine.sender, &pkt);
+	if (pkt.opcode == RXE_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
+		rxe_form_flush_sent(qp, work, &pkt);
 	psns += pkt.count - 1;
 	req->engine.budget -= pkt.count - 1;
 

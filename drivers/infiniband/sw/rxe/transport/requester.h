@@ -5,6 +5,7 @@
 
 #include "transport/doorbell.h"
 #include "transport/engine.h"
+#include "transport/flush_form.h"
 #include "transport/ring.h"
 #include "wire/psn.h"
 #include "wire/wqe.h"
@@ -15,6 +16,8 @@
 /* Nothing paces READ responses, so a long READ is asked for in parts of this many. */
 #define RXE_READ_PART		128
 #define RXE_RNR_RETRY_FOREVER	7
+/* Time-outs in a row double, up to this factor, which is the most that IBA allows. */
+#define RXE_MAX_BACK_OFF	4
 /* After this many, batches are taken to be what the path loses. */
 #define RXE_MAX_BATCH_TIMEOUTS	3
 
@@ -26,6 +29,7 @@ struct rxe_work {
 	struct rxe_wr wr;
 	u32 psn, end;		/* the PSNs that it takes; a local one takes none */
 	bool started;
+	u8 tries;		/* of a FLUSH: how often it has been sent */
 	enum ib_wc_status status;	/* an error is reported once it is the oldest */
 	struct rxe_path path;	/* of a datagram */
 	union {
@@ -65,8 +69,7 @@ struct rxe_requester {
 		u8 batch_timeouts;	/* since a packet last arrived at its first try */
 		u32 resent;		/* the PSNs before this one were sent again */
 
-		/* See rxe_icrc_of_stock_flush(). It is known once a first try is answered. */
-		bool standard_flush_icrc, icrc_form_known;
+		struct rxe_flush_form form;
 
 		bool draining;
 		bool paused;

@@ -167,16 +167,64 @@ static bool is_busy(const struct rxe_responder *resp)
 	return resp->stalled || resp->reading.active;
 }
 
-/* Sets the rest of a burst aside. Past the limit it is lost, and will be sent again. */
-static void hold(struct rxe_responder *resp, struct sk_buff *skb)
+/* Sets the rest of a burst aside, from @psn on. Without room it is lost, and asked for again. */
+static void hold(struct rxe_qp *qp, struct sk_buff *skb, u32 psn)
 {
-	__skb_unlink(skb, &resp->engine.bursts);
-	if (resp->held_bytes >= RXE_INBOX_LIMIT) {
-		kfree_skb(skb);
+	struct rxe_responder *resp = &qp->responder;
+	u32 end = psn + rxe_burst_packets_left(skb);
+
+	skb = rxe_engine_set_aside(&resp->engine, skb);
+	if (skb && resp->held_bytes < RXE_INBOX_LIMIT) {
+		if (!resp->held_bytes || rxe_psn_before(resp->held_end, end))
+			resp->held_end = end;
+		resp->held_bytes += skb->truesize;
+		__skb_queue_tail(&resp->held, skb);
 		return;
 	}
-	resp->held_bytes += skb->truesize;
-	__skb_queue_tail(&resp->held, skb);
+	if (skb)
+		rxe_qp_count(qp, backlog_drops);
+	kfree_skb(skb);
+	if (!resp->dropped || rxe_psn_before(resp->dropped_end, end))
+		resp->dropped_end = end;
+	resp->dropped = true;
+}
+
+/* A job can outlast many time-outs, and each brings the same requests again. */
+static bool is_held_already(struct rxe_responder *resp, u32 psn)
+{
+	return resp->held_bytes && rxe_job_is_running(&resp->engine.job) &&
+	       !rxe_psn_before(psn, resp->psn) && rxe_psn_before(psn, resp->held_end);
+}
+
+/* Returns whether the packet is used up; if not, it has been held or will be read again. */
+static bool take_while_busy(struct rxe_qp *qp, const struct rxe_packet *pkt, struct sk_buff *skb)
+{
+	struct rxe_responder *resp = &qp->responder;
+
+	if (rxe_give_up_stale_read(qp, pkt->psn))
+		return false;
+	if (pkt->psn == rxe_barrier_psn(resp) && rxe_job_is_running(&resp->engine.job)) {
+		/* It is still at work. The requester waits, and spends no retry. */
+		send_rnr(qp, pkt->psn);
+	} else if (!is_held_already(resp, pkt->psn)) {
+		hold(qp, skb, pkt->psn);
+		return false;
+	}
+	rxe_qp_count(qp, duplicate_request);
+	return true;
+}
+
+/* All that was held has run. A requester without a time-out would never repeat the rest. */
+static void ask_for_dropped(struct rxe_qp *qp)
+{
+	struct rxe_responder *resp = &qp->responder;
+
+	resp->dropped = false;
+	if (rxe_psn_before(resp->psn, resp->dropped_end)) {
+		acknowledge(qp, resp->psn, RXE_NAK_SEQUENCE);
+		resp->nak_sent = true;
+		resp->last_stray = resp->psn;
+	}
 }
 
 /* Returns whether the packet is used up; if not, it will be read again. */
@@ -186,18 +234,8 @@ static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_b
 	enum rxe_verdict verdict;
 
 	pkt->psn = rxe_psn_widen(pkt->psn, resp->psn);
-	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, rxe_barrier_psn(resp))) {
-		if (rxe_give_up_stale_read(qp, pkt->psn))
-			return false;
-		if (pkt->psn != rxe_barrier_psn(resp) || !rxe_job_is_running(&resp->engine)) {
-			hold(resp, skb);
-			return false;
-		}
-		/* It is still at work. The requester waits, and spends no retry. */
-		rxe_qp_count(qp, duplicate_request);
-		send_rnr(qp, pkt->psn);
-		return true;
-	}
+	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, rxe_barrier_psn(resp)))
+		return take_while_busy(qp, pkt, skb);
 	if (unlikely(pkt->psn != resp->psn)) {
 		if (rxe_psn_before(pkt->psn, resp->psn))
 			on_duplicate(qp, pkt);
@@ -211,7 +249,7 @@ static bool take_reliable(struct rxe_qp *qp, struct rxe_packet *pkt, struct sk_b
 		return true;
 	if (verdict == RXE_WAITING) {
 		resp->stalled = true;
-		hold(resp, skb);
+		hold(qp, skb, pkt->psn);
 		return false;
 	}
 	if (verdict == RXE_NO_RECEIVE)
@@ -266,7 +304,7 @@ static void resume(struct rxe_qp *qp)
 		else if (verdict != RXE_DONE)
 			fail(qp, resp->reading.psn, verdict);
 	}
-	if (resp->stalled && !rxe_job_is_running(&resp->engine))
+	if (resp->stalled && !rxe_job_is_running(&resp->engine.job))
 		resp->stalled = false;
 	if (!is_busy(resp) && resp->held_bytes) {
 		skb_queue_splice_init(&resp->held, &resp->engine.bursts);
@@ -298,9 +336,10 @@ static void take_requests(struct rxe_qp *qp)
 		else if (qp->service == RXE_RC && !take_reliable(qp, &pkt, skb))
 			continue;
 		else if (qp->service != RXE_RC && take_unreliable(qp, &pkt, skb) == RXE_WAITING)
-			return;
+			break;
 		rxe_engine_consume(engine, skb, pkt.count);
 	}
+	rxe_engine_put_back(engine, skb);
 }
 
 static void flush_receives(struct rxe_qp *qp)
@@ -332,6 +371,8 @@ void rxe_responder_run(struct rxe_engine *engine)
 		return;
 	}
 	take_requests(qp);
+	if (unlikely(resp->dropped) && !is_busy(resp) && engine->budget > 0 && is_receiving(qp))
+		ask_for_dropped(qp);
 	/* One ACK serves the whole run, and never passes an unfinished request. */
 	if (resp->ack_due)
 		acknowledge(qp, rxe_barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);

@@ -121,6 +121,7 @@ static noinline struct rxe_work *fetch(struct rxe_qp *qp)
 		error = RXE_WR_BAD_OPERATION;
 
 	work->started = false;
+	work->tries = 0;
 	work->status = IB_WC_SUCCESS;
 	work->psn = req->assigned;
 	if (error)

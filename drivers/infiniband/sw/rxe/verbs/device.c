@@ -7,6 +7,7 @@
 #include <rdma/ib_mad.h>
 
 #include "mem/key.h"
+#include "transport/requester.h"
 #include "verbs/device.h"
 #include "wire/headers.h"
 
@@ -242,11 +243,18 @@ static ssize_t persistent_refusal_show(struct device *device, struct device_attr
 	return sysfs_emit(buf, "page %llu of the region is %s\n", dev->refused_page, dev->refusal);
 }
 
+static ssize_t retry_backoff_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", RXE_MAX_BACK_OFF);
+}
+
 static DEVICE_ATTR_RO(parent);
+static DEVICE_ATTR_RO(retry_backoff);
 static DEVICE_ATTR_RO(persistent_refusal);
 
 static struct attribute *attributes[] = {
 	&dev_attr_parent.attr,
+	&dev_attr_retry_backoff.attr,
 	&dev_attr_persistent_refusal.attr,
 	NULL
 };

@@ -65,6 +65,12 @@ static int create_recv_queue(struct rxe_verbs_qp *vqp, struct ib_qp_init_attr *i
 	return resp->recv ? err : -ENOMEM;
 }
 
+static int find_workers(struct rxe_qp *qp, bool user)
+{
+	qp->workers = user ? rxe_workers_get() : NULL;
+	return user && !qp->workers ? -ENOMEM : 0;
+}
+
 /* From here on, packets can find it. */
 static int publish(struct rxe_qp *qp)
 {
@@ -86,6 +92,8 @@ static void free_qp(struct rxe_verbs_qp *vqp)
 	rxe_ring_destroy(&vqp->own_queue.ring);
 	rxe_ring_destroy(&qp->requester.ring);
 	kfree(qp->responder.recv);
+	if (qp->workers)
+		rxe_workers_put(qp->workers);
 	kfree_rcu(qp, rcu);
 	rxe_dismiss(vqp->ibqp.device, RXE_OBJECT_QP);
 }
@@ -115,7 +123,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	qp->mtu_shift = ilog2(RXE_MAX_MTU);
 
 	err = create_send_queue(qp, init, udata, &response.sq_mi) ?:
-	      create_recv_queue(vqp, init, udata, &response.rq_mi) ?:
+	      create_recv_queue(vqp, init, udata, &response.rq_mi) ?: find_workers(qp, udata) ?:
 	      rxe_reply(udata, &response, sizeof(response)) ?: publish(qp);
 	if (err) {
 		free_qp(vqp);

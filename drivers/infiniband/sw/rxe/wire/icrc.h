@@ -68,7 +68,7 @@ __le32 rxe_icrc_of(const struct rxe_icrc *icrc, u16 id_step, u8 *packet);
 /*
  * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over
  * the transport headers a second time, and drops a FLUSH that does not. We
- * accept both forms, and send stock's until the peer fails to answer it.
+ * accept both forms.
  */
 __le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size);
 

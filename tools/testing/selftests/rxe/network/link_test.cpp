@@ -53,6 +53,24 @@ TEST_F(Link, VlansHaveTheirOwnAddresses) {
     }
 }
 
+TEST_F(Link, ANetdevAndItsMacvlanMayEachHaveOne) {
+    sh(R"(printf '%s\n' 'link add link wire name child type macvlan mode bridge' \
+              'address add 203.0.113.2/24 dev child' 'link set child up' | ip -n lab1 -batch -
+          ip -n lab0 address add 203.0.113.1/24 dev wire
+          ip netns exec lab1 sysctl -qw net.ipv4.conf.all.arp_ignore=1)");
+    std::ignore = add_pair();
+    add_link("lab1", "lab2", "child");
+    // The core gives the macvlan's address to its parent's device too.
+    const auto at = [](const char* device) { return Host(device, "203.0.113.2"); };
+    EXPECT_TRUE(carries_data(pair_at("203.0.113.")));
+    EXPECT_TRUE(carries_data({Host("lab0", "203.0.113.1"), at("lab2")}));
+    EXPECT_TRUE(carries_data({at("lab1"), at("lab2")}));
+    sh(R"(ip netns exec lab1 timeout 60 rping -s -a 203.0.113.2 -C 3 -V &
+          until ip netns exec lab1 rdma resource show cm_id | grep -q LISTEN; do kill -0 $!; done
+          ip netns exec lab0 timeout 60 rping -c -a 203.0.113.2 -C 3 -V
+          wait $!)");
+}
+
 TEST_F(Link, PortCountsItsBytes) {
     const auto pair = add_pair();
     ASSERT_TRUE(carries_data(pair));

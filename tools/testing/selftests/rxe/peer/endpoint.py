@@ -24,6 +24,8 @@ class Peer:
         self.first_psn = first_psn
         self.device_gid, self.gid = map(gid_of, ADDRESSES[ip_version][:2])
         self.like_stock = machine.driver() == machine.STOCK
+        # The forms of ICRC that it takes in a FLUSH: True is stock's. It drops the others.
+        self.flush_forms = {True}
         self.heard: list[bytes] = []
 
     def encode(self, packet: Packet) -> bytes:
@@ -44,7 +46,8 @@ class Peer:
         while data := self.wire.receive(timeout):
             packet = decode(datagram.unwrap(data))
             # Anything else is a late word from an earlier connection.
-            if packet.qp == self.number:
+            if packet.qp == self.number and any(datagram.has_icrc(data, form)
+                                                for form in self.flush_forms):
                 self.heard.append(data)
                 half = PSN_MODULUS // 2
                 return replace(packet, psn=(

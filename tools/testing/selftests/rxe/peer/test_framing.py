@@ -13,7 +13,7 @@ from peer.messages import (ack, atomic_write, done, fetch_add, flush, ping,
                            read, read_response, write)
 from peer.packet import NAK_INVALID, Op, Packet
 from peer.endpoint import Peer
-from rig.qp import MTU, Settings
+from rig.qp import MTU
 
 setUpModule, tearDownModule = plug_in, unplug
 
@@ -59,21 +59,6 @@ class Framing(PeerCase):
         for psn, self.peer.like_stock in enumerate([False, True, False]):
             self.peer.send(flush(psn, self.word))
             self.expect(done(psn))
-
-    def test_a_flush_reaches_a_peer_that_takes_only_one_icrc(self):
-        for like_stock in False, True:
-            with self.subTest(like_stock=like_stock):
-                self.connect(Settings(timeout=17, retries=3))
-                self.qp.flush(self.word)
-                self.expect(flush(0, self.word))
-                if not datagram.has_icrc(self.peer.heard[-1], like_stock):
-                    self.expect(flush(0, self.word))
-                self.assertTrue(datagram.has_icrc(self.peer.heard[-1], like_stock))
-                self.peer.send(done(0))
-                self.assert_succeed(self.qp)
-                self.qp.flush(self.word)
-                self.expect(flush(1, self.word))
-                self.assertTrue(datagram.has_icrc(self.peer.heard[-1], like_stock))
 
     def test_ipv6_carries_the_same_packets(self):
         self.connect(ip_version=6)

@@ -144,6 +144,16 @@ class Requester(RequesterCase):
         self.peer.send(ack(2))
         self.assert_succeed(self.qp)
 
+    def test_the_usual_time_out_outlasts_a_peer_that_resolves_an_address(self):
+        self.connect(Settings(timeout=14, retries=7))
+        start = time.monotonic()
+        self.qp.write(self.local.span(0, 8), WORD)
+        self.assertEqual(self.qp.statuses(), [Status.RETRY_EXC_ERR])
+        # The last try is followed by a whole time-out, at four times 67 ms.
+        self.assertGreater(time.monotonic() - start, 1.5 + 4 * 0.067)
+        self.expect(*write(0, WORD, bytes(8)) * 8)
+        self.expect_silence()
+
     def test_each_nak_has_its_status(self):
         for syndrome, status in [(NAK_INVALID, Status.REM_INV_REQ_ERR),
                                  (NAK_ACCESS, Status.REM_ACCESS_ERR),

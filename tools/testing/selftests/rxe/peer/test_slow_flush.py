@@ -63,11 +63,22 @@ class SlowFlush(PeerCase):
         self.expect(done(1), atomic_ack(3, 7),
                     *read_response(4, b"\x08" + bytes(7)), done(5))
 
-    def test_a_replay_does_not_swallow_a_later_ack(self):
+    def test_requests_that_are_repeated_behind_it_are_held_once(self):
         update = atomic_write(1, self.word, bytes(8))
         with self.stalled():
-            self.peer.send(update, ping(2), update)
-        self.assertCountEqual([self.peer.receive() for _ in range(3)], [done(1), done(1), ack(2)])
+            self.peer.send(*[update, ping(2)] * 3)
+        self.expect(done(1), ack(2))
+        self.expect_silence()
+
+    def test_a_replay_does_not_swallow_a_later_ack(self):
+        # Behind a long READ a repeat is held too, so one run takes all three.
+        update = atomic_write(1024, self.word, bytes(8))
+        with workers_starved():
+            self.peer.send(read(0, self.region.span(0, 1024 * MTU)), update, ping(1025), update)
+        while self.peer.receive().psn != 1023:
+            pass
+        self.assertCountEqual([self.peer.receive() for _ in range(3)],
+                              [done(1024), done(1024), ack(1025)])
 
     def test_a_later_sequence_nak_waits(self):
         with self.stalled():
@@ -102,22 +113,20 @@ class SlowFlush(PeerCase):
     def test_a_flood_behind_it_holds_bounded_memory(self):
         # Starved workers still creep on, and the flood may outlast one FLUSH.
         flushes = [flush(psn, self.word, PERSISTENT, WHOLE_REGION) for psn in range(8)]
-        request = write(len(flushes), self.region.span(MTU, MTU), bytes(MTU))[0]
-        data = self.peer.wrap(self.peer.encode(request))
-        before = self.target.counters("duplicate_request")
+        first, count = len(flushes), 5 * MIB // MTU
+        flood = [self.peer.wrap(self.peer.encode(packet)) for psn in range(first, first + count)
+                 for packet in write(psn, self.region.span(MTU, MTU), bytes(MTU))]
         with workers_starved():
             self.peer.send(*flushes)
-            for _ in range(5 * MIB // MTU):
+            for data in flood:
                 self.wire.send(data)
-        self.expect(*map(done, range(len(flushes))))
-        while self.peer.listen():
+        self.expect(*map(done, range(first)))
+        # It asks for the first request that it had no room for.
+        while (answer := self.peer.receive()).syndrome != NAK_SEQUENCE:
             pass
-        # Of the copies that were kept, all but the first have proved to be duplicates.
-        kept = (self.target.counters("duplicate_request") - before).total() + 1
-        self.assertIn(kept, range(100, 4 * MIB // MTU))
-        self.peer.send(flush(len(flushes) + 1, self.word))
-        while self.peer.receive() != done(len(flushes) + 1):
-            pass
+        self.assertIn(answer.psn - first, range(100, 4 * MIB // MTU))
+        self.peer.send(flush(answer.psn, self.word))
+        self.expect(done(answer.psn))
 
     def test_deregistering_the_region_never_fakes_success(self):
         before = self.target.counters("flush_bytes")

@@ -74,5 +74,16 @@ TEST_P(Multicast, JoiningTwiceIsJoiningOnce) {
     EXPECT_NE(errno_of([&] { leave(members[0]); }), 0);
 }
 
+TEST_P(Multicast, EachLidOfAGroupIsLeftByItself) {
+    constexpr uint16_t other_lid = 0xc001;
+    join(members[0]);
+    check(ibv_attach_mcast(members[0].qp(), &group, other_lid), "join under another LID");
+    EXPECT_EQ(copies(), (std::vector{1, 0, 0}));
+    leave(members[0]);
+    EXPECT_EQ(copies(), (std::vector{1, 0, 0}));
+    EXPECT_EQ(ibv_detach_mcast(members[0].qp(), &group, other_lid), 0);
+    EXPECT_EQ(copies(), (std::vector{0, 0, 0}));
+}
+
 } // namespace
 } // namespace selftest
