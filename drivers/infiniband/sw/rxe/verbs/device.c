@@ -3,6 +3,7 @@
 #include <compat/kernel.h>
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
+#include <linux/wait_bit.h>
 #include <net/addrconf.h>
 #include <rdma/ib_mad.h>
 
@@ -213,12 +214,37 @@ static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
+	atomic_t *pds = &to_rxe_device(pd->device)->objects[RXE_OBJECT_PD];
+
 	rxe_dismiss(pd->device, RXE_OBJECT_PD);
+	/* Pairs with the barrier in await_last_pd()'s wait. */
+	smp_mb();
+	wake_up_var(pds);
 	return 0;
+}
+
+/*
+ * A consumer should free its objects before its remove() returns, but RDS leaves its
+ * PD to a worker. The core would warn and free the device, and the worker would then
+ * call into a driver that is gone.
+ */
+static void await_last_pd(struct ib_device *ibdev)
+{
+	atomic_t *pds = &to_rxe_device(ibdev)->objects[RXE_OBJECT_PD];
+
+	if (!atomic_read(pds))
+		return;
+	while (!wait_var_event_timeout(pds, !atomic_read(pds), 10 * HZ))
+		ibdev_warn(ibdev, "waiting for a kernel consumer, such as RDS, to free its PD\n");
+	/* The worker has yet to leave this module, and to take the PD off the core's list. */
+	synchronize_rcu_tasks();
 }
 
 static void dealloc_driver(struct ib_device *ibdev)
 {
+	/* First, so that the netdev and its namespace wait for nobody. */
+	rxe_link_close(&rxe_port_of(ibdev)->link);
+	await_last_pd(ibdev);
 	rxe_port_destroy(rxe_port_of(ibdev));
 }
 
