@@ -20,9 +20,8 @@ Bytes Cursor::fetch(std::uint64_t length) {
     if (length > ahead_.size()) {
         const std::uint64_t wanted = std::clamp<std::uint64_t>(2 * window_.size(), least, most);
         window_.resize(std::min(left, std::max(length, wanted)));
-        const auto [first, second] = ring_ranges(capacity_, place_.position, window_.size());
-        source_.read(first.offset, std::span(window_).first(first.length));
-        source_.read(second.offset, std::span(window_).subspan(first.length));
+        read_ring(source_, capacity_, place_.position, window_);
+        ++reads_;
         ahead_ = window_;
     }
     return ahead_.first(length);
@@ -33,10 +32,12 @@ Record Cursor::next() {
     if (header.sequence != place_.sequence || header.length > record_limit) {
         damaged();
     }
+    // This may read the record's header anew, and a writer may have been there in between.
     const Bytes bytes = fetch(record_size(header.length));
-    if (!is_intact(bytes)) {
+    if (!is_intact(bytes) || std::memcmp(bytes.data(), &header, sizeof(header)) != 0) {
         damaged();
     }
+    last_header_ = header;
     ahead_ = ahead_.subspan(bytes.size());
     place_ = {place_.position + bytes.size(), place_.sequence + 1};
     return {header.sequence, header.epoch, bytes.subspan(sizeof(header), header.length)};

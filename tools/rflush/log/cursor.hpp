@@ -17,6 +17,10 @@ public:
 
     /// Throws if the record is damaged. Its bytes last until the next call.
     Record next();
+    /// Of the record that next() last returned.
+    [[nodiscard]] const RecordHeader& last_header() const noexcept { return last_header_; }
+    /// How often it has read from the source. Each time serves many records.
+    [[nodiscard]] std::uint64_t reads() const noexcept { return reads_; }
 
 private:
     Bytes fetch(std::uint64_t length);
@@ -28,6 +32,8 @@ private:
     Place place_;
     std::vector<std::byte> window_;
     Bytes ahead_; ///< the part of the window from place_ on
+    RecordHeader last_header_{};
+    std::uint64_t reads_ = 0;
 };
 
 /// Throws unless `from` lies between the first record and the one after `last`.

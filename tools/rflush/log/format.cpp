@@ -104,6 +104,29 @@ LogHeader read_header(Source& source) {
     }
 }
 
+LogHeader read_log_header(Source& source) {
+    const LogHeader header = read_header(source);
+    if (header.is_blank()) {
+        fail(Errc::foreign_region,
+             "cannot read a log on {}: the region is blank; append to it first, together with any "
+             "other replicas",
+             source.name());
+    }
+    return header;
+}
+
+// A writer that is catching a replica up has not yet put its epoch in the state. It shows by its
+// claim, and by a tail that goes back or a head that jumps.
+bool same_history(const LogHeader& before, const LogHeader& after) noexcept {
+    return after.id == before.id && after.state.epoch == before.state.epoch &&
+           after.state.tail >= before.state.tail &&
+           (after.state.head == before.state.head || after.claim == after.state.epoch);
+}
+
+bool only_grew(const LogHeader& before, const LogHeader& after) noexcept {
+    return same_history(before, after) && after.state.head == before.state.head;
+}
+
 Identity encode_identity(const LogHeader& header) noexcept {
     Identity identity{
         .version = log_version, .checksum = 0, .id = header.id, .capacity = header.capacity};
@@ -145,6 +168,15 @@ std::array<Range, 2> ring_ranges(std::uint64_t capacity, std::uint64_t position,
     const std::uint64_t start = position % capacity;
     const std::uint64_t first = std::min(length, capacity - start);
     return {Range{ring_offset + start, first}, Range{ring_offset, length - first}};
+}
+
+void read_ring(Source& source, std::uint64_t capacity, std::uint64_t position, MutableBytes data) {
+    for (const Range range : ring_ranges(capacity, position, data.size())) {
+        if (range.length != 0) {
+            source.read(range.offset, data.first(range.length));
+            data = data.subspan(range.length);
+        }
+    }
 }
 
 } // namespace rflush::detail

@@ -62,6 +62,8 @@ struct State {
     std::uint64_t epoch = 0; ///< of the last writer that brought this replica wholly up to date
     Place head;
     std::uint64_t tail = 0;
+
+    bool operator==(const State&) const = default;
 };
 
 struct LogHeader {
@@ -77,6 +79,13 @@ struct LogHeader {
 
 /// Reads the header of a log or of a blank region, and throws on anything else.
 LogHeader read_header(Source& source);
+/// The same, but throws on a blank region too.
+LogHeader read_log_header(Source& source);
+
+/// Whether no record was replaced between two readings of a header. Some may have been trimmed.
+bool same_history(const LogHeader& before, const LogHeader& after) noexcept;
+/// Whether none was trimmed either, so that all which `before` vouches for stayed in place.
+bool only_grew(const LogHeader& before, const LogHeader& after) noexcept;
 
 Identity encode_identity(const LogHeader& header) noexcept;
 Slot encode_slot(const State& state) noexcept;
@@ -92,6 +101,7 @@ bool is_intact(Bytes record) noexcept;
 /// Where the ring has `length` bytes from `position`: up to its end, and then from its start.
 std::array<Range, 2> ring_ranges(std::uint64_t capacity, std::uint64_t position,
                                  std::uint64_t length) noexcept;
+void read_ring(Source& source, std::uint64_t capacity, std::uint64_t position, MutableBytes data);
 
 [[noreturn]] void throw_damaged(const Source& source, std::string_view what);
 
