@@ -40,12 +40,20 @@ struct LogOptions {
     ConnectOptions connection{};
 };
 
+/// What a new writer means to do first. The takeover is refused if the log, as it stands, would
+/// refuse that, and so the last writer is not stopped for nothing. The takeover does neither.
+struct LogIntent {
+    std::optional<Sequence> trim{}; ///< as for Log::trim(); the log must exist
+    std::span<const Bytes> append{};
+};
+
 /// The writer of a durable, replicated log. Use it from one thread at a time.
 class Log {
 public:
     /// Takes the log over, or creates it if all the regions are blank. At least one replica must
-    /// be from the previous writer's last set.
+    /// be from the previous writer's last set. Checks all it can before it stops that writer.
     explicit Log(const std::vector<Endpoint>& replicas, const LogOptions& options = {});
+    Log(const std::vector<Endpoint>& replicas, const LogOptions& options, const LogIntent& intent);
     Log(Log&&) noexcept;
     Log& operator=(Log&&) noexcept;
     ~Log();
@@ -97,13 +105,28 @@ public:
     /// The oldest record's number, at this moment.
     Sequence first();
 
-    /// Visits the records from `from` on, as far as they reach at this moment.
+    /// Visits the records from `from` on, as far as they reach at this moment. Throws
+    /// Errc::diverged once a record that it has visited is replaced or discarded, and from then on
+    /// unless `from` goes back to the log's first record.
     void read(Sequence from, const RecordVisitor& visit);
 
 private:
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };
+
+struct ReplicaReport {
+    Endpoint replica;
+    Sequence first = 1;
+    Sequence last = 0;
+    bool is_source = false;     ///< a takeover of these replicas would copy from this one
+    Sequence replaced_from = 0; ///< it would replace or discard the records from here on; 0: none
+};
+
+/// Checks every record of every replica and compares them, as a takeover does, but disturbs no
+/// writer. Throws Errc::damaged or Errc::diverged where a takeover would.
+std::vector<ReplicaReport> compare_replicas(const std::vector<Endpoint>& replicas,
+                                            const ConnectOptions& options = {});
 
 /// Whether the region starts as a log of any version does.
 bool holds_log(Connection& connection);

@@ -8,13 +8,16 @@ struct Log::Impl : detail::Writer {
 };
 
 Log::Log(const std::vector<Endpoint>& replicas, const LogOptions& options)
+    : Log(replicas, options, {}) {}
+
+Log::Log(const std::vector<Endpoint>& replicas, const LogOptions& options, const LogIntent& intent)
     : impl_(std::make_unique<Impl>(
           [connection = options.connection](const Endpoint& endpoint) {
               auto store = std::make_unique<detail::RemoteStore>(endpoint, connection);
               store->require_persistence();
               return store;
           },
-          replicas, options.epoch)) {}
+          replicas, options.epoch, intent)) {}
 
 Log::Log(Log&&) noexcept = default;
 Log& Log::operator=(Log&&) noexcept = default;
@@ -69,13 +72,28 @@ Sequence Log::last() const noexcept {
     return impl_->last();
 }
 
+std::vector<ReplicaReport> compare_replicas(const std::vector<Endpoint>& replicas,
+                                            const ConnectOptions& options) {
+    detail::check_list(replicas);
+    std::deque<detail::RemoteStore> stores;
+    std::vector<detail::Copy> copies;
+    for (const Endpoint& replica : replicas) {
+        detail::at_replica(replica, [&] { stores.emplace_back(replica, options); });
+        copies.push_back({replica, &stores.back(), {}});
+    }
+    return detail::compare_copies(copies);
+}
+
 bool holds_log(Connection& connection) {
     return connection.size() >= detail::header_size &&
            detail::read_word(connection, detail::magic_offset) == detail::log_magic;
 }
 
 void erase_log(Connection& connection) {
-    if (holds_log(connection)) {
+    const std::uint64_t magic = connection.size() >= detail::header_size
+                                    ? detail::read_word(connection, detail::magic_offset)
+                                    : 0;
+    if (magic == detail::log_magic || magic == detail::creating_magic) {
         detail::RemoteStore::seize(connection, detail::magic_offset);
     }
     const std::vector<std::byte> zeros(std::min(connection.size(), detail::blank_size));

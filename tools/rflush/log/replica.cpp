@@ -8,38 +8,53 @@ namespace rflush::detail {
 Error stale_writer(const Source& source, std::uint64_t epoch, std::uint64_t claim) {
     return error(Errc::stale_writer,
                  "cannot write the log on {} with epoch {}: a writer with epoch {} has taken it "
-                 "over; stop, or take over with a higher epoch",
-                 source.name(), epoch, claim);
+                 "over; stop, or take over with a higher epoch{}",
+                 source.name(), epoch, claim,
+                 claim == epoch ? ", and list no region under two names" : "");
 }
 
-// The flush also settles whatever the last writer stored without flushing. Otherwise a power cut
-// could bring back a commit word whose slot or records have since been reused.
-void Replica::swap_word(Word word, std::uint64_t expected, std::uint64_t epoch) {
-    if (!store_->claim(word, expected)) {
-        throw stale_writer(*store_, epoch, read_header(*store_).claim);
+bool Replica::try_claim(std::uint64_t epoch) {
+    // With a claim in it the region is no longer all zeros, yet must not pass for foreign.
+    if (header_.magic == 0 && !store_->claim({magic_offset, creating_magic}, 0)) {
+        refresh();
+        return false;
     }
-    store_->flush({0, header_size});
-}
-
-void Replica::claim(std::uint64_t epoch, std::uint64_t id) {
-    if (header_.magic == 0) {
-        // From here on the region is no longer all zeros, yet must not pass for foreign.
-        swap_word({magic_offset, creating_magic}, 0, epoch);
-    }
-    swap_word({claim_offset, epoch}, header_.claim, epoch);
-    header_ = read_header(*store_);
     if (header_.is_blank()) {
-        create(id);
+        store_->flush({magic_offset, sizeof(Le64)});
     }
+    if (!store_->claim({claim_offset, epoch}, header_.claim)) {
+        refresh();
+        return false;
+    }
+    store_->flush({claim_offset, sizeof(Le64)});
+    refresh();
+    // The last writer may have stored the magic or the commit word without a flush that succeeded.
+    // A power cut would then bring back a blank region, or a word whose slot or records have since
+    // been reused. A flush vouches only for its own connection's writes, so both are stored again.
+    if (!header_.is_blank()) {
+        post_identity();
+        post_slot();
+        store_->wait();
+    }
+    return true;
 }
 
 void Replica::create(std::uint64_t id) {
     header_.id = id;
     header_.magic = log_magic;
     post_state({});
+    post_identity();
+    store_->wait();
+}
+
+void Replica::post_identity() {
     store_->post_commit(identity_offset, bytes_of(encode_identity(header_)),
                         {magic_offset, log_magic});
-    store_->wait();
+}
+
+void Replica::post_slot() {
+    store_->post_commit(slot_offsets.at(header_.slot), bytes_of(encode_slot(header_.state)),
+                        encode_commit(header_));
 }
 
 void Replica::post_records(std::uint64_t position, Bytes records) {
@@ -62,8 +77,7 @@ void Replica::post_append(std::uint64_t position, Bytes records) {
 void Replica::post_state(const State& state) {
     header_.slot ^= 1;
     header_.state = state;
-    store_->post_commit(slot_offsets.at(header_.slot), bytes_of(encode_slot(state)),
-                        encode_commit(header_));
+    post_slot();
 }
 
 } // namespace rflush::detail

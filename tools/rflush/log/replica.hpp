@@ -16,8 +16,15 @@ public:
     [[nodiscard]] Store& store() const noexcept { return *store_; }
     [[nodiscard]] const LogHeader& header() const noexcept { return header_; }
 
-    /// Cuts off the last writer and persists the epoch. A blank region becomes the empty log `id`.
-    void claim(std::uint64_t epoch, std::uint64_t id);
+    /// Reads the header again.
+    void refresh() { header_ = read_header(*store_); }
+
+    /// Cuts off the last writer, and persists the epoch and the header as that writer left it.
+    /// False if another writer has claimed the region since the header was read. Either way the
+    /// header is then up to date.
+    bool try_claim(std::uint64_t epoch);
+    /// Makes a blank region, once it is claimed, the empty log `id`.
+    void create(std::uint64_t id);
 
     /// Records that no commit word vouches for yet.
     void post_records(std::uint64_t position, Bytes records);
@@ -26,8 +33,8 @@ public:
     void post_state(const State& state);
 
 private:
-    void swap_word(Word word, std::uint64_t expected, std::uint64_t epoch);
-    void create(std::uint64_t id);
+    void post_identity();
+    void post_slot();
 
     std::unique_ptr<Store> store_;
     LogHeader header_;

@@ -6,22 +6,59 @@
 #include <random>
 
 namespace rflush::detail {
+namespace {
 
-/// Runs a step on one replica, and lays any failure at that replica's door.
+std::uint64_t used_by(const History& history) {
+    return history.end().position - history.head().position;
+}
+
+std::uint64_t space_for(std::span<const Bytes> records) {
+    std::uint64_t size = 0;
+    for (const Bytes record : records) {
+        if (record.size() > record_limit) {
+            fail(Errc::out_of_range,
+                 "cannot append a record of {} bytes: the limit is {}; split it", record.size(),
+                 record_limit);
+        }
+        size += record_size(record.size());
+    }
+    return size;
+}
+
+void check_room(const Replica& replica, std::uint64_t needed) {
+    if (const LogHeader& header = replica.header(); needed > header.capacity) {
+        fail(Errc::log_full, "cannot keep {} bytes of records on {}: it has room for {}{}", needed,
+             replica.store().name(), header.capacity,
+             header.is_blank() ? "; offer a larger region"
+                               : ", and a log does not grow with its region; trim the log, or "
+                                 "list a larger, blank region as one more replica, append "
+                                 "nothing, and then leave this one out");
+    }
+}
+
+bool has_changed(const LogHeader& before, const LogHeader& after) {
+    return after.id != before.id || after.state != before.state;
+}
+
+} // namespace
+
+/// Lays a failure at one replica's door, unless its `claim` shows that this writer is stale.
+void Writer::blame(Member& member, const Error& problem, std::optional<std::uint64_t> claim) {
+    member.failure.emplace(problem, member.endpoint);
+    if (claim > epoch_) {
+        stale_ = stale_writer(member.replica.store(), epoch_, *claim);
+    }
+    throw_if_stale();
+    throw ReplicaError(problem, member.endpoint);
+}
+
+/// Runs a step on one replica, and blames it for any failure.
 template <class Step>
 auto Writer::attempt(Member& member, Step step) {
     try {
         return step();
     } catch (const Error& problem) {
-        member.failure.emplace(problem, member.endpoint);
-        Store& store = member.replica.store();
-        if (problem.code() == Errc::stale_writer) {
-            stale_ = problem;
-        } else if (const auto claim = store.look_again(claim_offset); claim > epoch_) {
-            stale_ = stale_writer(store, epoch_, claim.value_or(0));
-        }
-        throw_if_stale();
-        throw ReplicaError(problem, member.endpoint);
+        blame(member, problem, member.replica.store().look_again(claim_offset));
     }
 }
 
@@ -59,105 +96,189 @@ void Writer::throw_if_failed() const {
     }
 }
 
-Writer::Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch)
+Writer::Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
+               const LogIntent& intent)
     : connect_(std::move(connect)) {
-    if (replicas.empty()) {
-        fail(invalid_argument(), "cannot open a log without a replica");
-    }
+    check_list(replicas);
     for (const Endpoint& endpoint : replicas) {
-        if (std::ranges::count(replicas, endpoint) > 1) {
-            fail(invalid_argument(), "cannot open the log: {} is listed twice",
-                 to_string(endpoint));
-        }
         members_.push_back(join(endpoint));
     }
-    // Nothing is changed anywhere until every region has been found fit.
-    settle_identity(epoch);
-    for (Member& member : members_) {
-        attempt(member, [&] { member.replica.claim(epoch_, id_); });
-        check_identity(member);
+    // A claim stops the last writer, so all that could refuse the takeover is tried first.
+    choose_epoch(epoch);
+    std::optional<Survey> found = survey_unclaimed();
+    if (found) {
+        check_fit(*found, intent);
     }
-    reconcile();
+    for (Member& member : members_) {
+        const LogHeader before = member.replica.header();
+        claim(member, epoch_ - 1);
+        if (has_changed(before, member.replica.header())) {
+            found.reset();
+        }
+    }
+    if (!found) {
+        found = survey_claimed();
+        check_fit(*found, intent);
+    }
+    if (!id_) {
+        std::random_device random;
+        id_ = std::uniform_int_distribution<std::uint64_t>()(random);
+    }
+    Member& source = members_[found->source];
+    inherited_epoch_ = source.replica.header().state.epoch;
+    history_ = std::move(found->history);
+    synced_ = history_.end();
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+        catch_up(members_[i], found->standings[i], &source);
+    }
 }
 
 Writer::Member Writer::join(const Endpoint& endpoint) {
-    try {
-        return {endpoint, Replica(connect_(endpoint))};
-    } catch (const Error& problem) {
-        throw ReplicaError(problem, endpoint);
-    }
+    return {endpoint, at_replica(endpoint, [&] { return Replica(connect_(endpoint)); })};
 }
 
-void Writer::settle_identity(std::uint64_t epoch) {
+std::vector<Copy> Writer::copies() const {
+    std::vector<Copy> all(members_.size());
+    std::ranges::transform(members_, all.begin(), &Member::copy);
+    return all;
+}
+
+void Writer::choose_epoch(std::uint64_t epoch) {
     const auto claim_of = [](const Member& member) { return member.replica.header().claim; };
     const Member& newest = *std::ranges::max_element(members_, {}, claim_of);
     epoch_ = epoch != 0 ? epoch : claim_of(newest) + 1;
     if (epoch_ <= claim_of(newest)) {
         throw stale_writer(newest.replica.store(), epoch_, claim_of(newest));
     }
-    const auto existing = std::ranges::find_if(
-        members_, [](const Member& member) { return !member.replica.header().is_blank(); });
-    std::random_device random;
-    id_ = existing != members_.end() ? existing->replica.header().id
-                                     : std::uniform_int_distribution<std::uint64_t>()(random);
+}
+
+/// Nothing if the last writer keeps moving the records: it must not hold a takeover off for ever.
+std::optional<Survey> Writer::survey_unclaimed() {
+    for (int tries = 0; tries < 8; ++tries) {
+        const std::vector<Copy> all = copies();
+        for (const Copy& copy : all) {
+            identify(copy, id_);
+        }
+        try {
+            return survey(all);
+        } catch (const Error& problem) {
+            if (!may_be_a_race(problem, all)) {
+                throw;
+            }
+        }
+        for (Member& member : members_) {
+            attempt(member, [&] { member.replica.refresh(); });
+        }
+    }
+    return std::nullopt;
+}
+
+Survey Writer::survey_claimed() {
+    try {
+        return survey(copies());
+    } catch (const ReplicaError& problem) {
+        Member& member = *std::ranges::find(members_, problem.replica(), &Member::endpoint);
+        blame(member, problem, member.replica.store().look_again(claim_offset));
+    }
+}
+
+void Writer::check_fit(const Survey& found, const LogIntent& intent) const {
+    if (intent.trim) {
+        if (!id_) {
+            fail(Errc::foreign_region, "cannot trim a log on {}: the region is blank",
+                 to_string(members_.front().endpoint));
+        }
+        const Sequence first = found.history.head().sequence;
+        check_sequence("trim up to", std::max(*intent.trim, first), first,
+                       found.history.end().sequence - 1);
+    }
+    const std::uint64_t needed = used_by(found.history) + space_for(intent.append);
     for (const Member& member : members_) {
-        check_identity(member);
+        check_room(member.replica, needed);
     }
 }
 
-void Writer::check_identity(const Member& member) const {
-    if (const LogHeader& header = member.replica.header(); !header.is_blank() && header.id != id_) {
-        throw ReplicaError(error(Errc::foreign_region,
-                                 "cannot use {} as a replica: it holds another log; if that can "
-                                 "go, run 'rdma_flush_client erase --force' on it",
-                                 to_string(member.endpoint)),
-                           member.endpoint);
+void Writer::check_claim(const Member& member, std::uint64_t highest) {
+    identify(member.copy(), id_);
+    if (const std::uint64_t claim = member.replica.header().claim; claim > highest) {
+        stale_ = stale_writer(member.replica.store(), epoch_, claim);
+        throw_if_stale();
     }
 }
 
-void Writer::check_room(const Member& member, std::uint64_t more) const {
-    const std::uint64_t used = history_.end().position - history_.head().position;
-    if (const std::uint64_t capacity = member.replica.header().capacity; used + more > capacity) {
-        fail(Errc::log_full,
-             "cannot keep {} bytes of records on {}: it has room for {}; trim the log, or offer a "
-             "larger region",
-             used + more, to_string(member.endpoint), capacity);
+/// Claims a replica from any writer up to the epoch `highest`, even one that gets there first.
+void Writer::claim(Member& member, std::uint64_t highest) {
+    for (bool claimed = false; !claimed;) {
+        check_claim(member, highest);
+        const LogHeader before = member.replica.header();
+        try {
+            claimed = member.replica.try_claim(epoch_);
+        } catch (const Error& problem) {
+            // Marking a blank region takes a claim without an epoch, which any writer can cut off.
+            const auto claim = member.replica.store().look_again(claim_offset);
+            if (claim <= before.claim || claim >= epoch_) {
+                blame(member, problem, claim);
+            }
+            member = join(member.endpoint);
+        }
     }
+    identify(member.copy(), id_);
 }
 
-// Every acknowledged record is on every member of the last writer's set. Those members carry the
-// highest epoch in their state, and the longest of them has all that the others have.
-void Writer::reconcile() {
-    std::vector<History> histories;
-    Sequence first = 1;
-    for (Member& member : members_) {
-        histories.push_back(attempt(member, [&] {
-            return History::scan(member.replica.store(), member.replica.header());
-        }));
-        first = std::max(first, histories.back().head().sequence);
+/// Compares a replica that is to be added with this writer's records, staged ones included.
+Standing Writer::compare(Member& member) {
+    const State& state = member.replica.header().state;
+    Comparison comparison(member.copy());
+    const auto wants = [&](Place place) {
+        return attempt(member, [&] { return comparison.reach(place); });
+    };
+    // With no member left to read from, one that this writer filled has to vouch for itself.
+    const bool alone =
+        state.epoch == epoch_ &&
+        std::ranges::all_of(members_, [](const Member& one) { return one.failure.has_value(); });
+    if (!alone && synced_ != history_.head()) {
+        Member& source = readable();
+        const Sequence start = std::clamp(state.head.sequence, first(), synced_.sequence);
+        for (Cursor cursor = cursor_at(source, history_.before_sequence(start));
+             !cursor.at_end() && wants(cursor.place());) {
+            const Record record = next(source, cursor);
+            attempt(member, [&] { comparison.meet(record); });
+        }
     }
-    const auto source = std::ranges::max_element(members_, {}, [](const Member& member) {
-        const State& state = member.replica.header().state;
-        return std::pair(state.epoch, state.tail);
-    });
-    history_ = histories[static_cast<std::size_t>(source - members_.begin())];
-    synced_ = history_.end();
-    // A trim that reached one replica was the caller's wish, and is finished here.
-    history_.trim(locate(*source, std::min(first, synced_.sequence)));
-    for (const Member& member : members_) {
-        check_room(member, 0);
+    for (Place place = synced_; place != history_.end() && wants(place);) {
+        const Bytes bytes = Bytes(staged_).subspan(place.position - synced_.position);
+        const std::uint32_t length = load<RecordHeader>(bytes).length;
+        const Record record{place.sequence, epoch_, bytes.subspan(sizeof(RecordHeader), length)};
+        attempt(member, [&] { comparison.meet(record); });
+        place = {place.position + record_size(length), place.sequence + 1};
     }
-    for (std::size_t i = 0; i < members_.size(); ++i) {
-        catch_up(members_[i], histories[i], &*source);
+    Standing standing = attempt(member, [&] { return comparison.finish(history_.end(), epoch_); });
+    // Records that are newer than all that the takeover found can only be this writer's own.
+    const bool unknown =
+        standing.last_epoch > inherited_epoch_ &&
+        (standing.last_epoch != epoch_ || standing.end.sequence > history_.end().sequence);
+    if (standing.diverged || unknown) {
+        throw_diverged(to_string(members_.front().endpoint), to_string(member.endpoint),
+                       standing.difference.value_or(history_.end().sequence));
     }
+    if (alone) {
+        standing.agreed = standing.end.position;
+    }
+    return standing;
 }
 
 // The replica keeps its old epoch, and the records that are right, until it has them all. So a
 // crash on the way neither loses what it had nor lets it outrank a replica that has more.
-void Writer::catch_up(Member& member, const History& history, Member* source) {
+void Writer::catch_up(Member& member, const Standing& standing, Member* source) {
     constexpr std::size_t copy_size = std::size_t{128} << 10;
     Replica& replica = member.replica;
-    std::uint64_t position = history_.agrees_until(history, synced_.position);
+    if (replica.header().is_blank()) {
+        attempt(member, [&] { replica.create(*id_); });
+    }
+    const std::uint64_t head = history_.head().position;
+    std::uint64_t position = replica.header().state.head.position > head
+                                 ? head
+                                 : std::clamp(standing.agreed, head, synced_.position);
     const auto commit = [&](std::uint64_t epoch) {
         attempt(member, [&] {
             replica.post_state({epoch, history_.head(), position});
@@ -216,17 +337,9 @@ Place Writer::locate(Member& source, Sequence sequence) {
 
 Sequence Writer::stage(std::span<const Bytes> records) {
     throw_if_stale();
-    std::uint64_t size = 0;
-    for (const Bytes record : records) {
-        if (record.size() > record_limit) {
-            fail(Errc::out_of_range,
-                 "cannot append a record of {} bytes: the limit is {}; split it", record.size(),
-                 record_limit);
-        }
-        size += record_size(record.size());
-    }
+    const std::uint64_t needed = used_by(history_) + space_for(records);
     for (const Member& member : members_) {
-        check_room(member, size);
+        check_room(member.replica, needed);
     }
     for (const Bytes data : records) {
         const Record record{history_.end().sequence, epoch_, data};
@@ -276,18 +389,24 @@ void Writer::add(const Endpoint& endpoint) {
         return;
     }
     Member member = join(endpoint);
-    check_identity(member);
-    check_room(member, 0);
-    Replica& replica = member.replica;
-    const History history = attempt(member, [&] {
-        if (replica.header().claim > epoch_) {
-            throw stale_writer(replica.store(), epoch_, replica.header().claim);
+    check_claim(member, epoch_);
+    check_room(member.replica, used_by(history_));
+    const Copy before = member.copy();
+    std::optional<Standing> standing;
+    try {
+        standing = compare(member);
+    } catch (const Error& problem) {
+        if (!may_be_a_race(problem, {&before, 1})) {
+            throw;
         }
-        replica.claim(epoch_, id_);
-        return History::scan(replica.store(), replica.header());
-    });
-    check_identity(member);
-    catch_up(member, history, nullptr);
+        member.failure.reset();
+    }
+    claim(member, epoch_);
+    if (!standing || has_changed(before.header, member.replica.header())) {
+        check_room(member.replica, used_by(history_));
+        standing = compare(member);
+    }
+    catch_up(member, *standing, nullptr);
     if (present != members_.end()) {
         *present = std::move(member);
     } else {

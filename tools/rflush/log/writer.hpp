@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "cursor.hpp"
-#include "history.hpp"
 #include "replica.hpp"
+#include "survey.hpp"
 
 namespace rflush::detail {
 
@@ -12,7 +11,8 @@ class Writer {
 public:
     using Connect = std::function<std::unique_ptr<Store>(const Endpoint&)>;
 
-    Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch);
+    Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
+           const LogIntent& intent = {});
 
     Sequence stage(std::span<const Bytes> records);
     Sequence sync();
@@ -31,20 +31,28 @@ private:
         Endpoint endpoint;
         Replica replica;
         std::optional<ReplicaError> failure{};
+
+        [[nodiscard]] Copy copy() const { return {endpoint, &replica.store(), replica.header()}; }
     };
 
     Member join(const Endpoint& endpoint);
-    void settle_identity(std::uint64_t epoch);
-    void check_identity(const Member& member) const;
-    void check_room(const Member& member, std::uint64_t more) const;
-    void reconcile();
-    void catch_up(Member& member, const History& history, Member* source);
+    [[nodiscard]] std::vector<Copy> copies() const;
+    void choose_epoch(std::uint64_t epoch);
+    std::optional<Survey> survey_unclaimed();
+    Survey survey_claimed();
+    void check_fit(const Survey& found, const LogIntent& intent) const;
+    void check_claim(const Member& member, std::uint64_t highest);
+    void claim(Member& member, std::uint64_t highest);
+    Standing compare(Member& member);
+    void catch_up(Member& member, const Standing& standing, Member* source);
 
     Member& readable();
     Cursor cursor_at(Member& source, Place start) const;
     Record next(Member& source, Cursor& cursor);
     Place locate(Member& source, Sequence sequence);
 
+    [[noreturn]] void blame(Member& member, const Error& problem,
+                            std::optional<std::uint64_t> claim);
     template <class Step>
     auto attempt(Member& member, Step step);
     template <class Post>
@@ -54,9 +62,10 @@ private:
 
     Connect connect_;
     std::vector<Member> members_;
-    std::uint64_t id_ = 0;
+    std::optional<std::uint64_t> id_;
     std::uint64_t epoch_ = 0;
-    History history_; ///< includes what is staged
+    std::uint64_t inherited_epoch_ = 0; ///< the source's state epoch at the takeover
+    History history_;                   ///< includes what is staged
     Place synced_;
     std::vector<std::byte> staged_;
     std::optional<Error> stale_;
