@@ -3,7 +3,9 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_executable(rflush-host-tests crash_test.cpp log_test.cpp memory_test.cpp model.cpp)
+add_executable(rflush-host-tests cluster_test.cpp crash_test.cpp divergence_test.cpp
+  intent_test.cpp log_test.cpp memory_test.cpp model.cpp reader_test.cpp takeover_test.cpp
+  verify_test.cpp)
 target_compile_definitions(rflush-host-tests PRIVATE SAMPLE="${CMAKE_CURRENT_SOURCE_DIR}/version-1.sample")
 target_compile_options(rflush-host-tests PRIVATE -O0)
 target_link_libraries(rflush-host-tests PRIVATE rflush-internal GTest::gtest_main rapidcheck)

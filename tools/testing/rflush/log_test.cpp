@@ -9,8 +9,6 @@
 namespace model {
 namespace {
 
-using Records = std::map<Sequence, std::string>;
-
 Image sample() {
     std::ostringstream text;
     text << std::ifstream(SAMPLE, std::ios::binary).rdbuf();
@@ -105,6 +103,33 @@ TEST(Log, AFullLogRefusesAndGoesOnAfterATrim) {
     writer.trim(2);
     append(writer, "three");
     EXPECT_EQ(records_of(writer), (Records{{2, half}, {3, "three"}}));
+}
+
+TEST(Log, AFullLogMovesToALargerRegionAsTheErrorAdvises) {
+    World world({"a"});
+    const std::string large(3000, 'x');
+    append_to(world, {"a"}, {large});
+    world.regions["a"].visible.resize(16384);
+    world.regions["a"].durable.resize(16384);
+    const std::string advice = message_of([&] { append_to(world, {"a"}, {large}); });
+    EXPECT_NE(advice.find("does not grow with its region"), std::string::npos) << advice;
+    EXPECT_NE(advice.find("larger, blank region as one more replica"), std::string::npos);
+    world.regions["b"] = {Image(16384), Image(16384)};
+    append_to(world, {"a", "b"}, {});
+    append_to(world, {"b"}, {large});
+    EXPECT_EQ(records_of(world.regions["b"].durable), (Records{{1, large}, {2, large}}));
+}
+
+TEST(Log, ABlankRegionThatWasTooSmallServesOnceItIsLarger) {
+    World world({"a"}, 16384);
+    const std::string large(6000, 'x');
+    append_to(world, {"a"}, {large});
+    world.regions["b"] = {Image(8192), Image(8192)};
+    EXPECT_TRUE(message_of([&] { world.open({"a", "b"}); }).ends_with("offer a larger region"));
+    world.regions["b"].visible.resize(16384);
+    world.regions["b"].durable.resize(16384);
+    append_to(world, {"a", "b"}, {});
+    EXPECT_EQ(records_of(world.regions["b"].durable), (Records{{1, large}}));
 }
 
 TEST(Log, AStaleWriterChangesNothing) {

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "served.hpp"
 
+#include <poll.h>
+
+#include <future>
+
 namespace selftest {
 namespace {
 
@@ -69,6 +73,38 @@ TEST_F(Replication, ANewWriterCutsTheOldOneOff) {
     EXPECT_EQ(code_of([&] { old.append(as_bytes("too late")); }), Errc::stale_writer);
     EXPECT_EQ(code_of([&] { Log(both, {.epoch = current.epoch()}); }), Errc::stale_writer);
     expect_everywhere({"old", "new"});
+}
+
+TEST_F(Replication, TheHigherEpochWinsAlthoughALowerOneClaimsWhileItConnects) {
+    Log old(both);
+    old.append(as_bytes("one"));
+    // Epoch 6 reads the first replica's header, and then waits for the second to accept it.
+    disk.pause();
+    disk.server->poll({});
+    auto six = std::async(std::launch::async,
+                          [&] { return Log(both, {.epoch = 6}).append(as_bytes("six")); });
+    pollfd request{.fd = disk.server->fd(), .events = POLLIN, .revents = 0};
+    ASSERT_EQ(poll(&request, 1, 30000), 1);
+    Log five({dax.endpoint}, {.epoch = 5});
+    five.append(as_bytes("five"));
+    disk.resume();
+    EXPECT_EQ(six.get(), 3U);
+    EXPECT_EQ(code_of([&] { five.append(as_bytes("too late")); }), Errc::stale_writer);
+    expect_everywhere({"one", "five", "six"});
+}
+
+TEST_F(Replication, AReaderLearnsThatARecordWasReplaced) {
+    Log old(both);
+    dax.stop();
+    EXPECT_TRUE(code_of([&] { old.append(as_bytes("old")); }));
+    LogReader reader(disk.endpoint);
+    const auto any = [](const Record&) { return true; };
+    reader.read(1, any);
+    dax.restart();
+    Log current({dax.endpoint});
+    current.append(as_bytes("new"));
+    current.add(disk.endpoint);
+    EXPECT_EQ(code_of([&] { reader.read(2, any); }), Errc::diverged);
 }
 
 TEST_F(Replication, AnErasedRegionTakesANewLog) {
