@@ -4,6 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <unistd.h>
 
+#include <cmath>
+
 namespace {
 
 using namespace rflush;
@@ -35,8 +37,16 @@ public:
     }
 
     Exit run() {
-        if (servers_.size() > 1 && run_ != client::append && run_ != client::trim) {
-            detail::fail(detail::invalid_argument(), "only append and trim take several servers");
+        if (run_ == client::verify_file && given_.file.empty()) {
+            run_ = client::verify_log;
+        }
+        if (servers_.size() > 1 && run_ != client::append && run_ != client::trim &&
+            run_ != client::verify_log) {
+            detail::fail(detail::invalid_argument(),
+                         "only append, trim and verify without a file take several servers");
+        }
+        if (std::isnan(timeout_)) { // which passes any range check
+            detail::fail(detail::invalid_argument(), "--timeout takes a number of seconds");
         }
         for (const std::string& server : servers_) {
             given_.servers.push_back(parse_endpoint(server, port_));
@@ -82,12 +92,9 @@ private:
             given_.length = get.count("--length") != 0 ? std::optional(length_) : std::nullopt;
         });
 
-        CLI::App& verify = command(
-            app, "verify",
-            [](const Arguments& given) {
-                return given.file.empty() ? client::verify_log(given) : client::verify_file(given);
-            },
-            "Compare the region with a file; without one, check the log");
+        CLI::App& verify =
+            command(app, "verify", client::verify_file,
+                    "Compare the region with a file; without one, check the log's replicas");
         verify.add_option("file", given_.file, "- is the standard input");
 
         for (CLI::App* one : {&put, &get, &verify}) {

@@ -13,7 +13,7 @@ namespace rflush::client {
 using program::Exit;
 
 struct Arguments {
-    std::vector<Endpoint> servers; ///< several only for the commands that write a log
+    std::vector<Endpoint> servers; ///< several only for append, trim and verify_log
     ConnectOptions connection;
     std::string file; ///< "-" is the standard input or output
     std::uint64_t offset = 0;
