@@ -28,7 +28,7 @@ static void uncharge_burst(struct sk_buff *skb)
 bool rxe_burst_charge(struct sk_buff *skb, struct rxe_link *link, int limit)
 {
 	if (rxe_burst(skb)->charged)
-		return true;
+		return atomic_read(&link->backlog) <= limit;
 	if (atomic_add_return(skb->truesize, &link->backlog) > limit) {
 		atomic_sub(skb->truesize, &link->backlog);
 		return false;

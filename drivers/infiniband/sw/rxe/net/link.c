@@ -259,18 +259,23 @@ int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
 
 void rxe_link_close(struct rxe_link *link)
 {
-	if (link->ndev) {
-		struct namespace *ns = namespace_of(link->net);
+	struct namespace *ns;
 
-		guard(mutex)(&sockets_lock);
-		list_del_rcu(&link->node);
-		if (ns->open_links == 1)
-			close_sockets(ns);
-		synchronize_net();
-		dev_put(link->ndev);
-		WRITE_ONCE(ns->open_links, ns->open_links - 1);
-		wake_up_all(&link_closed);
-	}
+	if (!link->ndev)
+		return;
+	ns = namespace_of(link->net);
+	guard(mutex)(&sockets_lock);
+	list_del_rcu(&link->node);
+	if (ns->open_links == 1)
+		close_sockets(ns);
+	synchronize_net();
+	dev_put(link->ndev);
+	WRITE_ONCE(ns->open_links, ns->open_links - 1);
+	wake_up_all(&link_closed);
+}
+
+void rxe_link_destroy(struct rxe_link *link)
+{
 	free_percpu(link->stats);
 }
 

@@ -27,6 +27,8 @@ int rxe_link_open(struct rxe_link *link, struct net_device *ndev);
 
 /* Its addresses are gone by now. On return no packet can still reach it. */
 void rxe_link_close(struct rxe_link *link);
+/* Its counters last until this. */
+void rxe_link_destroy(struct rxe_link *link);
 
 /* An IPv4 address is given in its mapped form. @ndev may be a VLAN of the link. */
 struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,

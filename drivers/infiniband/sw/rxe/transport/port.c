@@ -30,6 +30,7 @@ void rxe_port_init(struct rxe_port *port)
 
 void rxe_port_destroy(struct rxe_port *port)
 {
+	rxe_link_destroy(&port->link);
 	rhashtable_destroy(&port->qps);
 	rhashtable_destroy(&port->keys);
 	xa_destroy(&port->handles);

@@ -132,10 +132,11 @@ TEST_P(FlushRules, WholeRegionIgnoresAddressAndLength) {
     }
 }
 
-TEST_P(FlushRules, LengthIsAtMost2GiB) {
-    for (const auto level : {IBV_FLUSH_RANGE, IBV_FLUSH_MR}) {
-        EXPECT_EQ(attempt(Work::flush(remote.first(longest_message + 1), IBV_FLUSH_GLOBAL, level)),
-                  IBV_WC_REM_INV_REQ_ERR);
+TEST_P(FlushRules, LengthIsAtMost2GiBUnlessItIsUnused) {
+    for (const size_t length : {longest_message + 1, 3072 * MiB}) {
+        const auto range = remote.first(length);
+        EXPECT_EQ(attempt(Work::flush(range)), IBV_WC_REM_INV_REQ_ERR);
+        EXPECT_EQ(attempt(Work::flush(range, IBV_FLUSH_GLOBAL, IBV_FLUSH_MR)), IBV_WC_SUCCESS);
     }
 }
 

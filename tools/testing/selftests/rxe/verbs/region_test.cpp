@@ -62,12 +62,6 @@ TEST_F(Region, ZeroBasedOneIsAddressedByOffsets) {
     }
 }
 
-TEST_F(Region, FlushOfAllOfItIgnoresTheLength) {
-    const auto huge = remote.first(3072 * MiB);
-    EXPECT_EQ(attempt(Work::flush(huge, IBV_FLUSH_GLOBAL, IBV_FLUSH_MR)), IBV_WC_SUCCESS);
-    EXPECT_EQ(attempt(Work::flush(huge)), IBV_WC_REM_INV_REQ_ERR);
-}
-
 TEST_F(Region, PrefetchSparesTheFaults) {
     const Memory memory(far, MiB, on_demand);
     const auto tail = memory.from(MiB - memory_size);
