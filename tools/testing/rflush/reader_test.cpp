@@ -75,7 +75,8 @@ TEST_F(Reader, ATakeoverInTheMiddleOfAReadDoesNotMixTwoHistories) {
     leave_unacknowledged({std::string(3000, 'o'), std::string(6000, 'o')});
     Sequence last = 0;
     const auto visit = [&](const Record& record) {
-        if ((last = record.sequence) == 2) {
+        last = record.sequence;
+        if (last == 2) {
             append_to(world, {"a"}, {std::string(3000, 'n'), std::string(6000, 'n')});
             append_to(world, {"a", "b"}, {});
         }

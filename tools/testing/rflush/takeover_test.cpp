@@ -87,7 +87,10 @@ TEST(Takeover, AReplicaIsAddedAlthoughALowerEpochClaimsItMeanwhile) {
         World world({"a", "b"});
         append_to(world, {"a", "b"}, {"one"});
         detail::Writer six = world.open({"a"}, 6);
-        world.after_steps(steps, [&] { code_of([&] { world.open({"b"}, 5); }); });
+        world.after_steps(steps, [&] {
+            const std::error_code code = code_of([&] { world.open({"b"}, 5); });
+            EXPECT_TRUE(!code || code == Errc::stale_writer) << code;
+        });
         six.add({"b"});
         append(six, "two");
         EXPECT_EQ(records_of(world.regions["b"].durable), (Records{{1, "one"}, {2, "two"}}));
@@ -102,11 +105,12 @@ TEST(Takeover, AWriterThatKeepsReusingItsRingIsNeitherDamageNorAnObstacle) {
     int turns = 0;
     world.before_step = [&] {
         if (!std::exchange(acting, true)) {
-            code_of([&] {
+            const std::error_code code = code_of([&] {
                 old.trim(old.last() + 1);
                 append(old, std::string(3000, 'x'));
                 ++turns;
             });
+            EXPECT_TRUE(!code || code == Errc::stale_writer) << code;
             acting = false;
         }
     };
