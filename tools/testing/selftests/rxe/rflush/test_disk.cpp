@@ -10,7 +10,7 @@ TestDisk::TestDisk()
     : name_(std::filesystem::path(image_.path).filename()), folder_(image_.path + ".mount") {
     need_scratch();
     std::cout << "\x1e"
-                 "expect I/O error|EXT4-fs warning|device-mapper\n"
+                 "expect I/O error|EXT4-fs warning|convert unwritten extents|device-mapper\n"
               << std::flush;
     std::filesystem::resize_file(image_.path, sectors * 512);
     std::filesystem::create_directory(folder_);
@@ -18,10 +18,10 @@ TestDisk::TestDisk()
     loop_ = run_program({"losetup", "--show", "--find", image_.path});
     loop_.pop_back();
     run_program({"dmsetup", "create", name_, "--noudevsync", "--table", linear(0, sectors)});
-    run_program({"sh", "-ec",
-                 "dmsetup mknodes $0; mkfs.ext4 -qF -b 4096 -O ^has_journal /dev/mapper/$0; "
-                 "mount /dev/mapper/$0 $1",
-                 name_, folder_});
+    const std::string node = "/dev/mapper/" + name_;
+    run_program({"dmsetup", "mknodes", name_});
+    run_program({"mkfs.ext4", "-qF", "-b4096", "-O", "^has_journal", node});
+    run_program({"mount", node, folder_});
 }
 
 TestDisk::~TestDisk() {
