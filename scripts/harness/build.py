@@ -65,18 +65,39 @@ def strip(built: Path, folder: Path) -> Path:
     return fresh.replace(stripped)
 
 
+def _build(kernel: str, tree: Path, arguments: Sequence[str]) -> Path:
+    _shown(f"the module for {kernel}",
+           kbuild(kernels.get(kernel), tree, *arguments, "modules"))
+    (tree / "stripped").mkdir(exist_ok=True)
+    return strip(tree / "rdma_rxe.ko", tree / "stripped")
+
+
 def variant(kernel: str, name: str, edits: Edits = {},
             arguments: Sequence[str] = ()) -> Path:
     """A module whose sources, named from the checkout, are edited first."""
-    target = kernels.get(kernel)
     tree = BUILD / kernel / name
     with locked(tree):
         tree.mkdir(exist_ok=True)
         _copy_sources(tree, edits)
-        _shown(f"the module for {kernel}",
-               kbuild(target, tree, *arguments, "modules"))
-        (tree / "stripped").mkdir(exist_ok=True)
-        return strip(tree / "rdma_rxe.ko", tree / "stripped")
+        return _build(kernel, tree, arguments)
+
+
+def has_commit(commit: str) -> bool:
+    """A shallow clone lacks the older ones."""
+    return not subprocess.call(["git", "cat-file", "-e", f"{commit}^{{commit}}"],
+                               cwd=CHECKOUT, stderr=subprocess.DEVNULL)
+
+
+def module_at(kernel: str, commit: str) -> Path:
+    """The module as it was at a commit of this checkout's history."""
+    tree = BUILD / kernel / commit
+    with locked(tree):
+        tree.mkdir(exist_ok=True)
+        archive = tree / "sources.tar"
+        output(["git", "archive", "-o", archive, commit, *_MODULE_SOURCES], cwd=CHECKOUT)
+        # The files bear the commit's time, so a second build has nothing to do.
+        output(["tar", "-xf", archive, "--no-same-owner"], cwd=tree)
+        return _build(kernel, tree, ())
 
 
 @functools.cache

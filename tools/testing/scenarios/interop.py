@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Every operation between our driver and the kernel's own, each in a guest."""
+"""Every operation between our driver and another, each in a guest.
+
+The other is the kernel's own, or ours as it was at an earlier commit.
+"""
 
 import pytest
 
+from harness import build
 from harness.guest import Guest, Pmem, linked
 
+EARLIER = "a194dd9a428be86c761cca949997add7ac433c52"
 OPERATIONS = 16
 LISTENING = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done"
 IP_SENDS = "nstat -asz IpOutRequests | awk '/^Ip/ { print $2 }'"
@@ -23,19 +28,29 @@ print("checked", len(frames))
 """
 
 each_family = pytest.mark.parametrize("address", ["address", "address6"], ids=["ipv4", "ipv6"])
-each_way = pytest.mark.parametrize("requester, responder", [("ours", "stock"), ("stock", "ours")])
+each_way = pytest.mark.parametrize("requester, responder", [("ours", "other"), ("other", "ours")])
 
 
-@pytest.fixture(scope="module")
-def guests(tmp_path_factory):
+def other_guest(name, kernel, pmem):
+    if name == "stock":
+        # The kernel's own driver has FLUSH from 6.2.
+        return Guest(name, driver="stock", pmem=pmem, kernel="6.12" if kernel == "6.1" else kernel)
+    if not build.has_commit(EARLIER):
+        pytest.skip(f"this clone lacks commit {EARLIER[:7]}: git fetch --unshallow")
+    # Its faults are not under test.
+    kernel = "6.12" if kernel == "debug" else kernel
+    return Guest(name, driver=build.module_at(kernel, EARLIER), pmem=pmem, kernel=kernel)
+
+
+@pytest.fixture(scope="module", params=["stock", pytest.param("earlier", marks=pytest.mark.slow)])
+def guests(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("interop")
     ours = Guest("ours", pmem=[Pmem(folder / "ours")])
-    # The kernel's own driver has FLUSH from 6.2.
-    stock = Guest("stock", driver="stock", pmem=[Pmem(folder / "stock")],
-                  kernel="6.12" if ours.kernel == "6.1" else ours.kernel)
-    with linked(ours, stock):
-        stock.run("test ! -e /sys/module/rdma_rxe/parameters/implementation")
-        yield {"ours": ours, "stock": stock}
+    other = other_guest(request.param, ours.kernel, [Pmem(folder / "other")])
+    with linked(ours, other):
+        if other.driver == "stock":
+            other.run("test ! -e /sys/module/rdma_rxe/parameters/implementation")
+        yield {"ours": ours, "other": other}
 
 
 @each_family
@@ -61,22 +76,22 @@ def test_rdma_cm_connects(guests, requester, responder, address):
     server.wait(120)
 
 
-def test_batches_reach_stock_as_plain_roce(guests):
-    ours, stock = guests["ours"], guests["stock"]
+def test_batches_arrive_as_plain_roce(guests):
+    ours, other = guests["ours"], guests["other"]
     frames = 512
-    capture = stock.spawn(f"tcpdump -Z root -B 16384 -s 2000 -c {frames} -i eth0 -w /tmp/capture "
+    capture = other.spawn(f"tcpdump -Z root -B 16384 -s 2000 -c {frames} -i eth0 -w /tmp/capture "
                           f"'src {ours.address} and udp port 4791 and greater 1000'")
     capture.wait_for("listening")
-    server = stock.spawn(f"rflush-bench --listen -s {stock.address}")
+    server = other.spawn(f"rflush-bench --listen -s {other.address}")
     try:
         server.wait_for("listening")
         before = int(ours.run(IP_SENDS).output)
         # It compares the data afterwards.
-        ours.run(f"rflush-bench --raw -s {stock.address} --op write --size 64K --count 16 "
+        ours.run(f"rflush-bench --raw -s {other.address} --op write --size 64K --count 16 "
                  "--global --retransmit-after 1000")
         sends = int(ours.run(IP_SENDS).output) - before
     finally:
         server.kill()
     capture.wait(60)
     assert sends < frames, "the packets did not cross the sender's stack in batches"
-    assert f"checked {frames}" in stock.run(["python3", "-c", CHECK_CAPTURE]).output
+    assert f"checked {frames}" in other.run(["python3", "-c", CHECK_CAPTURE]).output
