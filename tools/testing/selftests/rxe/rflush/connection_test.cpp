@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "served.hpp"
 
+#include <filesystem>
+
 namespace selftest {
 namespace {
 
@@ -198,6 +200,9 @@ TEST(Peer, ADeadOneIsGivenUpAfterEightPeriods) {
     need_scratch();
     if (device_name() == peer_device_name()) {
         skip("there is only one device");
+    }
+    if (!std::filesystem::exists("/sys/class/infiniband/" + device_name() + "/retry_backoff")) {
+        skip("the device does not back off");
     }
     const Served served(Memory::ram(4096));
     constexpr auto period = 268ms; // an exact ACK time-out
