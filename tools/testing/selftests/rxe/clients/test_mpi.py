@@ -18,10 +18,11 @@ class OpenMpi(unittest.TestCase):
         machine.need_scratch()
         self.assertFalse([name for name in os.environ if name.startswith("UCX_")])
         before = received_bytes()
-        # Debian turns UCX off by default. Ranks that shared memory would not need a network.
-        output = shell.run("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2,
+        # Debian turns UCX off by default. Ranks that shared memory would not need a network, and
+        # beside a netdev as fast as veth they would be introduced by TCP, and not by datagrams.
+        output = shell.run("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
+                           "mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2,
                            "--mca", "pml", "ucx", "unshare", "--ipc",
                            "python3", Path(__file__).with_name("mpi_rank.py"), *SIZES)
         self.assertEqual(output.count("verified"), 2, output)
-        # UCX gives a share of a large message to TCP.
-        self.assertGreater(received_bytes() - before, max(SIZES) // 4)
+        self.assertGreater(received_bytes() - before, sum(SIZES))
