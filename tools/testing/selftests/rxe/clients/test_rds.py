@@ -6,15 +6,16 @@ import mmap
 import random
 import socket
 import struct
+import time
 
 from clients.consumer import Consumer
 from faults.test_unload import unloaded
 from kselftest import machine, shell
 
 # From linux/rds.h and asm/socket.h.
-SO_RDS_TRANSPORT, RDS_TRANS_IB = 8, 0
+RDS_FREE_MR, SO_RDS_TRANSPORT, RDS_TRANS_IB = 3, 8, 0
 CMSG_RDMA_ARGS, CMSG_RDMA_DEST, CMSG_RDMA_MAP, CMSG_RDMA_STATUS = 1, 2, 3, 4
-RDMA_WRITE, RDMA_FENCE, RDMA_NOTIFY_ME = 0x1, 0x2, 0x20
+RDMA_WRITE, RDMA_FENCE, RDMA_INVALIDATE, RDMA_NOTIFY_ME = 0x1, 0x2, 0x4, 0x20
 SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
 LARGEST = 1 << 20
 NETDEV, DEVICE = "rds0", "rxe_rds"
@@ -25,6 +26,14 @@ def address_of(buffer):
     return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
+def exists(device):
+    return (machine.DEVICES / device).exists()
+
+
+def is_connected():
+    return "type RC state RTS" in shell.run("rdma", "resource", "show", "qp", "link", DEVICE)
+
+
 class Rds(Consumer):
     """It keeps its connections for ever, so these tests give it a device that they can remove."""
 
@@ -33,16 +42,19 @@ class Rds(Consumer):
         machine.expect_kernel_message(r"^RDS(/IB|/RDMA)?: ")
         # On 7.3, RDS leaks its connections if it is unloaded before their device has gone.
         self.load("rds_rdma")
-        shell.run("ip", "link", "add", NETDEV, "up", "type", "dummy")
-        self.addCleanup(shell.run, "ip", "link", "delete", NETDEV)
+        self.add_device(DEVICE, NETDEV)
         for address in ADDRESSES:
             shell.run("ip", "address", "add", address, "dev", NETDEV)
-        shell.run("rdma", "link", "add", DEVICE, "type", "rxe", "netdev", NETDEV)
-        self.addCleanup(shell.run, "rdma", "link", "delete", DEVICE)
         self.addCleanup(self.prevent_reconnection)
         shell.wait_until(lambda: shell.run("ibv_devinfo", "-v", "-d", DEVICE).count("::ffff:") == 2,
                          "the GIDs")
         self.client, self.server = map(self.bind, ADDRESSES)
+
+    def add_device(self, name, netdev):
+        shell.run("ip", "link", "add", netdev, "up", "type", "dummy")
+        self.addCleanup(shell.run, "ip", "link", "delete", netdev)
+        shell.run("rdma", "link", "add", name, "type", "rxe", "netdev", netdev)
+        self.addCleanup(lambda: exists(name) and shell.run("rdma", "link", "delete", name))
 
     @staticmethod
     def prevent_reconnection():
@@ -105,10 +117,28 @@ class Rds(Consumer):
         self.assertTrue(read == written)
 
     def test_the_driver_unloads_under_a_live_connection(self):
-        """RDS frees its PD in a worker. If that comes too late, the kernel warns."""
         self.echo(1)
         self.prevent_reconnection()
-        self.assertIn("type RC state RTS",
-                      shell.run("rdma", "resource", "show", "qp", "link", DEVICE))
+        self.assertTrue(is_connected())
         with unloaded():
             self.assertFalse(machine.MODULE.exists())
+
+    def test_a_device_outlives_the_worker_that_frees_its_pd(self):
+        """Before 7.3 RDS has one worker, which a closing connection holds until its regions go."""
+        machine.expect_kernel_message("waiting for a kernel consumer")
+        self.add_device("rxe_idle", "rds1")
+        cookie = self.offer(mmap.mmap(-1, 8192))
+        self.prevent_reconnection()
+        with shell.background("rdma", "link", "delete", DEVICE) as busy:
+            time.sleep(2)
+            with shell.background("rdma", "link", "delete", "rxe_idle") as idle:
+                try:
+                    shell.wait_until(lambda: not exists("rxe_idle"), "the idle device to go", 30)
+                    time.sleep(1)
+                finally:
+                    self.client.setsockopt(socket.SOL_RDS, RDS_FREE_MR,
+                                           cookie + struct.pack("Q", RDMA_INVALIDATE))
+                    self.client.close()
+                    self.server.close()
+                idle.finish()
+            busy.finish()
