@@ -4,7 +4,7 @@
 import random
 import sys
 
-from mpi4py import MPI  # type: ignore[import-not-found]
+from mpi4py import MPI
 
 
 def message(rank: int, size: int) -> bytes:
