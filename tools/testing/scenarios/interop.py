@@ -76,22 +76,24 @@ def test_rdma_cm_connects(guests, requester, responder, address):
     server.wait(120)
 
 
-def test_batches_arrive_as_plain_roce(guests):
-    ours, other = guests["ours"], guests["other"]
+# Our own driver has GRO merge the frames, before a capture sees them.
+@pytest.mark.parametrize("guests", ["stock"], indirect=True)
+def test_batches_reach_stock_as_plain_roce(guests):
+    ours, stock = guests["ours"], guests["other"]
     frames = 512
-    capture = other.spawn(f"tcpdump -Z root -B 16384 -s 2000 -c {frames} -i eth0 -w /tmp/capture "
+    capture = stock.spawn(f"tcpdump -Z root -B 16384 -s 2000 -c {frames} -i eth0 -w /tmp/capture "
                           f"'src {ours.address} and udp port 4791 and greater 1000'")
     capture.wait_for("listening")
-    server = other.spawn(f"rflush-bench --listen -s {other.address}")
+    server = stock.spawn(f"rflush-bench --listen -s {stock.address}")
     try:
         server.wait_for("listening")
         before = int(ours.run(IP_SENDS).output)
         # It compares the data afterwards.
-        ours.run(f"rflush-bench --raw -s {other.address} --op write --size 64K --count 16 "
+        ours.run(f"rflush-bench --raw -s {stock.address} --op write --size 64K --count 16 "
                  "--global --retransmit-after 1000")
         sends = int(ours.run(IP_SENDS).output) - before
     finally:
         server.kill()
     capture.wait(60)
     assert sends < frames, "the packets did not cross the sender's stack in batches"
-    assert f"checked {frames}" in other.run(["python3", "-c", CHECK_CAPTURE]).output
+    assert f"checked {frames}" in stock.run(["python3", "-c", CHECK_CAPTURE]).output
