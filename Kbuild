@@ -2,17 +2,19 @@
 
 rxe := drivers/infiniband/sw/rxe
 
-rxe-y := trace.o \
-	wire/icrc.o wire/opcode.o wire/packet.o wire/wqe.o \
-	mem/access.o mem/key.o mem/medium.o mem/nvdimm.o mem/persist.o mem/region.o \
-	net/buffer.o net/burst.o net/link.o net/path.o net/sender.o \
-	transport/complete.o transport/cq.o transport/datagram.o transport/doorbell.o \
-	transport/engine.o transport/execute.o transport/flush.o transport/flush_form.o \
-	transport/job.o transport/port.o transport/qp.o \
-	transport/read.o transport/recv.o transport/request.o transport/respond.o transport/work.o \
-	verbs/ah.o verbs/counters.o verbs/cq.o verbs/device.o verbs/module.o verbs/mr.o \
-	verbs/post.o verbs/qp.o verbs/qp_state.o verbs/ring.o verbs/srq.o
-rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += mem/odp.o
+rxe-y := module.o trace.o \
+	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o post.o qp.o ring.o srq.o) \
+	$(addprefix qp/,configure.o qp.o table.o) \
+	$(addprefix requester/,complete.o doorbell.o flush_form.o kinds.o request.o requester.o \
+		retry.o window.o work.o) \
+	$(addprefix responder/,answer.o datagram.o execute.o flush.o read.o replay.o respond.o \
+		responder.o) \
+	$(addprefix queue/,connection.o cq.o port.o recv.o) \
+	$(addprefix engine/,engine.o job.o) \
+	$(addprefix net/,batch.o buffer.o link.o path.o sender.o) \
+	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
+	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
+rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += mem/file.o mem/odp.o
 
 obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import build, kernels, root
+from . import build, kernels, layers, root
 from .host import BUILD, CHECKOUT, Argv, Failure, jobs, output, say, setting
 
 _LICENCE = "SPDX-License-Identifier: "
@@ -118,6 +118,10 @@ def check(files: list[str], workers: int) -> dict[str, bool]:
     for name in (unlicensed := _unlicensed(files)):
         say(f"{name}: no {_LICENCE}in the first two lines")
     verdicts = {"licence": not unlicensed}
+    if _matching(_KERNEL_C, files):
+        for fault in (faults := layers.faults(BUILD / kernels.DEFAULT / "module")):
+            say(fault)
+        verdicts["layers"] = not faults
     with ThreadPoolExecutor(workers) as pool:
         for (name, _), passed in zip(work, pool.map(_passes, work)):
             linter = name.split()[0]

@@ -8,15 +8,15 @@ from harness import build, kernels
 from harness.guest import Guest, Pmem
 from harness.host import echo
 
-PERSIST = "drivers/infiniband/sw/rxe/mem/persist.c"
-FLUSH = "drivers/infiniband/sw/rxe/transport/flush.c"
+LINES = "drivers/infiniband/sw/rxe/mem/lines.h"
+FLUSH = "drivers/infiniband/sw/rxe/responder/flush.c"
 WRITE_BACK = "arch_wb_cache_pmem(start, size);"
-PLACE = "place(qp, pkt, &range);"
+PLACE = "place_range(resp, pkt, &range);"
 MUTANTS = {
-    "no-write-back": (PERSIST, WRITE_BACK, ""),
-    "a-line-short": (PERSIST, WRITE_BACK, "if (size > 64) arch_wb_cache_pmem(start, size - 64);"),
-    "answers-first": (FLUSH, PLACE, "(answer(qp, pkt->psn), "
-                      f"rxe_sender_flush(&qp->responder.engine.sender), 0) ?: {PLACE}"),
+    "no-write-back": (LINES, WRITE_BACK, ""),
+    "a-line-short": (LINES, WRITE_BACK, "if (size > 64) arch_wb_cache_pmem(start, size - 64);"),
+    "answers-first": (FLUSH, PLACE, "(answer_done(resp, pkt->psn), "
+                      f"rxe_sender_finish(&resp->engine.sender), 0) ?: {PLACE}"),
 }
 RELOAD = """rmmod rdma_rxe && insmod "$1" && rdma link add rxe0 type rxe netdev veth0 &&
             rdma link add rxe1 type rxe netdev veth1"""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-# The driver's wire/ layer, built for the host.
+# The driver's wire/ and abi/ layers, built for the host.
 option(RXE_FUZZ "Build the libFuzzer programs, with sanitizers" OFF)
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
@@ -12,7 +12,7 @@ foreach(header linux/bits.h linux/bitfield.h linux/compiler.h compat/crc32.h)
 endforeach()
 
 add_library(rxe-wire STATIC
-  ${driver}/wire/icrc.c ${driver}/wire/opcode.c ${driver}/wire/packet.c ${driver}/wire/wqe.c)
+  ${driver}/wire/icrc.c ${driver}/wire/opcode.c ${driver}/wire/packet.c ${driver}/abi/wqe.c)
 target_include_directories(rxe-wire PUBLIC
   . ${CMAKE_CURRENT_BINARY_DIR}/include ${driver} ${top}/uapi)
 target_compile_options(rxe-wire PRIVATE -fno-strict-aliasing -Wno-missing-field-initializers)

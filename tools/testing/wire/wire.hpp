@@ -5,10 +5,10 @@
 
 extern "C" {
 #include <kernel.h>
+#include <abi/wqe.h>
 #include <wire/icrc.h>
 #include <wire/packet.h>
 #include <wire/psn.h>
-#include <wire/wqe.h>
 }
 
 #include <algorithm>

@@ -9,7 +9,6 @@
 #include <linux/tracepoint.h>
 #include <rdma/ib_verbs.h>
 
-#include "mem/key.h"
 #include "wire/packet.h"
 
 DECLARE_EVENT_CLASS(rxe_packet,
@@ -49,16 +48,16 @@ TRACE_EVENT(rxe_completion,
 );
 
 TRACE_EVENT(rxe_flush,
-	TP_PROTO(u32 qpn, u32 psn, u8 placement, const struct rxe_range *range, int result),
-	TP_ARGS(qpn, psn, placement, range, result),
+	TP_PROTO(u32 qpn, u32 psn, u8 placement, u64 va, u64 length, int result),
+	TP_ARGS(qpn, psn, placement, va, length, result),
 	TP_STRUCT__entry(__field(u64, va)
 			 __field(u64, length)
 			 __field(u32, qpn)
 			 __field(u32, psn)
 			 __field(int, result)
 			 __field(u8, placement)),
-	TP_fast_assign(__entry->va = range->va;
-		       __entry->length = range->length;
+	TP_fast_assign(__entry->va = va;
+		       __entry->length = length;
 		       __entry->qpn = qpn;
 		       __entry->psn = psn & RXE_24_BITS;
 		       __entry->result = result;

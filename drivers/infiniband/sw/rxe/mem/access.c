@@ -4,38 +4,38 @@
 #include <linux/uaccess.h>
 
 #include "mem/access.h"
-#include "mem/medium.h"
+#include "mem/lines.h"
 #include "mem/odp.h"
-#include "mem/persist.h"
 
-static bool writes(u32 access)
+static bool is_write(u32 access)
 {
 	return access & (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
 }
 
-static __always_inline struct rxe_key *open_range(struct rxe_accessor *acc,
+static __always_inline struct rxe_key *lock_range(struct rxe_accessor *acc,
 						  const struct rxe_range *range, u64 length)
 {
-	struct rxe_key *key = rxe_key_open(acc, range->key, range->access);
+	struct rxe_key *key = rxe_key_lock(acc, range->key, range->access);
 
 	if (!key || likely(rxe_key_covers(key, range->va, length)))
 		return key;
-	rxe_key_close(key);
+	rxe_key_unlock(key);
 	return NULL;
 }
 
-/* As rxe_region_address(), or NULL if the page is absent. Pairs with unmap(). */
-static __always_inline void *map(struct rxe_region *region, u64 offset, u32 *size, bool write)
+/* As rxe_region_address(), or NULL if the page is absent. Pairs with unlock_page_of(). */
+static __always_inline void *lock_page_at(struct rxe_region *region, u64 offset, u32 *size,
+					  bool write)
 {
 	if (rxe_region_is_on_demand(region))
-		return rxe_odp_map(region->odp, offset, size, write);
+		return rxe_odp_lock_page(region->odp, offset, size, write);
 	return rxe_region_address(region, offset, size);
 }
 
-static __always_inline void unmap(struct rxe_region *region)
+static __always_inline void unlock_page_of(struct rxe_region *region)
 {
 	if (rxe_region_is_on_demand(region))
-		rxe_odp_unmap(region->odp);
+		rxe_odp_unlock_page(region->odp);
 }
 
 static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32 done)
@@ -47,8 +47,8 @@ static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32
 }
 
 /* False after a memory error, which only DAX memory can survive. */
-static __always_inline bool move(void *memory, struct rxe_payloads *payloads, u32 size, bool write,
-				 bool dax)
+static __always_inline bool move_payloads(void *memory, struct rxe_payloads *payloads, u32 size,
+					  bool write, bool dax)
 {
 	if (dax && rxe_page_is_poisoned(memory))
 		return false;
@@ -56,7 +56,8 @@ static __always_inline bool move(void *memory, struct rxe_payloads *payloads, u3
 		u32 piece = min(size, payloads->left);
 
 		if (write || !dax)
-			rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory, piece);
+			rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory,
+				 piece);
 		else if (copy_mc_to_kernel(payloads->at, memory, piece))
 			return false;
 		memory += piece;
@@ -74,8 +75,8 @@ static __always_inline bool move(void *memory, struct rxe_payloads *payloads, u3
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		 struct rxe_payloads *payloads, u32 size)
 {
-	struct rxe_key *key = open_range(acc, range, range->length);
-	bool write = writes(range->access);
+	struct rxe_key *key = lock_range(acc, range, range->length);
+	bool write = is_write(range->access);
 	u32 done, piece;
 	int err = 0;
 	u64 offset;
@@ -87,21 +88,22 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		void *memory;
 
 		piece = size - done;
-		memory = map(key->region, offset + done, &piece, write);
+		memory = lock_page_at(key->region, offset + done, &piece, write);
 		if (!memory) {
 			err = fault_at(acc, range, done);
 			break;
 		}
-		if (!move(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
+		if (!move_payloads(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
 			err = -EIO;
-		unmap(key->region);
+		unlock_page_of(key->region);
 	}
-	rxe_key_close(key);
+	rxe_key_unlock(key);
 	return err;
 }
 
 static __always_inline int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge,
-				     u32 offset, struct rxe_payloads *payloads, u32 size, u32 access)
+				     u32 offset, struct rxe_payloads *payloads, u32 size,
+				     u32 access)
 {
 	for (; size; sge++) {
 		struct rxe_range range;
@@ -141,7 +143,7 @@ int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 of
 	return copy_list(acc, sges, offset, from, size, IB_ACCESS_LOCAL_WRITE);
 }
 
-static int apply(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
+static int apply_atomic(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 {
 	/* An atomic instruction cannot recover from a memory error, so read the word first. */
 	if (dax && (rxe_page_is_poisoned(word) ||
@@ -166,7 +168,7 @@ static int apply(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 		   struct rxe_atomic *atomic)
 {
-	struct rxe_key *key = open_range(acc, range, RXE_ATOMIC_SIZE);
+	struct rxe_key *key = lock_range(acc, range, RXE_ATOMIC_SIZE);
 	u32 size = RXE_ATOMIC_SIZE;
 	atomic64_t *word;
 	int err = -EINVAL;
@@ -176,32 +178,32 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 		return -EACCES;
 	offset = rxe_key_offset(key, range->va);
 	if (IS_ALIGNED(offset, RXE_ATOMIC_SIZE)) {
-		word = map(key->region, offset, &size, true);
+		word = lock_page_at(key->region, offset, &size, true);
 		if (word) {
-			err = apply(word, atomic, rxe_region_has_dax(key->region));
-			unmap(key->region);
+			err = apply_atomic(word, atomic, rxe_region_has_dax(key->region));
+			unlock_page_of(key->region);
 		} else {
 			err = fault_at(acc, range, 0);
 		}
 	}
-	rxe_key_close(key);
+	rxe_key_unlock(key);
 	return err;
 }
 
-struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range *range,
-				u64 *offset)
+struct rxe_region *rxe_mem_get_region(struct rxe_accessor *acc, const struct rxe_range *range,
+				      u64 *offset)
 {
 	struct rxe_region *region = NULL;
 	struct rxe_key *key;
 
 	local_bh_disable();
 	rcu_read_lock();
-	key = open_range(acc, range, range->length);
+	key = lock_range(acc, range, range->length);
 	if (key) {
 		region = key->region;
 		*offset = rxe_key_offset(key, range->va);
 		refcount_inc(&region->users);
-		rxe_key_close(key);
+		rxe_key_unlock(key);
 	}
 	acc->cached = NULL;
 	rcu_read_unlock();
@@ -212,37 +214,42 @@ struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range
 int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
 	int err = 0;
 
 	if (!region)
 		return -EACCES;
 	rxe_count(acc->stats, page_faults);
 	if (rxe_region_is_on_demand(region))
-		err = rxe_odp_fault(region->odp, offset, range->length, writes(range->access));
+		err = rxe_odp_fault(region->odp, offset, range->length, is_write(range->access));
 	rxe_region_put(region);
 	return err;
+}
+
+static int prefetch_slices(struct rxe_odp *odp, u64 offset, u64 length, bool write)
+{
+	for (u64 done = 0; done < length; done += RXE_SLICE) {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		if (rxe_odp_fault_all(odp, offset + done, min_t(u64, length - done, RXE_SLICE),
+				      write))
+			return -EFAULT;
+	}
+	return 0;
 }
 
 int rxe_mem_prefetch(struct rxe_accessor *acc, const struct rxe_range *range, bool fault)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
 	int err = 0;
 
 	if (!region)
 		return -EFAULT;
 	if (!rxe_region_is_on_demand(region))
 		err = -EINVAL;
-	for (u64 done = 0; rxe_region_is_on_demand(region) && fault && !err && done < range->length;
-	     done += RXE_PERSIST_SLICE) {
-		u32 slice = min_t(u64, range->length - done, RXE_PERSIST_SLICE);
-
-		if (fatal_signal_pending(current))
-			err = -EINTR;
-		else if (rxe_odp_fault_all(region->odp, offset + done, slice, writes(range->access)))
-			err = -EFAULT;
-	}
+	else if (fault)
+		err = prefetch_slices(region->odp, offset, range->length, is_write(range->access));
 	rxe_region_put(region);
 	return err;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * Reading and writing through keys. Each call returns 0, -EACCES if the key
- * does not allow it, -EIO after a memory error, or -EAGAIN if the accessor's
- * fault must be served first.
+ * Reading and writing through keys, under RCU with bottom halves off unless a
+ * call is said to sleep. Each locks the key meanwhile. It returns 0, -EACCES if
+ * the key does not allow it, -EIO after a memory error, or -EAGAIN if the range in
+ * the accessor's fault must be paged in first.
  */
 #ifndef RXE_MEM_ACCESS_H
 #define RXE_MEM_ACCESS_H
@@ -14,7 +15,7 @@
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		 struct rxe_payloads *payloads, u32 size);
 
-/* The same for @size bytes from @offset of a scatter list, which holds as many. */
+/* Copy @size bytes out of or into a scatter list, from @offset on. The list is long enough. */
 int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
 		   struct rxe_payloads *to, u32 size);
 int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,
@@ -45,9 +46,9 @@ int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range);
  */
 int rxe_mem_prefetch(struct rxe_accessor *acc, const struct rxe_range *range, bool fault);
 
-/* A reference to the region behind @range, for a caller that sleeps; or NULL. */
-struct rxe_region *rxe_mem_hold(struct rxe_accessor *acc, const struct rxe_range *range,
-				u64 *offset);
+/* From process context: the region behind @range, to be put afterwards; or NULL. */
+struct rxe_region *rxe_mem_get_region(struct rxe_accessor *acc, const struct rxe_range *range,
+				      u64 *offset);
 
 /* The address of the byte at @offset. *@size is cut to what is contiguous. */
 static inline void *rxe_region_address(const struct rxe_region *region, u64 offset, u32 *size)

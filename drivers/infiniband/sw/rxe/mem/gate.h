@@ -20,26 +20,27 @@ struct rxe_gate {
 	atomic_set(&(gate)->writers, 0);	\
 } while (0)
 
-static inline void rxe_gate_enter(struct rxe_gate *gate)
+static inline void rxe_gate_read_lock(struct rxe_gate *gate)
 {
 	lockdep_assert_in_softirq();
 	atomic_cond_read_relaxed(&gate->writers, !VAL);
 	read_lock(&gate->lock);
 }
 
-static inline void rxe_gate_leave(struct rxe_gate *gate)
+static inline void rxe_gate_read_unlock(struct rxe_gate *gate)
 {
 	read_unlock(&gate->lock);
 }
 
-static inline void rxe_gate_close(struct rxe_gate *gate)
+/* This one turns bottom halves off by itself. */
+static inline void rxe_gate_write_lock(struct rxe_gate *gate)
 {
 	local_bh_disable();
 	atomic_inc(&gate->writers);
 	write_lock(&gate->lock);
 }
 
-static inline void rxe_gate_open(struct rxe_gate *gate)
+static inline void rxe_gate_write_unlock(struct rxe_gate *gate)
 {
 	write_unlock(&gate->lock);
 	atomic_dec(&gate->writers);

@@ -8,7 +8,7 @@ static bool is_window(const struct rxe_key *key)
 	return key->kind == RXE_KEY_WINDOW_1 || key->kind == RXE_KEY_WINDOW_2;
 }
 
-static void revoke(struct rxe_key *key)
+static void revoke_key(struct rxe_key *key)
 {
 	lockdep_assert_held_write(&key->gate.lock);
 
@@ -48,13 +48,13 @@ int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key)
 {
 	bool in_use;
 
-	rxe_gate_close(&key->gate);
+	rxe_gate_write_lock(&key->gate);
 	in_use = !is_window(key) && atomic_read_acquire(&key->region->windows);
 	if (!in_use) {
-		revoke(key);
+		revoke_key(key);
 		key->pd = NULL;
 	}
-	rxe_gate_open(&key->gate);
+	rxe_gate_write_unlock(&key->gate);
 	if (in_use)
 		return -EINVAL;
 
@@ -64,16 +64,16 @@ int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key)
 }
 
 /* The key with @value's number, locked for a change, if it is in the accessor's PD. */
-static struct rxe_key *open_to_change(struct rxe_accessor *acc, u32 value)
+static struct rxe_key *lock_to_change(struct rxe_accessor *acc, u32 value)
 {
 	struct rxe_key *key = rxe_key_find(acc, value);
 
 	if (!key)
 		return NULL;
-	rxe_gate_close(&key->gate);
+	rxe_gate_write_lock(&key->gate);
 	if (key->pd == acc->pd)
 		return key;
-	rxe_gate_open(&key->gate);
+	rxe_gate_write_unlock(&key->gate);
 	return NULL;
 }
 
@@ -92,15 +92,15 @@ static bool may_invalidate(const struct rxe_key *key, u32 value, u32 qpn)
 
 int rxe_key_invalidate(struct rxe_accessor *acc, u32 value)
 {
-	struct rxe_key *key = open_to_change(acc, value);
+	struct rxe_key *key = lock_to_change(acc, value);
 	bool allowed;
 
 	if (!key)
 		return -EACCES;
 	allowed = may_invalidate(key, value, acc->qpn);
 	if (allowed)
-		revoke(key);
-	rxe_gate_open(&key->gate);
+		revoke_key(key);
+	rxe_gate_write_unlock(&key->gate);
 	return allowed ? 0 : -EACCES;
 }
 
@@ -114,7 +114,7 @@ static struct rxe_region *claim_region(struct rxe_accessor *acc, const struct rx
 
 	if (wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
 		needs |= IB_ACCESS_LOCAL_WRITE;
-	key = rxe_key_open(acc, wr->bind.region_key, needs);
+	key = rxe_key_lock(acc, wr->bind.region_key, needs);
 	if (!key)
 		return NULL;
 	if (rxe_key_covers(key, wr->bind.va, wr->bind.length) &&
@@ -123,7 +123,7 @@ static struct rxe_region *claim_region(struct rxe_accessor *acc, const struct rx
 		*offset = rxe_key_offset(key, wr->bind.va);
 		atomic_inc(&region->windows);
 	}
-	rxe_key_close(key);
+	rxe_key_unlock(key);
 	return region;
 }
 
@@ -147,9 +147,9 @@ int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
 		if (!region)
 			return -EACCES;
 	}
-	key = open_to_change(acc, wr->bind.old_key);
+	key = lock_to_change(acc, wr->bind.old_key);
 	if (key && may_bind(key, wr)) {
-		revoke(key);
+		revoke_key(key);
 		set_variant(key, wr->bind.new_key);
 		key->region = region;
 		key->offset = offset;
@@ -160,7 +160,7 @@ int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
 		err = 0;
 	}
 	if (key)
-		rxe_gate_open(&key->gate);
+		rxe_gate_write_unlock(&key->gate);
 	if (err && region)
 		atomic_dec_return_release(&region->windows);
 	return err;
@@ -168,7 +168,7 @@ int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
 
 int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
 {
-	struct rxe_key *key = open_to_change(acc, wr->bind.old_key);
+	struct rxe_key *key = lock_to_change(acc, wr->bind.old_key);
 	int err = -EACCES;
 
 	if (!key)
@@ -182,6 +182,6 @@ int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
 		key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;
 		err = 0;
 	}
-	rxe_gate_open(&key->gate);
+	rxe_gate_write_unlock(&key->gate);
 	return err;
 }

@@ -10,7 +10,7 @@
 #include "mem/numbers.h"
 #include "mem/region.h"
 #include "stats.h"
-#include "wire/wqe.h"
+#include "abi/wqe.h"
 
 /* Every region grants this and no window does, so a window is no lkey. */
 #define RXE_ACCESS_LOCAL_READ	BIT(31)
@@ -28,8 +28,8 @@ enum rxe_key_kind {
 struct rxe_key {
 	struct rxe_number number;
 	/*
-	 * Entered for each access, which never sleeps and is at most
-	 * a slice long. So whoever changes the key knows that its users are gone.
+	 * Read-locked for each access, which never sleeps and is at most a
+	 * slice long. So whoever changes the key knows that its users are gone.
 	 */
 	struct rxe_gate gate;
 	u32 value;		/* the number, then a byte that may change */
@@ -58,13 +58,13 @@ struct rxe_accessor {
 	struct rxe_range fault;	/* after -EAGAIN: what has to be paged in */
 };
 
-/* Publishes a copy of @initial under a new value. */
+/* Publishes a copy of @initial under a new value. Sleeps. NULL without memory. */
 struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial);
 
-/* Fails if windows are bound to its region. The region is left to the caller. */
+/* Waits for the key's users, and leaves its region to the caller. -EINVAL if that has windows. */
 int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key);
 
-/* The work requests that change keys. Each returns 0 or -EACCES. */
+/* The work requests that change keys. Each write-locks the key, and returns 0 or -EACCES. */
 int rxe_key_invalidate(struct rxe_accessor *acc, u32 value);
 int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr);
 int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr);
@@ -76,24 +76,24 @@ static inline struct rxe_key *rxe_key_find(struct rxe_accessor *acc, u32 value)
 	return acc->cached;
 }
 
-/* The key, locked, if it grants @access to this accessor; else NULL. */
-static inline struct rxe_key *rxe_key_open(struct rxe_accessor *acc, u32 value, u32 access)
+/* The key, read-locked, if it grants @access to this accessor; else NULL. */
+static inline struct rxe_key *rxe_key_lock(struct rxe_accessor *acc, u32 value, u32 access)
 {
 	struct rxe_key *key = rxe_key_find(acc, value);
 
 	if (!key)
 		return NULL;
-	rxe_gate_enter(&key->gate);
+	rxe_gate_read_lock(&key->gate);
 	if (likely(key->value == value && key->pd == acc->pd && (key->access & access) == access &&
 		   (!key->qpn || key->qpn == acc->qpn)))
 		return key;
-	rxe_gate_leave(&key->gate);
+	rxe_gate_read_unlock(&key->gate);
 	return NULL;
 }
 
-static inline void rxe_key_close(struct rxe_key *key)
+static inline void rxe_key_unlock(struct rxe_key *key)
 {
-	rxe_gate_leave(&key->gate);
+	rxe_gate_read_unlock(&key->gate);
 }
 
 static inline bool rxe_key_covers(const struct rxe_key *key, u64 va, u64 length)

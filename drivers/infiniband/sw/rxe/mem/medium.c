@@ -36,7 +36,7 @@ static bool lies_in(const struct dev_pagemap *pagemap, unsigned long descriptor)
 	return true;
 }
 
-static const char *judge(const struct rxe_medium *medium, struct device *dev)
+static const char *judge_medium(const struct rxe_medium *medium, struct device *dev)
 {
 	const struct dev_pagemap *pagemap = medium->pagemap;
 
@@ -57,7 +57,7 @@ static const char *judge(const struct rxe_medium *medium, struct device *dev)
 	return NULL;
 }
 
-static struct rxe_medium *find(struct list_head *media, struct page *page)
+static struct rxe_medium *find_medium(struct list_head *media, struct page *page)
 {
 	struct rxe_medium *medium;
 
@@ -67,7 +67,7 @@ static struct rxe_medium *find(struct list_head *media, struct page *page)
 	return NULL;
 }
 
-static struct rxe_medium *add(struct list_head *media, struct page *page, struct device *dev)
+static struct rxe_medium *add_medium(struct list_head *media, struct page *page, struct device *dev)
 {
 	struct rxe_medium *medium = kzalloc(sizeof(*medium), GFP_KERNEL_ACCOUNT);
 
@@ -85,7 +85,7 @@ static struct rxe_medium *add(struct list_head *media, struct page *page, struct
 		kfree(medium);
 		return ERR_PTR(-ENOMEM);
 	}
-	medium->refusal = judge(medium, dev);
+	medium->refusal = judge_medium(medium, dev);
 	/* The list only grows, so a FLUSH can walk it beside a page fault. */
 	list_add_rcu(&medium->node, media);
 	return medium;
@@ -96,7 +96,8 @@ struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
 {
 	if (!is_zone_device_page(page))
 		return NULL;
-	return find(media, page) ?: add(media, page, device_behind(page, vma_lookup(mm, address)));
+	return find_medium(media, page) ?:
+	       add_medium(media, page, device_behind(page, vma_lookup(mm, address)));
 }
 
 void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb)
@@ -113,8 +114,8 @@ void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb)
 		return;
 	id = dax_read_lock();
 	if (dax_direct_access(dax, PHYS_PFN(start), 1, DAX_ACCESS, &first, NULL) > 0 &&
-	    is_zone_device_page(virt_to_page(first)) && !find(media, virt_to_page(first)))
-		add(media, virt_to_page(first), disk_to_dev(sb->s_bdev->bd_disk));
+	    is_zone_device_page(virt_to_page(first)) && !find_medium(media, virt_to_page(first)))
+		add_medium(media, virt_to_page(first), disk_to_dev(sb->s_bdev->bd_disk));
 	dax_read_unlock(id);
 	fs_put_dax(dax, NULL);
 }
@@ -135,7 +136,7 @@ const char *rxe_media_refusal(const struct list_head *media)
 	return list_empty(media) ? UNIDENTIFIED : NULL;
 }
 
-bool rxe_media_need_flush(const struct list_head *media)
+bool rxe_media_need_sync(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
@@ -145,12 +146,12 @@ bool rxe_media_need_flush(const struct list_head *media)
 	return false;
 }
 
-int rxe_media_flush(const struct list_head *media)
+int rxe_media_sync(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
 	list_for_each_entry_lockless(medium, media, node)
-		if (medium->host_disk && rxe_host_disk_flush(medium->host_disk, medium->errors_seen))
+		if (medium->host_disk && rxe_host_disk_sync(medium->host_disk, medium->errors_seen))
 			return -EIO;
 	return 0;
 }

@@ -22,31 +22,24 @@ struct rxe_medium {
 
 /*
  * The medium of @page, which @mm maps at @address. A new one is added to
- * @media. Ordinary RAM has none: NULL. The caller holds the mmap lock.
+ * @media. Ordinary RAM has none: NULL. The caller holds the mmap lock, and is
+ * the only one to add to @media. Sleeps. -ENOMEM; -EFAULT if the device is going.
  */
 struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
 				 struct mm_struct *mm, unsigned long address);
 
-/* Adds the medium under a DAX filesystem, if it can be found. */
+/* Adds the medium under a DAX filesystem, if it can be found. Sleeps. */
 void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb);
 
 /* Why data on it, or on one of them, would not survive a power cut; or NULL. */
 const char *rxe_medium_refusal(const struct rxe_medium *medium);
 const char *rxe_media_refusal(const struct list_head *media);
 
-bool rxe_media_need_flush(const struct list_head *media);
-int rxe_media_flush(const struct list_head *media);
+/* Whether one of them is a host's disk. It needs no lock, even while media are added. */
+bool rxe_media_need_sync(const struct list_head *media);
+/* Sleeps. -EIO if a host's disk has failed since it was added. */
+int rxe_media_sync(const struct list_head *media);
+/* Sleeps, and lets their devices go. */
 void rxe_media_release(struct list_head *media);
-
-/*
- * Whether the kernel knows that the page at @address has a memory error. DAX
- * pages stay in their regions after one, but leave the kernel's own mapping.
- */
-static inline bool rxe_page_is_poisoned(const void *address)
-{
-	struct page *page = virt_to_page(address);
-
-	return unlikely(PageHWPoison(page) || PageHWPoison(compound_head(page)));
-}
 
 #endif

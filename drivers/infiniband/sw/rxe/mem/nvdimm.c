@@ -111,7 +111,7 @@ void rxe_host_disk_put(struct rxe_host_disk *disk)
 }
 
 /* One at a time, or a flush could succeed while the one that took its error has yet to say so. */
-int rxe_host_disk_flush(struct rxe_host_disk *disk, errseq_t since)
+int rxe_host_disk_sync(struct rxe_host_disk *disk, errseq_t since)
 {
 	unsigned long seen;
 

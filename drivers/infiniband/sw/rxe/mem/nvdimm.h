@@ -14,12 +14,12 @@ bool rxe_nvdimm_is_unarmed(struct device *dev);
 
 /*
  * The host's disk under @dev, NULL if there is none, or -ENOMEM. *@since is
- * set for rxe_host_disk_flush(). The caller keeps @dev bound until it puts the disk.
+ * set for rxe_host_disk_sync(). The caller keeps @dev bound until it puts the disk.
  */
 struct rxe_host_disk *rxe_host_disk_get(struct device *dev, errseq_t *since);
 void rxe_host_disk_put(struct rxe_host_disk *disk);
 
 /* Sleeps. -EIO if this flush fails, or anyone's has failed after @since was taken. */
-int rxe_host_disk_flush(struct rxe_host_disk *disk, errseq_t since);
+int rxe_host_disk_sync(struct rxe_host_disk *disk, errseq_t since);
 
 #endif

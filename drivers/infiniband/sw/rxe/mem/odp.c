@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/kernel.h>
 #include <linux/backing-dev.h>
-#include <linux/file.h>
-#include <linux/fs.h>
 #include <linux/hmm.h>
 #include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
 #include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 
+#include "mem/file.h"
+#include "mem/gate.h"
+#include "mem/lines.h"
 #include "mem/medium.h"
 #include "mem/odp.h"
-#include "mem/persist.h"
 
 /* An entry is a page's kernel address, or 0, plus these. */
 enum {
@@ -22,25 +22,14 @@ enum {
 };
 
 #define LEAF_ENTRIES	(PAGE_SIZE / sizeof(unsigned long))
-#define SLICE_PAGES	(RXE_PERSIST_SLICE / PAGE_SIZE)
+#define SLICE_PAGES	(RXE_SLICE / PAGE_SIZE)
 #define FAULT_PAGES	(SLICE_PAGES + 1)
-
-/* Which bytes of which file an address range shows. It holds no reference. */
-struct file_view {
-	dev_t dev;
-	u32 generation;
-	u64 ino;
-	loff_t start;	/* the file position of the region's first page */
-};
 
 struct rxe_odp {
 	struct mmu_interval_notifier notifier;
 	struct rxe_region *region;
 	unsigned long start;
-	bool needs_sync;
-	struct file_view synced;
-	errseq_t errors_seen;	/* of that file; it never advances, so an error stands */
-	bool sync_failed;
+	struct rxe_file file;
 
 	struct mutex faulting;	/* taken outside the mmap lock; guards the media */
 	struct rxe_gate gate;	/* guards the leaves, and so the pages that they name */
@@ -59,7 +48,7 @@ static unsigned long lock_entry(struct rxe_odp *odp, u64 offset, u32 *size)
 	unsigned long *entry;
 
 	*size = min_t(u32, *size, PAGE_SIZE - offset_in_page(offset));
-	rxe_gate_enter(&odp->gate);
+	rxe_gate_read_lock(&odp->gate);
 	entry = entry_at(odp, offset >> PAGE_SHIFT);
 	return entry ? *entry : 0;
 }
@@ -69,19 +58,19 @@ static void *address_in(unsigned long entry, u64 offset)
 	return (void *)(entry & PAGE_MASK) + offset_in_page(offset);
 }
 
-void *rxe_odp_map(struct rxe_odp *odp, u64 offset, u32 *size, bool write)
+void *rxe_odp_lock_page(struct rxe_odp *odp, u64 offset, u32 *size, bool write)
 {
 	unsigned long entry = lock_entry(odp, offset, size);
 
 	if (entry & (write ? WRITABLE : PAGE_MASK))
 		return address_in(entry, offset);
-	rxe_odp_unmap(odp);
+	rxe_odp_unlock_page(odp);
 	return NULL;
 }
 
-void rxe_odp_unmap(struct rxe_odp *odp)
+void rxe_odp_unlock_page(struct rxe_odp *odp)
 {
-	rxe_gate_leave(&odp->gate);
+	rxe_gate_read_unlock(&odp->gate);
 }
 
 int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size)
@@ -94,8 +83,8 @@ int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size)
 	else if (entry & LOST || !(entry & (DURABLE | HOLE)))
 		err = -EIO;
 	else if (entry & DURABLE)
-		err = rxe_persist_lines(address_in(entry, offset), *size);
-	rxe_odp_unmap(odp);
+		err = rxe_lines_write_back(address_in(entry, offset), *size);
+	rxe_odp_unlock_page(odp);
 	return err;
 }
 
@@ -118,7 +107,7 @@ static void drop_entry(unsigned long *entry)
 	unsigned long lost = *entry & LOST;
 
 	if (*entry & WRITABLE) {
-		if (*entry & DURABLE && rxe_persist_lines(address_in(*entry, 0), PAGE_SIZE))
+		if (*entry & DURABLE && rxe_lines_write_back(address_in(*entry, 0), PAGE_SIZE))
 			lost = LOST;
 		keep_contents(virt_to_folio(address_in(*entry, 0)));
 	}
@@ -130,16 +119,16 @@ static void drop_slice(struct rxe_odp *odp, unsigned long first, unsigned long l
 {
 	unsigned long *leaf;
 
-	rxe_gate_close(&odp->gate);
+	rxe_gate_write_lock(&odp->gate);
 	leaf = xa_load(&odp->leaves, first / LEAF_ENTRIES);
 	if (leaf) {
 		for (unsigned long index = first; index <= last; index++)
 			drop_entry(&leaf[index % LEAF_ENTRIES]);
-		rxe_persist_fence();
+		rxe_lines_fence();
 		if (!memchr_inv(leaf, 0, PAGE_SIZE))
 			kfree(xa_erase_bh(&odp->leaves, first / LEAF_ENTRIES));
 	}
-	rxe_gate_open(&odp->gate);
+	rxe_gate_write_unlock(&odp->gate);
 }
 
 static void drop_entries(struct rxe_odp *odp, unsigned long first, unsigned long last, bool yield)
@@ -150,67 +139,29 @@ static void drop_entries(struct rxe_odp *odp, unsigned long first, unsigned long
 	xa_for_each_range(&odp->leaves, index, leaf, first / LEAF_ENTRIES, last / LEAF_ENTRIES) {
 		unsigned long end = min(last, (index + 1) * LEAF_ENTRIES - 1);
 
-		for (unsigned long at = max(first, index * LEAF_ENTRIES); at <= end; at += SLICE_PAGES)
+		for (unsigned long at = max(first, index * LEAF_ENTRIES); at <= end;
+		     at += SLICE_PAGES)
 			drop_slice(odp, at, min(at + SLICE_PAGES - 1, end));
 		if (yield)
 			cond_resched();
 	}
 }
 
-static bool invalidate(struct mmu_interval_notifier *notifier,
-		       const struct mmu_notifier_range *range, unsigned long sequence)
+static bool invalidate_range(struct mmu_interval_notifier *notifier,
+			     const struct mmu_notifier_range *range, unsigned long sequence)
 {
 	struct rxe_odp *odp = container_of(notifier, struct rxe_odp, notifier);
 
-	rxe_gate_close(&odp->gate);
+	rxe_gate_write_lock(&odp->gate);
 	mmu_interval_set_seq(notifier, sequence);
-	rxe_gate_open(&odp->gate);
+	rxe_gate_write_unlock(&odp->gate);
 	drop_entries(odp, (max(range->start, odp->start) - odp->start) >> PAGE_SHIFT,
 		     (range->end - 1 - odp->start) >> PAGE_SHIFT,
 		     mmu_notifier_range_blockable(range));
 	return true;
 }
 
-static const struct mmu_interval_notifier_ops notifier_ops = { .invalidate = invalidate };
-
-static bool is_shared_dax(struct vm_area_struct *vma)
-{
-	return vma && vma_is_dax(vma) && vma->vm_flags & VM_MAYSHARE;
-}
-
-/* Without MAP_SYNC, a write fault leaves the file's metadata uncommitted. */
-static bool vma_needs_sync(struct vm_area_struct *vma)
-{
-	return vma_is_fsdax(vma) && !(vma->vm_flags & VM_SYNC);
-}
-
-static struct file_view view_of(const struct rxe_odp *odp, struct vm_area_struct *vma)
-{
-	struct inode *inode = file_inode(vma->vm_file);
-
-	return (struct file_view){
-		.dev = inode->i_sb->s_dev,
-		.generation = inode->i_generation,
-		.ino = inode->i_ino,
-		.start = ((loff_t)vma->vm_pgoff << PAGE_SHIFT) + (long)(odp->start - vma->vm_start),
-	};
-}
-
-/*
- * Whether a FLUSH can make writes through @vma durable. It syncs one file only:
- * it could not find another whose mapping has been replaced since the write.
- */
-static bool can_persist(const struct rxe_odp *odp, struct vm_area_struct *vma)
-{
-	struct file_view view;
-
-	if (!is_shared_dax(vma))
-		return false;
-	if (!odp->needs_sync)
-		return !vma_needs_sync(vma);
-	view = view_of(odp, vma);
-	return !memcmp(&view, &odp->synced, sizeof(view));
-}
+static const struct mmu_interval_notifier_ops notifier_ops = { .invalidate = invalidate_range };
 
 /* Turns what hmm_range_fault() found at @address into an entry. */
 static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long address, bool write)
@@ -222,7 +173,7 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
 
 	if (IS_ERR(medium))
 		return PTR_ERR(medium);
-	if (can_persist(odp, vma_lookup(mm, address))) {
+	if (rxe_file_can_persist(&odp->file, vma_lookup(mm, address))) {
 		/* The only RAM in a shared DAX mapping is the zero page. */
 		if (!medium && !write)
 			entry |= HOLE;
@@ -242,7 +193,8 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
  */
 static int check_mappings(struct mm_struct *mm, unsigned long start, unsigned long end, bool write)
 {
-	for (unsigned long address = start; address < end; address = vma_lookup(mm, address)->vm_end) {
+	for (unsigned long address = start; address < end;
+	     address = vma_lookup(mm, address)->vm_end) {
 		struct page *page;
 
 		if (rxe_get_remote_page(mm, address, write ? FOLL_WRITE : 0, &page) != 1)
@@ -293,7 +245,7 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 	if (err)
 		return err;
 
-	rxe_gate_close(&odp->gate);
+	rxe_gate_write_lock(&odp->gate);
 	if (mmu_interval_read_retry(&odp->notifier, range.notifier_seq) || !entry_at(odp, first) ||
 	    !entry_at(odp, first + count - 1))
 		err = -EBUSY;
@@ -303,11 +255,11 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 		if (!(*entry & WRITABLE))
 			*entry = found[i] | (*entry & LOST);
 	}
-	rxe_gate_open(&odp->gate);
+	rxe_gate_write_unlock(&odp->gate);
 	return err;
 }
 
-static int fault(struct rxe_odp *odp, u64 offset, u32 length, bool write)
+static int fault_range(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
 	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
 	struct mem_cgroup *owner, *previous;
@@ -332,57 +284,24 @@ static int fault(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)
 {
-	if (!fault(odp, offset, min_t(u64, length, RXE_PERSIST_SLICE), write))
+	if (!fault_range(odp, offset, min_t(u64, length, RXE_SLICE), write))
 		return 0;
-	return fault(odp, offset, 1, write);
+	return fault_range(odp, offset, 1, write);
 }
 
 int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
-	return fault(odp, offset, length, write);
+	return fault_range(odp, offset, length, write);
 }
 
 bool rxe_odp_needs_sync(const struct rxe_odp *odp)
 {
-	return odp->needs_sync;
+	return odp->file.needs_sync;
 }
 
-/* An error is reported once to each open file, so leave the application's alone. */
-static int sync_file(struct rxe_odp *odp, struct file *mapped, loff_t position, u64 length)
-{
-	struct file *own = dentry_open(&mapped->f_path, O_RDONLY | O_LARGEFILE, mapped->f_cred);
-
-	if (IS_ERR(own))
-		return -EIO;
-	if (vfs_fsync_range(own, position, position + length - 1, true) ||
-	    filemap_check_wb_err(mapped->f_mapping, odp->errors_seen))
-		WRITE_ONCE(odp->sync_failed, true);
-	__fput_sync(own);
-	return READ_ONCE(odp->sync_failed) ? -EIO : 0;
-}
-
-/* The file is held only for the call, or it would keep its filesystem mounted. */
 int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length)
 {
-	struct mm_struct *mm = odp->notifier.mm;
-	struct vm_area_struct *vma;
-	struct file *file = NULL;
-	int err;
-
-	if (!mmget_not_zero(mm))
-		return -EIO;
-	mmap_read_lock(mm);
-	vma = vma_lookup(mm, odp->start + offset);
-	if (can_persist(odp, vma))
-		file = get_file(vma->vm_file);
-	mmap_read_unlock(mm);
-	mmput_async(mm);
-	if (!file)
-		return -EIO;
-
-	err = sync_file(odp, file, odp->synced.start + offset, length);
-	fput(file);
-	return err;
+	return rxe_file_sync(&odp->file, odp->notifier.mm, offset, length);
 }
 
 static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
@@ -391,14 +310,11 @@ static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma
 		return "not mapped";
 	if (!vma_is_dax(vma))
 		return rxe_medium_refusal(NULL);
-	if (!is_shared_dax(vma))
+	if (!(vma->vm_flags & VM_MAYSHARE))
 		return "a private mapping";
-	if (vma->vm_start <= odp->start && vma_needs_sync(vma)) {
-		odp->needs_sync = true;
-		odp->synced = view_of(odp, vma);
-		odp->errors_seen = filemap_sample_wb_err(vma->vm_file->f_mapping);
-	}
-	if (!can_persist(odp, vma))
+	if (vma->vm_start <= odp->start)
+		rxe_file_adopt(&odp->file, vma);
+	if (!rxe_file_can_persist(&odp->file, vma))
 		return "a second mapping, where one lacks MAP_SYNC";
 	/* A hole has no page to judge, so ask the filesystem's device. */
 	if (vma_is_fsdax(vma))
@@ -407,7 +323,7 @@ static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma
 }
 
 /* Judges the mappings as they are now. A FLUSH judges each page again. */
-static void judge(struct rxe_odp *odp, unsigned long end)
+static void judge_region(struct rxe_odp *odp, unsigned long end)
 {
 	struct rxe_region *region = odp->region;
 	unsigned long address = odp->start;
@@ -422,7 +338,7 @@ static void judge(struct rxe_odp *odp, unsigned long end)
 		address = vma ? vma->vm_end : end;
 		mmap_read_unlock(current->mm);
 		if (!region->refusal) {
-			fault(odp, region->refused_at - odp->start, 1, false);
+			fault_range(odp, region->refused_at - odp->start, 1, false);
 			region->refusal = rxe_media_refusal(&region->media);
 		}
 	}
@@ -444,6 +360,7 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
 		return -ENOMEM;
 	odp->region = region;
 	odp->start = start & PAGE_MASK;
+	odp->file.address = odp->start;
 	end = PAGE_ALIGN(start + length);
 	mutex_init(&odp->faulting);
 	rxe_gate_init(&odp->gate);
@@ -456,7 +373,7 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
 		return err;
 	}
 	region->odp = odp;
-	judge(odp, end);
+	judge_region(odp, end);
 	return 0;
 }
 

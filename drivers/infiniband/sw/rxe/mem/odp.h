@@ -5,25 +5,36 @@
 
 #include "mem/region.h"
 
-/* Sets @region->odp, and its refusal if it is not persistent. */
+/*
+ * Sets @region->odp for the current process, and the region's refusal if it is not
+ * persistent. Sleeps. -EINVAL for a bad range, -EOPNOTSUPP for an implicit one, -ENOMEM.
+ */
 int rxe_odp_create(struct rxe_region *region, u64 start, u64 length);
+/* Sleeps. Nobody is using the region any more. */
 void rxe_odp_destroy(struct rxe_odp *odp);
 
 /*
- * The address of the byte at @offset, or NULL if its page needs a fault. *@size
- * is cut to the page, which stays until rxe_odp_unmap(). Bottom halves are off.
+ * With bottom halves off: the address of the byte at @offset, with *@size cut to
+ * the page. The page cannot leave until it is unlocked. NULL if it needs a fault,
+ * and then nothing is locked.
  */
-void *rxe_odp_map(struct rxe_odp *odp, u64 offset, u32 *size, bool write);
-void rxe_odp_unmap(struct rxe_odp *odp);
+void *rxe_odp_lock_page(struct rxe_odp *odp, u64 offset, u32 *size, bool write);
+void rxe_odp_unlock_page(struct rxe_odp *odp);
 
-/* Writes back as much. -EAGAIN if it needs a fault, -EIO if it is not persistent. */
+/*
+ * With bottom halves off: starts to write back *@size bytes at @offset, cut to the
+ * page. -EAGAIN if the page needs a fault, -EIO if it is not persistent.
+ */
 int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size);
 
-/* Pages in the first page of a range, and some more if it can. These sleep. */
+/*
+ * These sleep, take the owner's mmap lock, and return 0 or -EACCES. The first pages
+ * in a range's first page, and up to a slice if it can; the second all, of at most a slice.
+ */
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write);
 int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write);
 
-/* Whether the region lies in a file that is durable only once it is synced. */
+/* Whether the region lies in a file that is durable only once it is synced. See file.h. */
 bool rxe_odp_needs_sync(const struct rxe_odp *odp);
 int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length);
 

@@ -1,23 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include <linux/libnvdimm.h>
-
 #include "mem/access.h"
+#include "mem/lines.h"
 #include "mem/medium.h"
 #include "mem/odp.h"
 #include "mem/persist.h"
-
-int rxe_persist_lines(void *start, size_t size)
-{
-	if (rxe_page_is_poisoned(start))
-		return -EIO;
-	arch_wb_cache_pmem(start, size);
-	return 0;
-}
-
-void rxe_persist_fence(void)
-{
-	pmem_wmb();
-}
 
 /* The caller stays on one CPU: a fence orders only that CPU's write-backs. */
 static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 offset, u32 length)
@@ -33,10 +19,10 @@ static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 o
 		} else {
 			void *start = rxe_region_address(region, offset + done, &size);
 
-			err = rxe_persist_lines(start, size);
+			err = rxe_lines_write_back(start, size);
 		}
 	}
-	rxe_persist_fence();
+	rxe_lines_fence();
 	if (!err)
 		rxe_count_add(acc->stats, flush_bytes, length);
 	return err;
@@ -44,13 +30,13 @@ static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 o
 
 static bool must_sleep(const struct rxe_region *region)
 {
-	return rxe_media_need_flush(&region->media) ||
+	return rxe_media_need_sync(&region->media) ||
 	       (rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp));
 }
 
 int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 {
-	struct rxe_key *key = rxe_key_open(acc, range->key, range->access);
+	struct rxe_key *key = rxe_key_lock(acc, range->key, range->access);
 	int err = 0;
 
 	if (!key)
@@ -64,11 +50,11 @@ int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 		err = -EACCES;
 	else if (!range->length || !(range->access & RDMA_ACCESS_FLUSH_PERSISTENT))
 		smp_mb(); /* A CPU made the writes, so this makes them visible to all. */
-	else if (range->length > RXE_PERSIST_SLICE || must_sleep(key->region))
+	else if (range->length > RXE_SLICE || must_sleep(key->region))
 		err = -EAGAIN;
 	else
 		err = write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
-	rxe_key_close(key);
+	rxe_key_unlock(key);
 	return err;
 }
 
@@ -76,7 +62,7 @@ static int write_back_slices(struct rxe_accessor *acc, struct rxe_region *region
 			     u64 length, const bool *cancelled)
 {
 	while (length) {
-		u32 slice = min_t(u64, length, RXE_PERSIST_SLICE);
+		u32 slice = min_t(u64, length, RXE_SLICE);
 		int err;
 
 		if (READ_ONCE(*cancelled) || READ_ONCE(region->closing))
@@ -101,7 +87,7 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 		       const bool *cancelled)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_hold(acc, range, &offset);
+	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
 	int err;
 
 	if (!region)
@@ -110,7 +96,7 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 	if (!err && rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp))
 		err = rxe_odp_sync(region->odp, offset, range->length);
 	if (!err)
-		err = rxe_media_flush(&region->media);
+		err = rxe_media_sync(&region->media);
 	rxe_region_put(region);
 	return err;
 }

@@ -8,7 +8,7 @@
 #include "mem/odp.h"
 #include "mem/region.h"
 
-static struct rxe_region *create(enum rxe_region_kind kind)
+static struct rxe_region *create_region(enum rxe_region_kind kind)
 {
 	struct rxe_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 
@@ -63,7 +63,8 @@ static int list_pages(struct rxe_region *region, unsigned long address)
 	return 0;
 }
 
-static int pin(struct rxe_region *region, struct ib_device *dev, u64 start, u64 length, int access)
+static int pin_pages(struct rxe_region *region, struct ib_device *dev, u64 start, u64 length,
+		     int access)
 {
 	struct ib_umem *umem = rxe_umem_get(dev, start, length, access);
 	int err;
@@ -82,11 +83,11 @@ static int pin(struct rxe_region *region, struct ib_device *dev, u64 start, u64 
 
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access)
 {
-	struct rxe_region *region = create(RXE_REGION_PINNED);
+	struct rxe_region *region = create_region(RXE_REGION_PINNED);
 
 	if (IS_ERR(region))
 		return region;
-	return unless_failed(region, pin(region, dev, start, length, access));
+	return unless_failed(region, pin_pages(region, dev, start, length, access));
 }
 
 struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
@@ -95,7 +96,7 @@ struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
 
 	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
 		return ERR_PTR(-EOPNOTSUPP);
-	region = create(RXE_REGION_ON_DEMAND);
+	region = create_region(RXE_REGION_ON_DEMAND);
 	if (IS_ERR(region))
 		return region;
 	return unless_failed(region, rxe_odp_create(region, start, length));
@@ -103,7 +104,7 @@ struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
 
 struct rxe_region *rxe_region_fast(u32 max_pages)
 {
-	struct rxe_region *region = create(RXE_REGION_FAST);
+	struct rxe_region *region = create_region(RXE_REGION_FAST);
 
 	if (IS_ERR(region))
 		return region;
@@ -114,7 +115,7 @@ struct rxe_region *rxe_region_fast(u32 max_pages)
 
 struct rxe_region *rxe_region_dma(void)
 {
-	struct rxe_region *region = create(RXE_REGION_DMA);
+	struct rxe_region *region = create_region(RXE_REGION_DMA);
 
 	if (!IS_ERR(region))
 		region->refusal = "all of the kernel's memory";

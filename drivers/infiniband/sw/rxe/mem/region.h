@@ -33,12 +33,12 @@ struct rxe_region {
 	struct completion unused;
 	bool closing;
 
-	/* Jobs that have a turn in it, and those that wait for one. transport/job.c guards these. */
+	/* Jobs that have a turn in it, and those that wait for one. engine/job.c guards these. */
 	unsigned int jobs;
 	struct list_head waiting_jobs;
 };
 
-/* Offsets count from the start of the first page. */
+/* Each sleeps, and gives an ERR_PTR on failure. Offsets count from the first page's start. */
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access);
 struct rxe_region *rxe_region_on_demand(u64 start, u64 length);
 struct rxe_region *rxe_region_fast(u32 max_pages);

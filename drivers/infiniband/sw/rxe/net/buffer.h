@@ -7,7 +7,7 @@
 
 #define RXE_MAX_BUFFER SKB_WITH_OVERHEAD(SZ_64K)
 
-/* An skb with @size bytes of linear room that start a cache line, or NULL. */
+/* With bottom halves off: an skb with @size bytes of room that start a cache line, or NULL. */
 struct sk_buff *rxe_buffer_alloc(u32 size);
 void rxe_buffers_exit(void);
 

@@ -6,7 +6,7 @@
 #include <net/netns/generic.h>
 #include <net/udp_tunnel.h>
 
-#include "net/burst.h"
+#include "net/batch.h"
 #include "net/link.h"
 
 #define RECEIVE_BUFFER SZ_16M
@@ -28,6 +28,7 @@ struct namespace {
 	DECLARE_HASHTABLE(addresses, 6);
 };
 
+static const struct rxe_link_ops *link_ops;
 static unsigned int namespace_id;
 static DEFINE_MUTEX(sockets_lock);
 static DEFINE_MUTEX(addresses_lock);
@@ -66,9 +67,8 @@ void rxe_link_remove_address(struct rxe_link_address *address)
 	kfree_rcu(address, rcu);
 }
 
-#define for_each_holder(ns, address, wanted)						\
-	hash_for_each_possible_rcu((ns)->addresses, address, node, ipv6_addr_hash(wanted))	\
-		if (ipv6_addr_equal(&(address)->ip, wanted))
+#define for_each_in_bucket(ns, address, ip) \
+	hash_for_each_possible_rcu((ns)->addresses, address, node, ipv6_addr_hash(ip))
 
 bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *ip)
 {
@@ -76,18 +76,14 @@ bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *i
 	bool found = false;
 
 	guard(rcu)();
-	for_each_holder(namespace_of(link->net), address, ip) {
+	for_each_in_bucket(namespace_of(link->net), address, ip) {
+		if (!ipv6_addr_equal(&address->ip, ip))
+			continue;
 		if (address->link != link)
 			return false;
 		found = true;
 	}
 	return found;
-}
-
-bool rxe_ip_is_multicast(const struct in6_addr *ip)
-{
-	return ipv6_addr_v4mapped(ip) ? ipv4_is_multicast(ip->s6_addr32[3]) :
-					ipv6_addr_is_multicast(ip);
 }
 
 /*
@@ -99,7 +95,7 @@ static struct rxe_link *better_link(struct rxe_link *a, struct rxe_link *b,
 {
 	if (a->serial > b->serial)
 		swap(a, b);
-	return rxe_expects(a, skb) ? a : b;
+	return link_ops->has_target(a, skb) ? a : b;
 }
 
 static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb,
@@ -109,8 +105,9 @@ static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb
 	struct rxe_link *link = NULL;
 
 	/* Traffic between two addresses of this host arrives on the loopback. */
-	for_each_holder(ns, address, ip)
-		if (address->ifindex == skb->skb_iif || skb->skb_iif == LOOPBACK_IFINDEX)
+	for_each_in_bucket(ns, address, ip)
+		if (ipv6_addr_equal(&address->ip, ip) &&
+		    (address->ifindex == skb->skb_iif || skb->skb_iif == LOOPBACK_IFINDEX))
 			link = link ? better_link(link, address->link, skb) : address->link;
 	return link;
 }
@@ -126,10 +123,15 @@ static bool link_serves(struct namespace *ns, const struct rxe_link *link, int i
 	return false;
 }
 
+void rxe_link_deliver(struct rxe_link *link, struct sk_buff *skb)
+{
+	link_ops->deliver(link, skb);
+}
+
 static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 {
-	if (rxe_burst_init(skb, false)) {
-		rxe_deliver(link, skb);
+	if (rxe_batch_init(skb, false)) {
+		link_ops->deliver(link, skb);
 	} else {
 		rxe_count(link->stats, bad_packet);
 		kfree_skb(skb);
@@ -141,7 +143,7 @@ static void receive_skb(struct namespace *ns, struct sk_buff *skb)
 	struct rxe_link *link;
 	struct in6_addr ip;
 
-	rxe_burst_destination(skb, &ip);
+	rxe_batch_destination(skb, &ip);
 	link = link_for(ns, skb, &ip);
 	if (likely(link)) {
 		hand_over(link, skb);
@@ -185,9 +187,9 @@ static void data_ready(struct sock *sk)
 	spin_unlock(&ns->receiving);
 	/* With more packets in this CPU's backlog, one run and one answer can serve them all. */
 	if (skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue)))
-		rxe_engines_run();
+		link_ops->run();
 	else
-		rxe_engines_run_soon();
+		link_ops->run_soon();
 	rcu_read_unlock();
 }
 
@@ -332,8 +334,9 @@ static struct pernet_operations namespace_ops = {
 	.size = sizeof(struct namespace),
 };
 
-int rxe_links_init(void)
+int rxe_links_init(const struct rxe_link_ops *ops)
 {
+	link_ops = ops;
 	return register_pernet_subsys(&namespace_ops);
 }
 

@@ -3,26 +3,39 @@
 #ifndef RXE_NET_LINK_H
 #define RXE_NET_LINK_H
 
-#include <linux/in6.h>
 #include <linux/netdevice.h>
+#include <net/addrconf.h>
 
 #include "stats.h"
 
 struct rxe_link {
 	struct list_head node;
 	unsigned int serial;	/* lower in the older links of its namespace */
+	void *owner;		/* for the ops */
 	struct net_device *ndev;
 	struct net *net;
 	struct rxe_stats __percpu *stats;
-	atomic_t backlog;	/* bytes of skb: see rxe_burst_charge() */
+	atomic_t backlog;	/* bytes of skb: see rxe_batch_charge() */
+};
+
+/* How packets go up. All are called under RCU, with bottom halves off. */
+struct rxe_link_ops {
+	/* Whether @link has the QP that the first packet of @skb names. */
+	bool (*has_target)(struct rxe_link *link, const struct sk_buff *skb);
+	/* Takes over a batch. A lock may be held, so it only wakes the engines. */
+	void (*deliver)(struct rxe_link *link, struct sk_buff *skb);
+	/* One of these follows, with no lock held: the second if more packets are coming. */
+	void (*run)(void);
+	void (*run_soon)(void);
 };
 
 struct rxe_link_address;
 
-int rxe_links_init(void);
+/* All that follows sleeps, unless it says otherwise. */
+int rxe_links_init(const struct rxe_link_ops *ops);
 void rxe_links_exit(void);
 
-/* Port 4791 opens with a namespace's first link, and closes with its last. */
+/* Port 4791 opens with a namespace's first link, and closes with its last. -EADDRINUSE if taken. */
 int rxe_link_open(struct rxe_link *link, struct net_device *ndev);
 
 /* Its addresses are gone by now. On return no packet can still reach it. */
@@ -34,21 +47,20 @@ void rxe_link_destroy(struct rxe_link *link);
 struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,
 					      const struct net_device *ndev);
 void rxe_link_remove_address(struct rxe_link_address *address);
-/* Whether @link has @ip, and no other link has: a macvlan's addresses are also its parent's. */
+/* Whether @link alone has @ip: a macvlan's addresses are its parent's too. It does not sleep. */
 bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *ip);
 
-bool rxe_ip_is_multicast(const struct in6_addr *ip);
+static inline bool rxe_ip_is_multicast(const struct in6_addr *ip)
+{
+	return ipv6_addr_v4mapped(ip) ? ipv4_is_multicast(ip->s6_addr32[3]) :
+					ipv6_addr_is_multicast(ip);
+}
+
+/* These take the RTNL. -EAFNOSUPPORT if the netdev lacks the group's family. */
 int rxe_link_join(struct rxe_link *link, const struct in6_addr *group);
 void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group);
 
-/*
- * The layer above supplies these. The first takes a burst, with bottom halves
- * off and perhaps a lock held; one of the others follows it, with no lock.
- */
-void rxe_deliver(struct rxe_link *link, struct sk_buff *skb);
-void rxe_engines_run(void);
-void rxe_engines_run_soon(void);
-/* And this: whether @link has the QP that the first packet of @skb names. */
-bool rxe_expects(struct rxe_link *link, const struct sk_buff *skb);
+/* For a packet that a link sends to itself: as @deliver, and the caller runs the engines. */
+void rxe_link_deliver(struct rxe_link *link, struct sk_buff *skb);
 
 #endif

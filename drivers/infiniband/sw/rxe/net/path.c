@@ -21,8 +21,8 @@ static struct dst_entry *look_up_v4(struct net *net, const struct rxe_path *path
 	return IS_ERR(rt) ? NULL : &rt->dst;
 }
 
-static struct dst_entry *look_up_v6(struct net *net, const struct rxe_path *path, u16 source_port,
-				    u32 *cookie)
+static __maybe_unused struct dst_entry *look_up_v6(struct net *net, const struct rxe_path *path,
+						   u16 source_port)
 {
 	struct flowi6 flow = {
 		.flowi6_oif = path->ifindex,
@@ -34,7 +34,7 @@ static struct dst_entry *look_up_v6(struct net *net, const struct rxe_path *path
 	};
 	struct dst_entry *dst;
 
-	if (!IS_REACHABLE(CONFIG_IPV6) || !ipv6_mod_enabled())
+	if (!ipv6_mod_enabled())
 		return NULL;
 	dst = ip6_route_output(net, NULL, &flow);
 	if (dst->error) {
@@ -43,36 +43,35 @@ static struct dst_entry *look_up_v6(struct net *net, const struct rxe_path *path
 	}
 	/* IPsec's policies. For IPv4 the routing call has applied them. */
 	dst = xfrm_lookup_route(net, dst, flowi6_to_flowi(&flow), NULL, 0);
-	if (IS_ERR(dst))
-		return NULL;
-	*cookie = rt6_get_cookie(container_of(dst, struct rt6_info, dst));
+	return IS_ERR(dst) ? NULL : dst;
+}
+
+struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
+				const struct rxe_path *path, u16 source_port)
+{
+	struct dst_entry *dst = dst_cache_get(cache);
+
+	if (likely(dst))
+		return dst;
+	if (ipv6_addr_v4mapped(&path->destination)) {
+		dst = look_up_v4(net, path, source_port);
+		if (dst)
+			dst_cache_set_ip4(cache, dst, path->source.s6_addr32[3]);
+#if IS_REACHABLE(CONFIG_IPV6)
+	} else {
+		dst = look_up_v6(net, path, source_port);
+		if (dst)
+			dst_cache_set_ip6(cache, dst, &path->source);
+#endif
+	}
 	return dst;
 }
 
-static bool is_software(const struct net_device *dev)
+/* The loopback and veth advertise segmentation, but hand a batch on whole, to this kernel. */
+bool rxe_route_takes_batches(const struct dst_entry *dst)
 {
-	return dev->flags & IFF_LOOPBACK ||
+	const struct net_device *dev = dst->dev;
+
+	return !(dev->features & NETIF_F_GSO_UDP_L4) || dev->flags & IFF_LOOPBACK ||
 	       (dev->rtnl_link_ops && !strcmp(dev->rtnl_link_ops->kind, "veth"));
-}
-
-struct dst_entry *rxe_route_get(struct rxe_route *route, struct net *net,
-				const struct rxe_path *path, u16 source_port)
-{
-	if (likely(route->dst && dst_check(route->dst, route->cookie)))
-		return route->dst;
-
-	rxe_route_forget(route);
-	if (ipv6_addr_v4mapped(&path->destination))
-		route->dst = look_up_v4(net, path, source_port);
-	else
-		route->dst = look_up_v6(net, path, source_port, &route->cookie);
-	route->software = route->dst && is_software(route->dst->dev);
-	return route->dst;
-}
-
-void rxe_route_forget(struct rxe_route *route)
-{
-	dst_release(route->dst);
-	route->dst = NULL;
-	route->cookie = 0;
 }

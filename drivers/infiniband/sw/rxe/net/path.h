@@ -3,7 +3,7 @@
 #ifndef RXE_NET_PATH_H
 #define RXE_NET_PATH_H
 
-#include <net/dst.h>
+#include <net/dst_cache.h>
 
 #include "net/link.h"
 
@@ -16,21 +16,14 @@ struct rxe_path {
 	u16 traffic_class;
 };
 
-struct rxe_route {
-	struct dst_entry *dst;
-	u32 cookie;
-	bool software;	/* its netdev hands a batch on whole, to this kernel */
-};
-
-/* The route, looked up again if anything has changed; or NULL. */
-struct dst_entry *rxe_route_get(struct rxe_route *route, struct net *net,
+/*
+ * A reference to the route, from @cache unless anything has changed; or NULL.
+ * Bottom halves are off. Whoever changes the path resets the cache.
+ */
+struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
 				const struct rxe_path *path, u16 source_port);
-void rxe_route_forget(struct rxe_route *route);
 
 /* Whether the packets of a batch will get the IPv4 IDs that their ICRCs assume. */
-static inline bool rxe_route_takes_batches(const struct rxe_route *route)
-{
-	return route->dst && (route->software || !(route->dst->dev->features & NETIF_F_GSO_UDP_L4));
-}
+bool rxe_route_takes_batches(const struct dst_entry *dst);
 
 #endif

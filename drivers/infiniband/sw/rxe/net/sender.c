@@ -4,31 +4,36 @@
 #include <net/udp.h>
 
 #include "net/buffer.h"
-#include "net/burst.h"
+#include "net/batch.h"
 #include "net/sender.h"
 #include "params.h"
 #include "trace.h"
 
 /* Room for the link's and IP's headers. What follows the BTH is aligned, for the CRC. */
 #define BTH_OFFSET		(128 - sizeof(struct rxe_bth))
-#define MAX_BATCH_PACKETS	64
+#define MAX_BATCH_PACKETS	64u
 #define MAX_BATCH_BYTES		(RXE_MAX_BUFFER - BTH_OFFSET)
+
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link)
+{
+	sender->link = link;
+	return dst_cache_init(&sender->route, GFP_KERNEL_ACCOUNT);
+}
+
+void rxe_sender_destroy(struct rxe_sender *sender)
+{
+	dst_cache_destroy(&sender->route);
+}
 
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port)
 {
 	if (sender->source_port == source_port && !memcmp(&sender->path, path, sizeof(*path)))
 		return;
-	rxe_sender_flush(sender);
-	rxe_route_forget(&sender->route);
+	rxe_sender_finish(sender);
+	dst_cache_reset(&sender->route);
 	sender->path = *path;
 	sender->source_port = source_port;
 	sender->to_self = rxe_link_owns_address(sender->link, &path->destination);
-}
-
-void rxe_sender_release(struct rxe_sender *sender)
-{
-	rxe_route_forget(&sender->route);
-	sender->source_port = 0;
 }
 
 static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
@@ -65,34 +70,37 @@ static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
 	skb_set_transport_header(skb, (u8 *)udp - skb->data);
 }
 
-static void refuse(struct rxe_sender *sender, u32 psn)
+static void note_refusal(struct rxe_sender *sender, u32 psn)
 {
 	rxe_count(sender->link->stats, send_err);
 	sender->refused = true;
 	sender->refused_psn = psn;
 }
 
-static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followers)
+static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, u32 followers)
 {
+	struct dst_entry *dst = NULL;
 	struct sk_buff *skb;
 	u32 room = 1;
 
 	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path);
 	if (!sender->same_device)
-		rxe_route_get(&sender->route, sender->link->net, &sender->path,
-			      sender->source_port);
-	if (followers > 0 && READ_ONCE(rxe_batching) &&
-	    (sender->same_device || rxe_route_takes_batches(&sender->route)))
-		room = min3(followers + 1, MAX_BATCH_PACKETS, (int)(MAX_BATCH_BYTES / size));
+		dst = rxe_route_get(&sender->route, sender->link->net, &sender->path,
+				    sender->source_port);
+	if (followers && READ_ONCE(rxe_batching) &&
+	    (sender->same_device || (dst && rxe_route_takes_batches(dst))))
+		room = min3(followers + 1, MAX_BATCH_PACKETS, (u32)MAX_BATCH_BYTES / size);
 
 	while (!(skb = rxe_buffer_alloc(BTH_OFFSET + room * size))) {
 		room /= 2;
 		if (!room) {
-			refuse(sender, psn);
+			dst_release(dst);
+			note_refusal(sender, psn);
 			return false;
 		}
 	}
 	skb_reserve(skb, BTH_OFFSET);
+	skb_dst_set(skb, dst);
 	put_envelope(sender, skb);
 	sender->skb = skb;
 	sender->count = 0;
@@ -102,21 +110,23 @@ static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, int followe
 	return true;
 }
 
-u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, int followers)
+u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 followers)
 {
-	if (followers < 0 || !rxe_sender_has_room(sender, pkt)) {
-		rxe_sender_flush(sender);
-		if (sender->refused || !open_batch(sender, pkt->psn, rxe_packet_size(pkt), followers))
+	if (!rxe_sender_has_room(sender, pkt)) {
+		rxe_sender_finish(sender);
+		if (sender->refused ||
+		    !open_batch(sender, pkt->psn, rxe_packet_size(pkt), followers))
 			return NULL;
 	}
 	/* Only the last packet of a batch may be shorter; and each is traced by itself. */
 	if (pkt->count > 1)
-		pkt->count = rxe_packet_size(pkt) < sender->packet_size || trace_rxe_send_enabled() ?
-			     1 : min_t(u32, pkt->count, sender->room);
+		pkt->count = rxe_packet_size(pkt) < sender->packet_size ||
+			     trace_rxe_send_enabled() ? 1 : min_t(u32, pkt->count, sender->room);
 	return rxe_packet_build(pkt, skb_tail_pointer(sender->skb));
 }
 
-static void seal(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes, u32 size)
+static void seal_with_icrc(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes,
+			   u32 size)
 {
 	struct rxe_icrc icrc;
 
@@ -138,7 +148,7 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 	for (u32 i = 1; i < pkt->count; i++)
 		*(struct rxe_bth *)(bytes + i * size) = rxe_bth_in_train((void *)bytes, i);
 	if (!sender->same_device)
-		seal(sender, pkt, bytes, size);
+		seal_with_icrc(sender, pkt, bytes, size);
 	sender->count += pkt->count;
 	sender->room = size == sender->packet_size ? sender->room - pkt->count : 0;
 	trace_rxe_send(pkt);
@@ -176,17 +186,16 @@ static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 	}
 	skb->skb_iif = sender->path.ifindex;
 	__skb_pull(skb, rxe_envelope_size(env));
-	rxe_burst_init(skb, true);
-	rxe_deliver(sender->link, skb);
+	rxe_batch_init(skb, true);
+	rxe_link_deliver(sender->link, skb);
 }
 
-static int transmit(struct rxe_sender *sender, struct sk_buff *skb)
+static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 {
-	if (!sender->route.dst) {
+	if (!skb_dst(skb)) {
 		kfree_skb(skb);
 		return -ENETUNREACH;
 	}
-	skb_dst_set(skb, dst_clone(sender->route.dst));
 	if (skb->protocol == htons(ETH_P_IP) || !IS_ENABLED(CONFIG_IPV6))
 		return ip_local_out(sender->link->net, NULL, skb);
 	return ip6_local_out(sender->link->net, NULL, skb);
@@ -213,13 +222,13 @@ void rxe_sender_send_batch(struct rxe_sender *sender)
 	if (sender->same_device)
 		loop_back(sender, skb);
 	else
-		result = transmit(sender, skb);
+		result = transmit_batch(sender, skb);
 
 	if (likely(result == NET_XMIT_SUCCESS || result == NET_XMIT_CN)) {
 		rxe_count_add(stats, sent_pkts, sender->count);
 		rxe_count_add(stats, sent_bytes, bytes);
 	} else if (result == NET_XMIT_DROP || result == -ENOBUFS || result == -ENOMEM) {
-		refuse(sender, sender->first_psn);
+		note_refusal(sender, sender->first_psn);
 	} else {
 		rxe_count(stats, send_err);
 	}

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
  * Builds packets into batches, so that many cross the network stack as one.
- * A sender belongs to one engine, and is flushed before that engine stops.
+ * A sender belongs to one engine, and finishes its batch before that engine stops.
+ * Only the engine's owner calls it, with bottom halves off once there is a packet.
  */
 #ifndef RXE_NET_SENDER_H
 #define RXE_NET_SENDER_H
@@ -12,7 +13,7 @@
 struct rxe_sender {
 	struct rxe_link *link;
 	struct rxe_path path;
-	struct rxe_route route;
+	struct dst_cache route;
 	u16 source_port;
 	u16 ip_id;
 	bool to_self;
@@ -31,8 +32,18 @@ struct rxe_sender {
 	u32 refused_psn;
 };
 
+/* Sleeps. -ENOMEM; it may be destroyed even so. */
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link);
+void rxe_sender_destroy(struct rxe_sender *sender);
+
+/* Where the next packets go. If that is elsewhere, the open batch is sent first. */
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port);
-void rxe_sender_release(struct rxe_sender *sender);
+
+/* The next aim then counts as elsewhere. */
+static inline void rxe_sender_reset(struct rxe_sender *sender)
+{
+	sender->source_port = 0;
+}
 
 static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
 				       const struct rxe_packet *pkt)
@@ -44,17 +55,24 @@ static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
 /*
  * Starts a packet and returns where its payload belongs, or NULL if it is
  * refused. It is sent only if rxe_sender_commit() follows. If it opens a batch,
- * that gets room for @followers more packets. Below 0, it travels alone. A train
- * is cut to the room that there is.
+ * that gets room for @followers more packets. A train is cut to the room that there is.
  */
-u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, int followers);
+u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 followers);
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt);
 void rxe_sender_send_batch(struct rxe_sender *sender);
 
-static inline void rxe_sender_flush(struct rxe_sender *sender)
+/* Sends the open batch, if there is one. */
+static inline void rxe_sender_finish(struct rxe_sender *sender)
 {
 	if (sender->skb)
 		rxe_sender_send_batch(sender);
+}
+
+/* As rxe_sender_begin(), for a packet that shares no batch. */
+static inline u8 *rxe_sender_begin_alone(struct rxe_sender *sender, struct rxe_packet *pkt)
+{
+	rxe_sender_finish(sender);
+	return rxe_sender_begin(sender, pkt, 0);
 }
 
 #endif

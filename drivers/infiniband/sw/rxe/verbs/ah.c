@@ -28,7 +28,7 @@ static int destroy_ah(struct ib_ah *ibah, u32 flags)
 }
 
 /* A number is not soon reused, so a request that names a dead handle fails. */
-static int publish(struct ib_ah *ibah, struct rxe_handle *handle)
+static int publish_handle(struct ib_ah *ibah, struct rxe_handle *handle)
 {
 	struct rxe_port *port = rxe_port_of(ibah->device);
 	unsigned long irq;
@@ -57,7 +57,8 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 	if (!handle)
 		return -ENOMEM;
 	handle->pd = ibah->pd;
-	err = rxe_path_from_attr(ibah->device, init->ah_attr, &handle->path) ?: publish(ibah, handle);
+	err = rxe_path_from_attr(ibah->device, init->ah_attr, &handle->path) ?:
+	      publish_handle(ibah, handle);
 	if (err) {
 		kfree(handle);
 		return err;

@@ -2,8 +2,7 @@
 /* Completion queues. */
 #include <compat/kernel.h>
 
-#include "transport/cq.h"
-#include "transport/doorbell.h"
+#include "queue/cq.h"
 #include "verbs/device.h"
 #include "verbs/ring.h"
 
@@ -95,7 +94,7 @@ static int req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 	cq->armed |= flags & IB_CQ_SOLICITED_MASK;
 	missed = flags & IB_CQ_REPORT_MISSED_EVENTS && rxe_ring_unconsumed(&cq->ring);
 	spin_unlock_irqrestore(&cq->lock, irq);
-	rxe_doorbell_let_go(rxe_port_of(ibcq->device), cq);
+	rxe_qp_table_end_hold(&to_rxe_device(ibcq->device)->qps, cq);
 	return missed;
 }
 

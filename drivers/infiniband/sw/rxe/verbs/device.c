@@ -8,7 +8,7 @@
 #include <rdma/ib_mad.h>
 
 #include "mem/key.h"
-#include "transport/requester.h"
+#include "queue/send.h"
 #include "verbs/device.h"
 #include "wire/headers.h"
 
@@ -246,6 +246,7 @@ static void dealloc_driver(struct ib_device *ibdev)
 	rxe_link_close(&rxe_port_of(ibdev)->link);
 	await_last_pd(ibdev);
 	rxe_port_destroy(rxe_port_of(ibdev));
+	rxe_qp_table_destroy(&to_rxe_device(ibdev)->qps);
 }
 
 static struct rxe_device *from_sysfs(struct device *device)
@@ -321,11 +322,11 @@ static const struct ib_device_ops device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_pd, domain, ibpd),
 };
 
-static void describe(struct ib_device *ibdev, struct net_device *ndev)
+static void describe_device(struct ib_device *ibdev, struct net_device *ndev)
 {
 	static const struct ib_device_ops *const all_ops[] = {
 		&device_ops, &rxe_ah_ops, &rxe_counter_ops, &rxe_cq_ops, &rxe_mr_ops,
-		&rxe_post_ops, &rxe_qp_ops, &rxe_qp_state_ops, &rxe_ring_ops, &rxe_srq_ops,
+		&rxe_post_ops, &rxe_qp_ops, &rxe_ring_ops, &rxe_srq_ops,
 	};
 	u8 mac[ETH_ALEN];
 
@@ -371,10 +372,11 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 		return -ENOMEM;
 	mutex_init(&dev->lock);
 	rxe_port_init(&dev->port);
+	rxe_qp_table_init(&dev->qps, &dev->port);
 	dev->offers_flush = offers_flush;
 	dev->active = is_active(ndev);
 	dev->port_capabilities = IB_PORT_CM_SUP;
-	describe(&dev->ibdev, ndev);
+	describe_device(&dev->ibdev, ndev);
 
 	/* Without a DMA device, the DMA addresses of kernel consumers are virtual ones. */
 	err = rxe_link_open(&dev->port.link, ndev) ?: ib_device_set_netdev(&dev->ibdev, ndev, 1) ?:

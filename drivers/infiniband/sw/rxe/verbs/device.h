@@ -5,7 +5,7 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "transport/port.h"
+#include "qp/table.h"
 
 #define RXE_MAX_WR		BIT(20)
 #define RXE_MAX_CQE		(BIT(20) - 1)
@@ -30,6 +30,7 @@ enum rxe_object {
 struct rxe_device {
 	struct ib_device ibdev;
 	struct rxe_port port;
+	struct rxe_qp_table qps;
 	atomic_t objects[RXE_NUM_OBJECTS];
 	bool offers_flush;
 	bool active;		/* as last reported; under the RTNL */
@@ -62,20 +63,16 @@ static inline void rxe_dismiss(struct ib_device *ibdev, enum rxe_object kind)
 	atomic_dec(&to_rxe_device(ibdev)->objects[kind]);
 }
 
-/* Refuses a verb, with the reason for whoever turns on dynamic debug. */
-#define rxe_refuse(ibdev, err, reason) ({		\
-	ibdev_dbg(ibdev, "%s: %s\n", __func__, reason);	\
-	err;						\
-})
-
+/* Sleeps. Registers a device on @ndev, or returns the core's or the link's error. */
 int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush);
+/* Under the RTNL: reports a change of the port's state, if there is one. */
 void rxe_device_netdev_changed(struct rxe_device *dev);
 
-/* Checks an address that a verb was given. */
+/* Converts an address that a verb was given, in any context; or returns -EINVAL. */
 int rxe_path_from_attr(struct ib_device *ibdev, const struct rdma_ah_attr *attr,
 		       struct rxe_path *path);
 
 extern const struct ib_device_ops rxe_ah_ops, rxe_counter_ops, rxe_cq_ops, rxe_mr_ops,
-	rxe_post_ops, rxe_qp_ops, rxe_qp_state_ops, rxe_ring_ops, rxe_srq_ops;
+	rxe_post_ops, rxe_qp_ops, rxe_ring_ops, rxe_srq_ops;
 
 #endif

@@ -93,7 +93,7 @@ static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pa
 	struct rxe_key key = { .kind = RXE_KEY_FAST };
 
 	if (type != IB_MR_TYPE_MEM_REG || max_pages > RXE_MAX_FAST_PAGES)
-		return ERR_PTR(rxe_refuse(pd->device, -EINVAL, "unsupported type, or too many pages"));
+		return ERR_PTR(rxe_refuse(pd->device, -EINVAL, "no such type, or too many pages"));
 	key.region = rxe_region_fast(max_pages);
 	return create_mr(pd, &key, 0);
 }

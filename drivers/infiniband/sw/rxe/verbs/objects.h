@@ -3,7 +3,8 @@
 #ifndef RXE_VERBS_OBJECTS_H
 #define RXE_VERBS_OBJECTS_H
 
-#include "transport/qp.h"
+#include "mem/key.h"
+#include "qp/qp.h"
 #include "verbs/device.h"
 
 struct rxe_ah {
@@ -27,10 +28,9 @@ struct rxe_mr {
 struct rxe_verbs_qp {
 	struct ib_qp ibqp;
 	struct rxe_qp *qp;
-	struct rxe_recv_queue own_queue;
-	spinlock_t posting;	/* guards the send ring's producer, in the kernel */
-	struct mutex lock;	/* guards the attributes, and stopping the engines */
-	struct ib_qp_attr attr;
+	struct rxe_send_queue send_queue;
+	struct rxe_recv_queue own_queue;	/* unless it has an SRQ */
+	struct ib_qp_cap cap;
 };
 
 #define to_rxe_ah(ah)		container_of(ah, struct rxe_ah, ibah)

@@ -60,16 +60,15 @@ static int encode_inline(struct rxe_send_wqe *slot, const struct ib_send_wr *wr,
 	return 0;
 }
 
-static int enqueue_send(struct rxe_qp *qp, const struct ib_send_wr *wr)
+static int enqueue_send(struct rxe_send_queue *queue, const struct ib_send_wr *wr)
 {
-	struct rxe_requester *req = &qp->requester;
-	struct rxe_send_wqe *slot = rxe_ring_free_slot(&req->ring);
+	struct rxe_send_wqe *slot = rxe_ring_free_slot(&queue->ring);
 	bool has_data = wr->opcode != IB_WR_REG_MR && wr->opcode != IB_WR_LOCAL_INV;
 	int err;
 
 	if (!slot)
 		return -ENOMEM;
-	if (has_data && (u32)wr->num_sge > req->limits.max_sge)
+	if (has_data && (u32)wr->num_sge > queue->limits.max_sge)
 		return -EINVAL;
 	slot->wr.wr_id = wr->wr_id;
 	slot->wr.opcode = wr->opcode;
@@ -79,86 +78,54 @@ static int enqueue_send(struct rxe_qp *qp, const struct ib_send_wr *wr)
 	slot->dma.num_sge = has_data ? wr->num_sge : 0;
 
 	err = encode_target(&slot->wr, wr);
-	if (qp->service == RXE_UD && (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_IMM)) {
+	if (queue->limits.service == RXE_UD &&
+	    (wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_IMM)) {
 		slot->wr.wr.ud.remote_qpn = ud_wr(wr)->remote_qpn;
 		slot->wr.wr.ud.remote_qkey = ud_wr(wr)->remote_qkey;
 		slot->wr.wr.ud.ah_num = to_rxe_ah(ud_wr(wr)->ah)->number;
 	}
 	if (!err && has_data && wr->send_flags & IB_SEND_INLINE)
-		err = encode_inline(slot, wr, req->limits.max_inline);
+		err = encode_inline(slot, wr, queue->limits.max_inline);
 	else if (slot->dma.num_sge)
 		memcpy(slot->dma.sge, wr->sg_list, wr->num_sge * sizeof(*wr->sg_list));
 	if (!err)
-		rxe_ring_stage(&req->ring);
+		rxe_ring_stage(&queue->ring);
 	return err;
 }
 
 /* A completion lets the consumer reuse its requests, so none may run until all are read. */
-static int enqueue_sends(struct rxe_verbs_qp *vqp, const struct ib_send_wr *wr,
+static int enqueue_sends(struct rxe_send_queue *queue, const struct ib_send_wr *wr,
 			 const struct ib_send_wr **bad)
 {
 	int err = 0;
 
-	guard(spinlock_irqsave)(&vqp->posting);
+	guard(spinlock_irqsave)(&queue->posting);
 	for (; wr; wr = wr->next) {
-		err = enqueue_send(vqp->qp, wr);
+		err = enqueue_send(queue, wr);
 		if (err) {
 			*bad = wr;
 			break;
 		}
 	}
-	rxe_ring_publish(&vqp->qp->requester.ring);
+	rxe_ring_publish(&queue->ring);
 	return err;
-}
-
-/*
- * The provider publishes requests before it rings, and leaves them there if that
- * fails. Refused ones must go, or they would run once the QP is ready. Returns
- * false if it has become ready meanwhile, and so may have begun them.
- */
-static bool discard_early_sends(struct rxe_verbs_qp *vqp)
-{
-	struct rxe_qp *qp = vqp->qp;
-	bool early;
-
-	guard(mutex)(&vqp->lock);
-	rxe_qp_stop(qp);
-	early = qp->state < IB_QPS_RTS;
-	if (early)
-		rxe_ring_consume(&qp->requester.ring, rxe_ring_filled(&qp->requester.ring));
-	rxe_qp_start(qp);
-	return early;
-}
-
-static int ring_doorbell(struct rxe_verbs_qp *vqp)
-{
-	struct rxe_qp *qp = vqp->qp;
-	enum ib_qp_state state = READ_ONCE(qp->state);
-
-	if (unlikely(state < IB_QPS_RTS) && discard_early_sends(vqp))
-		return rxe_refuse(vqp->ibqp.device, -EINVAL, "the QP is not ready to send");
-	rxe_doorbell_ring(qp);
-	/* Receives have no doorbell of their own. */
-	if (unlikely(state == IB_QPS_ERR))
-		rxe_engine_kick(&qp->responder.engine);
-	return 0;
 }
 
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
-	bool user = vqp->qp->requester.ring.mapping;
+	bool user = !vqp->send_queue.limits.kernel;
 	int err;
 
 	if (user && !wr)
-		return ring_doorbell(vqp);
-	if (user || READ_ONCE(vqp->qp->state) < IB_QPS_RTS) {
+		return rxe_qp_ring_doorbell(vqp->qp);
+	if (user || rxe_qp_state(vqp->qp) < IB_QPS_RTS) {
 		*bad = wr;
 		return rxe_refuse(ibqp->device, -EINVAL, user ? "a user's requests go in the ring" :
 								"the QP is not ready to send");
 	}
-	err = enqueue_sends(vqp, wr, bad);
-	rxe_engine_defer(&vqp->qp->requester.engine);
+	err = enqueue_sends(&vqp->send_queue, wr, bad);
+	rxe_qp_sends_posted(vqp->qp);
 	return err;
 }
 
@@ -198,14 +165,12 @@ static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const stru
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
 	int err;
 
-	if (ibqp->srq || READ_ONCE(vqp->qp->state) == IB_QPS_RESET) {
+	if (ibqp->srq || rxe_qp_state(vqp->qp) == IB_QPS_RESET) {
 		*bad = wr;
 		return rxe_refuse(ibqp->device, -EINVAL, "the QP is reset or has an SRQ");
 	}
 	err = enqueue_recvs(&vqp->own_queue, wr, bad);
-	/* Through the queue's lock, a flush either finds these or came before this test. */
-	if (READ_ONCE(vqp->qp->state) == IB_QPS_ERR)
-		rxe_engine_defer(&vqp->qp->responder.engine);
+	rxe_qp_recvs_posted(vqp->qp);
 	return err;
 }
 

@@ -11,7 +11,8 @@ struct mapping {
 	void *buffer;
 };
 
-static int offer(struct rxe_ring *ring, size_t size, struct ib_udata *udata, struct mminfo *info)
+static int offer_to_user(struct rxe_ring *ring, size_t size, struct ib_udata *udata,
+			 struct mminfo *info)
 {
 	struct ib_ucontext *context = container_of(udata, struct uverbs_attr_bundle,
 						   driver_udata)->context;
@@ -47,7 +48,7 @@ int rxe_ring_create(struct rxe_ring *ring, u32 entries, size_t entry_size, struc
 		return -ENOMEM;
 	ring->buf->log2_elem_size = ring->shift;
 	ring->buf->index_mask = ring->mask;
-	return udata ? offer(ring, size, udata, info) : 0;
+	return udata ? offer_to_user(ring, size, udata, info) : 0;
 }
 
 void rxe_ring_destroy(struct rxe_ring *ring)

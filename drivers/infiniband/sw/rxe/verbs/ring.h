@@ -3,11 +3,11 @@
 #ifndef RXE_VERBS_RING_H
 #define RXE_VERBS_RING_H
 
-#include "transport/ring.h"
+#include "abi/ring.h"
 
 /*
  * A ring for at least @entries of @entry_size bytes. With @udata it is a user's,
- * and @info says where to map it.
+ * and @info says where to map it. Sleeps. After -ENOMEM it must be destroyed too.
  */
 int rxe_ring_create(struct rxe_ring *ring, u32 entries, size_t entry_size, struct ib_udata *udata,
 		    struct mminfo *info);
@@ -21,7 +21,7 @@ void rxe_ring_destroy(struct rxe_ring *ring);
  */
 void rxe_ring_replace(struct rxe_ring *ring, struct rxe_ring *fresh, u32 first, u32 count);
 
-/* Writes a verb's response, if a user called it. */
+/* Writes a verb's response, if a user called it. -EINVAL if it does not fit, or -EFAULT. */
 int rxe_reply(struct ib_udata *udata, const void *response, size_t size);
 
 #endif

@@ -50,11 +50,12 @@ static int tell_provider(struct ib_udata *udata, const struct mminfo *info)
 	return 0;
 }
 
-static int resize(struct rxe_recv_queue *queue, u32 entries, struct ib_udata *udata)
+static int resize_srq(struct rxe_recv_queue *queue, u32 entries, struct ib_udata *udata)
 {
 	struct rxe_ring fresh;
 	struct mminfo info;
-	int err = rxe_ring_create(&fresh, entries, rxe_recv_slot_size(queue->max_sge), udata, &info);
+	int err = rxe_ring_create(&fresh, entries, rxe_recv_slot_size(queue->max_sge), udata,
+				  &info);
 
 	if (!err && udata)
 		err = tell_provider(udata, &info);
@@ -103,7 +104,7 @@ static int modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 		return rxe_refuse(ibsrq->device, -EINVAL, "the limit would exceed the size");
 
 	if (mask & IB_SRQ_MAX_WR)
-		err = resize(queue, wanted.max_wr, udata);
+		err = resize_srq(queue, wanted.max_wr, udata);
 	if (!err && mask & IB_SRQ_LIMIT) {
 		guard(spinlock_irqsave)(&queue->lock);
 		queue->limit = wanted.srq_limit;

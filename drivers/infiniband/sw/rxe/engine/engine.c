@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/kernel.h>
+#include <linux/cpuhotplug.h>
+#include <linux/interrupt.h>
+#include <linux/wait_bit.h>
+
+#include "engine/engine.h"
+
+#ifdef CONFIG_PREEMPT_RT
+#error "the per-CPU lists and buffers need bottom halves that cannot be preempted"
+#endif
+
+enum {
+	OWNED = BIT(0),
+	PENDING = BIT(1),	/* something has happened since the run began */
+	STOP_WANTED = BIT(2),
+	STOPPED = BIT(3),	/* ownership has passed to whoever wanted the stop */
+};
+
+/* In packets: for one run, and for all runs before workers take over. */
+#define RUN_BUDGET	192
+#define CPU_BUDGET	640
+
+/* Engines that this CPU owns. A wake only adds to it, so none can recurse. */
+struct ready_list {
+	struct list_head engines;
+	bool running;
+	struct tasklet_struct soon;
+};
+
+static DEFINE_PER_CPU(struct ready_list, ready_lists);
+static struct workqueue_struct *engine_queue;
+static int hotplug_state;
+
+static bool claim_engine(struct rxe_engine *engine)
+{
+	return !(atomic_fetch_or(OWNED | PENDING, &engine->state) & OWNED);
+}
+
+static void make_ready(struct rxe_engine *engine)
+{
+	lockdep_assert_in_softirq();
+	list_add_tail(&engine->ready, this_cpu_ptr(&ready_lists.engines));
+}
+
+/* Runs an engine once, then gives it up or lists it again. Returns the cost. */
+static int step_engine(struct rxe_engine *engine)
+{
+	int cost;
+
+	if (unlikely(atomic_fetch_andnot(PENDING, &engine->state) & STOP_WANTED)) {
+		atomic_fetch_or(STOPPED, &engine->state);
+		wake_up_var(&engine->state);
+		return 0;
+	}
+	engine->budget = RUN_BUDGET;
+	engine->run(engine);
+	engine->mem.cached = NULL;
+
+	cost = RUN_BUDGET - engine->budget + 1;
+	if (engine->budget <= 0 || atomic_cmpxchg(&engine->state, OWNED, 0) != OWNED)
+		make_ready(engine);
+	return cost;
+}
+
+void rxe_engines_run(void)
+{
+	struct ready_list *list = this_cpu_ptr(&ready_lists);
+	int budget = CPU_BUDGET;
+
+	if (list->running)
+		return;
+	list->running = true;
+	rcu_read_lock();
+	while (!list_empty(&list->engines)) {
+		struct rxe_engine *engine = list_first_entry(&list->engines, struct rxe_engine,
+							     ready);
+
+		list_del(&engine->ready);
+		if (budget > 0)
+			budget -= step_engine(engine);
+		else
+			queue_work(engine_queue, &engine->work);
+	}
+	rcu_read_unlock();
+	list->running = false;
+}
+
+static void run_in_tasklet(struct tasklet_struct *tasklet)
+{
+	rxe_engines_run();
+}
+
+/* Its tasklet has moved to another CPU, and will not see this list. */
+static int on_dead_cpu(unsigned int cpu)
+{
+	struct rxe_engine *engine, *next;
+
+	list_for_each_entry_safe(engine, next, per_cpu_ptr(&ready_lists.engines, cpu), ready) {
+		list_del(&engine->ready);
+		queue_work(engine_queue, &engine->work);
+	}
+	return 0;
+}
+
+void rxe_engines_run_soon(void)
+{
+	tasklet_schedule(this_cpu_ptr(&ready_lists.soon));
+}
+
+void rxe_engine_wake(struct rxe_engine *engine)
+{
+	if (claim_engine(engine))
+		make_ready(engine);
+}
+
+void rxe_engine_kick(struct rxe_engine *engine)
+{
+	local_bh_disable();
+	rxe_engine_wake(engine);
+	rxe_engines_run();
+	local_bh_enable();
+}
+
+void rxe_engine_defer(struct rxe_engine *engine)
+{
+	if (claim_engine(engine))
+		queue_work(engine_queue, &engine->work);
+}
+
+/* Ownership came with the work item. */
+static void run_in_worker(struct work_struct *work)
+{
+	local_bh_disable();
+	make_ready(container_of(work, struct rxe_engine, work));
+	rxe_engines_run();
+	local_bh_enable();
+}
+
+static void on_engine_timer(struct timer_list *timer)
+{
+	rxe_engine_wake(container_of(timer, struct rxe_engine, timer));
+	rxe_engines_run();
+}
+
+static bool charge_batch(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	return rxe_batch_charge(skb, engine->sender.link,
+				RXE_BACKLOG_LIMIT >> rxe_job_is_running(&engine->job));
+}
+
+static bool inbox_has_room(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	/* Most batches are read at once, and need not touch a counter that all CPUs share. */
+	if (likely(!engine->inbox_bytes && !rxe_job_is_running(&engine->job)))
+		return true;
+	if (engine->inbox_bytes < RXE_INBOX_LIMIT && charge_batch(engine, skb))
+		return true;
+	rxe_count(engine->mem.stats, backlog_drops);
+	return false;
+}
+
+bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	bool fits;
+
+	spin_lock(&engine->inbox.lock);
+	fits = !engine->closed && inbox_has_room(engine, skb);
+	if (fits) {
+		engine->inbox_bytes += skb->truesize;
+		__skb_queue_tail(&engine->inbox, skb);
+	}
+	spin_unlock(&engine->inbox.lock);
+	if (fits)
+		rxe_engine_wake(engine);
+	return fits;
+}
+
+static void empty_inbox(struct rxe_engine *engine)
+{
+	spin_lock(&engine->inbox.lock);
+	skb_queue_splice_tail_init(&engine->inbox, &engine->batches);
+	engine->inbox_bytes = 0;
+	spin_unlock(&engine->inbox.lock);
+}
+
+struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt)
+{
+	while (engine->budget > 0) {
+		struct sk_buff *skb = skb_peek(&engine->batches);
+
+		if (!skb) {
+			if (skb_queue_empty_lockless(&engine->inbox))
+				break;
+			empty_inbox(engine);
+			continue;
+		}
+		engine->budget--;
+		if (rxe_batch_read(skb, pkt, engine->mem.stats))
+			return skb;
+		rxe_engine_consume(engine, skb, 1);
+	}
+	return NULL;
+}
+
+void rxe_engine_drop_packets(struct rxe_engine *engine)
+{
+	empty_inbox(engine);
+	__skb_queue_purge(&engine->batches);
+}
+
+struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	__skb_unlink(skb, &engine->batches);
+	/* A small batch would keep the whole of a large page that it was cut from. */
+	if (skb->head_frag && skb->truesize < SZ_16K && rxe_job_is_running(&engine->job)) {
+		struct sk_buff *copy = skb_copy(skb, GFP_ATOMIC | __GFP_NOWARN);
+
+		if (copy) {
+			rxe_batch(copy)->charged = NULL;
+			consume_skb(skb);
+			skb = copy;
+		}
+	}
+	if (charge_batch(engine, skb))
+		return skb;
+	rxe_count(engine->mem.stats, backlog_drops);
+	kfree_skb(skb);
+	return NULL;
+}
+
+void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb)
+{
+	skb = rxe_engine_set_aside(engine, skb);
+	if (skb)
+		__skb_queue_head(&engine->batches, skb);
+}
+
+static void on_job_done(struct rxe_job *job)
+{
+	rxe_engine_kick(container_of(job, struct rxe_engine, job));
+}
+
+int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
+		    struct rxe_link *link)
+{
+	engine->run = run;
+	INIT_WORK(&engine->work, run_in_worker);
+	rxe_job_init(&engine->job, on_job_done);
+	timer_setup(&engine->timer, on_engine_timer, 0);
+	skb_queue_head_init(&engine->inbox);
+	__skb_queue_head_init(&engine->batches);
+	return rxe_sender_init(&engine->sender, link);
+}
+
+void rxe_engine_stop(struct rxe_engine *engine)
+{
+	if (atomic_fetch_or(OWNED | STOP_WANTED, &engine->state) & OWNED)
+		wait_var_event(&engine->state, atomic_read_acquire(&engine->state) & STOPPED);
+}
+
+void rxe_engine_start(struct rxe_engine *engine)
+{
+	atomic_xchg(&engine->state, 0);
+}
+
+void rxe_engine_reset(struct rxe_engine *engine)
+{
+	rxe_job_cancel(&engine->job);
+	timer_delete_sync(&engine->timer);
+	rxe_sender_reset(&engine->sender);
+
+	local_bh_disable();
+	rxe_engine_drop_packets(engine);
+	local_bh_enable();
+}
+
+void rxe_engine_close(struct rxe_engine *engine)
+{
+	spin_lock_bh(&engine->inbox.lock);
+	engine->closed = true;
+	spin_unlock_bh(&engine->inbox.lock);
+	rxe_sender_destroy(&engine->sender);
+}
+
+int rxe_engines_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		INIT_LIST_HEAD(per_cpu_ptr(&ready_lists.engines, cpu));
+		tasklet_setup(per_cpu_ptr(&ready_lists.soon, cpu), run_in_tasklet);
+	}
+	/* Storage runs over the engines. */
+	engine_queue = alloc_workqueue("rxe", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!engine_queue)
+		return -ENOMEM;
+	hotplug_state = cpuhp_setup_state_nocalls(CPUHP_BP_PREPARE_DYN, "rdma/rxe:dead", NULL,
+						  on_dead_cpu);
+	if (hotplug_state < 0)
+		destroy_workqueue(engine_queue);
+	return min(hotplug_state, 0);
+}
+
+void rxe_engines_exit(void)
+{
+	int cpu;
+
+	cpuhp_remove_state_nocalls(hotplug_state);
+	for_each_possible_cpu(cpu)
+		tasklet_kill(per_cpu_ptr(&ready_lists.soon, cpu));
+	destroy_workqueue(engine_queue);
+}

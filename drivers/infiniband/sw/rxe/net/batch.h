@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Reading a received batch: an skb whose packets share one IP and UDP header, and
+ * are equal in size but for the last. It may hold just one. Bottom halves are off.
+ */
+#ifndef RXE_NET_BATCH_H
+#define RXE_NET_BATCH_H
+
+#include <linux/skbuff.h>
+#include <net/ipv6.h>
+
+#include "net/link.h"
+#include "wire/icrc.h"
+#include "wire/packet.h"
+
+struct rxe_batch {
+	u32 offset, end;	/* of the packets that are left */
+	u32 packet_size;
+	u16 index;		/* of the packet at the offset */
+	bool same_device;	/* it never left the device, and has no ICRC */
+	bool fixed_id;		/* its packets all had the first one's IPv4 ID */
+	struct rxe_link *charged;	/* whose backlog it counts in, or NULL */
+};
+
+static inline struct rxe_batch *rxe_batch(const struct sk_buff *skb)
+{
+	return (struct rxe_batch *)skb->cb;
+}
+
+static inline const union rxe_envelope *rxe_batch_envelope(const struct sk_buff *skb)
+{
+	return (const void *)skb_network_header(skb);
+}
+
+/* The skb's data starts at the first BTH. False if its envelope is not RoCE's. */
+bool rxe_batch_init(struct sk_buff *skb, bool same_device);
+
+/*
+ * Counts a batch in its link's backlog, until it is freed; or returns false,
+ * if the backlog would exceed @limit. A batch is counted once, and then not cloned.
+ */
+bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit);
+
+/*
+ * Parses the next packet, whose payload is valid until the next call on this CPU.
+ * False if it is malformed, or its ICRC or P_Key is wrong; that is counted.
+ */
+bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats);
+
+/* Makes the middle packet that was just read a train, of at most @limit sound packets. */
+void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit);
+
+static inline bool rxe_batch_is_empty(const struct sk_buff *skb)
+{
+	return rxe_batch(skb)->offset >= rxe_batch(skb)->end;
+}
+
+static inline u32 rxe_batch_packets_left(const struct sk_buff *skb)
+{
+	const struct rxe_batch *batch = rxe_batch(skb);
+
+	return DIV_ROUND_UP(batch->end - batch->offset, batch->packet_size);
+}
+
+static inline void rxe_batch_advance(struct sk_buff *skb, u32 count)
+{
+	rxe_batch(skb)->offset += count * rxe_batch(skb)->packet_size;
+	rxe_batch(skb)->index += count;
+}
+
+static inline void rxe_batch_source(const struct sk_buff *skb, struct in6_addr *ip)
+{
+	const union rxe_envelope *env = rxe_batch_envelope(skb);
+
+	if (rxe_envelope_is_v4(env))
+		ipv6_addr_set_v4mapped(env->v4.ip.saddr, ip);
+	else
+		*ip = env->v6.ip.saddr;
+}
+
+static inline void rxe_batch_destination(const struct sk_buff *skb, struct in6_addr *ip)
+{
+	const union rxe_envelope *env = rxe_batch_envelope(skb);
+
+	if (rxe_envelope_is_v4(env))
+		ipv6_addr_set_v4mapped(env->v4.ip.daddr, ip);
+	else
+		*ip = env->v6.ip.daddr;
+}
+
+int rxe_batches_init(void);
+void rxe_batches_exit(void);
+
+#endif

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "qp/internal.h"
+
+static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
+{
+	struct rxe_port *port = qp->conn.port;
+
+	engine->job.workers = qp->workers;
+	engine->mem = (struct rxe_accessor){
+		.keys = &port->keys,
+		.pd = qp->conn.ibqp->pd,
+		.stats = port->link.stats,
+		.qpn = qp->conn.qpn,
+	};
+}
+
+/* From here on, packets can find it. */
+static int publish_qp(struct rxe_qp *qp)
+{
+	int err;
+
+	do {
+		qp->number.value = qp->conn.is_gsi ? RXE_GSI_QPN : rxe_number_draw();
+		qp->conn.qpn = qp->number.value;
+		qp->conn.ibqp->qp_num = qp->number.value;
+		attach_engine(qp, &qp->requester.engine);
+		attach_engine(qp, &qp->responder.engine);
+		err = rxe_number_add(&qp->table->qps, &qp->number);
+	} while (err == -EEXIST && !qp->conn.is_gsi);
+	return err;
+}
+
+static void free_qp(struct rxe_qp *qp)
+{
+	rxe_requester_destroy(&qp->requester);
+	rxe_responder_destroy(&qp->responder);
+	if (qp->workers)
+		rxe_workers_put(qp->workers);
+	kfree_rcu(qp, rcu);
+}
+
+struct rxe_qp *rxe_qp_create(struct rxe_qp_table *table, const struct rxe_qp_parts *parts)
+{
+	struct rxe_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL_ACCOUNT);
+	bool user = !parts->send_queue->limits.kernel;
+	int err = -ENOMEM;
+	bool failed;
+
+	if (!qp)
+		return ERR_PTR(err);
+	mutex_init(&qp->lock);
+	qp->table = table;
+	qp->conn = (struct rxe_connection){
+		.port = table->port,
+		.stats = table->port->link.stats,
+		.ibqp = parts->ibqp,
+		.service = parts->service,
+		.is_gsi = parts->is_gsi,
+		.engines = { &qp->requester.engine, &qp->responder.engine },
+		.mtu = RXE_MAX_MTU,
+		.mtu_shift = ilog2(RXE_MAX_MTU),
+	};
+	failed = rxe_requester_init(&qp->requester, &qp->conn, parts->send_queue, parts->send_cq);
+	failed |= rxe_responder_init(&qp->responder, &qp->conn, parts->recv_queue, parts->recv_cq);
+	qp->workers = user ? rxe_workers_get() : NULL;
+	if (!failed && (qp->workers || !user))
+		err = publish_qp(qp);
+	if (!err)
+		return qp;
+	free_qp(qp);
+	return ERR_PTR(err);
+}
+
+int rxe_qp_destroy(struct rxe_qp *qp)
+{
+	/* Packets find the QP without a reference, so no group may outlive it. */
+	if (READ_ONCE(qp->groups))
+		return -EBUSY;
+	rxe_number_remove(&qp->table->qps, &qp->number);
+	rxe_qp_stop(qp);
+	free_qp(qp);
+	return 0;
+}
+
+void rxe_qp_stop(struct rxe_qp *qp)
+{
+	rxe_engine_stop(&qp->requester.engine);
+	rxe_engine_stop(&qp->responder.engine);
+}
+
+void rxe_qp_start(struct rxe_qp *qp)
+{
+	/* A kernel consumer's handlers must not run inside its own verb. */
+	void (*resume)(struct rxe_engine *engine) =
+		qp->workers ? rxe_engine_kick : rxe_engine_defer;
+
+	rxe_engine_start(&qp->requester.engine);
+	rxe_engine_start(&qp->responder.engine);
+	resume(&qp->requester.engine);
+	resume(&qp->responder.engine);
+}
+
+enum ib_qp_state rxe_qp_state(const struct rxe_qp *qp)
+{
+	return READ_ONCE(qp->conn.state);
+}
+
+/*
+ * The provider publishes requests before it rings, and leaves them there if that
+ * fails. Refused ones must go, or they would run once the QP is ready. Returns
+ * false if it has become ready meanwhile, and so may have begun them.
+ */
+static bool discard_early_sends(struct rxe_qp *qp)
+{
+	bool early;
+
+	guard(mutex)(&qp->lock);
+	rxe_qp_stop(qp);
+	early = qp->conn.state < IB_QPS_RTS;
+	if (early)
+		rxe_requester_reset(&qp->requester);
+	rxe_qp_start(qp);
+	return early;
+}
+
+int rxe_qp_ring_doorbell(struct rxe_qp *qp)
+{
+	enum ib_qp_state state = rxe_qp_state(qp);
+
+	if (unlikely(state < IB_QPS_RTS) && discard_early_sends(qp))
+		return rxe_refuse(qp->conn.ibqp->device, -EINVAL, "the QP is not ready to send");
+	rxe_requester_ring_doorbell(&qp->requester);
+	/* Receives have no doorbell of their own. */
+	if (unlikely(state == IB_QPS_ERR))
+		rxe_engine_kick(&qp->responder.engine);
+	return 0;
+}
+
+void rxe_qp_sends_posted(struct rxe_qp *qp)
+{
+	rxe_engine_defer(&qp->requester.engine);
+}
+
+void rxe_qp_recvs_posted(struct rxe_qp *qp)
+{
+	/* Through the queue's lock, the engine either finds these or ran before this test. */
+	if (rxe_qp_state(qp) == IB_QPS_ERR)
+		rxe_engine_defer(&qp->responder.engine);
+}

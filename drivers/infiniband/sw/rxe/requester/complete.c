@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Responses, and what they say of the requests. */
+#include "mem/access.h"
+#include "requester/internal.h"
+
+/* Everything before @psn is done. */
+static void advance_to(struct rxe_requester *req, u32 psn)
+{
+	rxe_window_on_progress(&req->window, psn - req->unacked);
+	req->unacked = psn;
+	if (rxe_psn_before(req->cursor, psn))
+		req->cursor = psn;
+	if (rxe_psn_before(req->resent, psn)) {
+		req->resent = psn;
+		if (req->batch_timeouts < RXE_MAX_BATCH_TIMEOUTS)
+			req->batch_timeouts = 0;
+	}
+	req->retries = 0;
+	req->quick_retries = 0;
+	req->rnr_retries = 0;
+	req->recovering = false;
+	req->paused = false;
+	req->deadline = jiffies + req->timeout;
+	rxe_retire_works(req);
+}
+
+/*
+ * Takes the PSNs before @psn as acknowledged, but stops at a request that only
+ * its own response can complete. Returns whether it got there.
+ */
+static bool acknowledge_to(struct rxe_requester *req, u32 psn)
+{
+	while (req->unacked != psn && !rxe_has_failed(req)) {
+		struct rxe_work *work = rxe_oldest_work(req);
+
+		if (rxe_kind_takes_credit(work->wr.kind))
+			break;
+		advance_to(req, rxe_psn_before(psn, work->end) ? psn : work->end);
+	}
+	return req->unacked == psn && !rxe_has_failed(req);
+}
+
+static enum ib_wc_status nak_status(u8 syndrome)
+{
+	switch (syndrome) {
+	case RXE_NAK_INVALID_REQUEST:
+		return IB_WC_REM_INV_REQ_ERR;
+	case RXE_NAK_ACCESS:
+		return IB_WC_REM_ACCESS_ERR;
+	case RXE_NAK_OPERATION:
+		return IB_WC_REM_OP_ERR;
+	default:
+		return IB_WC_BAD_RESP_ERR;
+	}
+}
+
+static void on_acknowledge(struct rxe_requester *req, u32 psn, u8 syndrome)
+{
+	if ((syndrome & RXE_SYNDROME_KIND) == RXE_SYNDROME_ACK) {
+		if (!acknowledge_to(req, psn + 1))
+			rxe_retry_after_stray(req, psn);
+		return;
+	}
+
+	acknowledge_to(req, psn);
+	if (rxe_has_failed(req))
+		return;
+	if ((syndrome & RXE_SYNDROME_KIND) == RXE_SYNDROME_RNR) {
+		rxe_retry_after_rnr(req, psn, syndrome & RXE_SYNDROME_VALUE);
+	} else if (syndrome == RXE_NAK_SEQUENCE) {
+		rxe_count(req->conn->stats, rcvd_seq_err);
+		rxe_retry_quickly(req);
+	} else {
+		rxe_fail_at(req, psn, nak_status(syndrome));
+	}
+}
+
+/* Whether @pkt is what answers the oldest unanswered PSN, which is at @offset of @wr. */
+static bool answers_work(struct rxe_requester *req, const struct rxe_packet *pkt,
+			 const struct rxe_wr *wr, u32 offset)
+{
+	const struct rxe_request_kind *kind = &rxe_request_kinds[wr->kind];
+
+	if (pkt->is.traits & RXE_AETH && (pkt->syndrome & RXE_SYNDROME_KIND) != RXE_SYNDROME_ACK)
+		return false;
+	return kind->is_answer && kind->is_answer(pkt, min(wr->length - offset, req->conn->mtu));
+}
+
+/* False if the packet has to wait for a page. */
+static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *pkt,
+			struct sk_buff *skb)
+{
+	struct rxe_accessor *mem = &req->engine.mem;
+	struct rxe_work *work;
+	struct rxe_payloads payloads;
+	u32 index, offset, part_left;
+	int err;
+
+	if (!acknowledge_to(req, psn)) {
+		rxe_retry_after_stray(req, psn);
+		return true;
+	}
+	work = rxe_oldest_work(req);
+	index = psn - work->psn;
+	offset = index << req->conn->mtu_shift;
+	if (!answers_work(req, pkt, &work->wr, offset)) {
+		rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR);
+		return true;
+	}
+
+	/* A train stops short of the last response to a request. */
+	part_left = min(work->end - psn, RXE_READ_PART - index % RXE_READ_PART);
+	rxe_engine_peek_train(&req->engine, skb, pkt, part_left - 1);
+	if (work->wr.kind == RXE_KIND_ATOMIC)
+		payloads = rxe_payloads_flat(&pkt->original, RXE_ATOMIC_SIZE);
+	else
+		payloads = rxe_payloads_of(pkt, pkt->payload);
+	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
+	if (err == -EAGAIN && rxe_job_fault(&req->engine.job, mem) == -EAGAIN)
+		return false;
+	if (!err && work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end)
+		err = rxe_key_invalidate(mem, work->wr.immediate);
+	if (err) {
+		rxe_fail_at(req, psn, IB_WC_LOC_PROT_ERR);
+		return true;
+	}
+	if (work->wr.kind == RXE_KIND_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
+		rxe_form_flush_done(req, work);
+	if (part_left == 1)
+		rxe_window_return_credit(&req->window);
+	advance_to(req, psn + pkt->count);
+	return true;
+}
+
+void rxe_take_responses(struct rxe_requester *req)
+{
+	struct rxe_packet pkt;
+	struct sk_buff *skb;
+
+	while (!rxe_has_failed(req) && (skb = rxe_engine_peek(&req->engine, &pkt))) {
+		u32 psn = rxe_psn_widen(pkt.psn, req->unacked);
+
+		if (unlikely(req->conn->service != RXE_RC ||
+			     psn - req->unacked >= req->sent - req->unacked)) {
+			rxe_form_late_answer(req, &pkt, psn);
+		} else if (pkt.is.kind == RXE_KIND_ACK) {
+			on_acknowledge(req, psn, pkt.syndrome);
+		} else if (rxe_kind_is_response(pkt.is.kind) && !on_response(req, psn, &pkt, skb)) {
+			rxe_engine_put_back(&req->engine, skb);
+			return;
+		}
+		rxe_engine_consume(&req->engine, skb, pkt.count);
+	}
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* From work requests to packets. */
+#include "mem/access.h"
+#include "requester/internal.h"
+
+#define ACK_INTERVAL		64
+/* Small requests are not worth a larger buffer, which may stay mostly empty. */
+#define SMALL_BATCH_BYTES	SZ_8K
+#define QKEY_FROM_QP		BIT(31)
+
+void rxe_rewind(struct rxe_requester *req, u32 psn)
+{
+	struct rxe_work *work = rxe_oldest_work(req);
+
+	while (work && work->started && !rxe_psn_before(psn, work->end))
+		work = rxe_work_after(req, work);
+	req->next = work;
+	req->cursor = psn;
+}
+
+static enum ib_wc_status change_key(struct rxe_accessor *mem, const struct rxe_wr *wr)
+{
+	switch (wr->opcode) {
+	case IB_WR_LOCAL_INV:
+		return rxe_key_invalidate(mem, wr->immediate) ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
+	case IB_WR_BIND_MW:
+		return rxe_key_bind(mem, wr) ? IB_WC_MW_BIND_ERR : IB_WC_SUCCESS;
+	case RXE_WR_FAST_REGISTER:
+		return rxe_key_fast_register(mem, wr) ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
+	default:
+		return IB_WC_SUCCESS;
+	}
+}
+
+static bool start_work(struct rxe_requester *req, struct rxe_work *work)
+{
+	bool local = work->wr.kind == RXE_KIND_NONE;
+
+	if (READ_ONCE(req->conn->state) != IB_QPS_RTS)
+		return false;
+	if (work->wr.flags & RXE_SEND_FENCE &&
+	    (local ? req->unacked != req->sent : rxe_window_has_credits_out(&req->window)))
+		return false;
+	if (local)
+		work->status = change_key(&req->engine.mem, &work->wr);
+	work->started = true;
+	return !work->status;
+}
+
+/* Describes the packet or train at the cursor, and returns how many PSNs its first packet takes. */
+static u32 describe_packet(struct rxe_requester *req, const struct rxe_work *work,
+			   struct rxe_packet *pkt, u32 room)
+{
+	const struct rxe_connection *conn = req->conn;
+	const struct rxe_wr *wr = &work->wr;
+	u32 index = req->cursor - work->psn, left = work->end - req->cursor;
+	u32 psns;
+
+	pkt->opcode = conn->service | wr->operation;
+	pkt->solicited = false;
+	pkt->qpn = conn->dest_qpn;
+	pkt->psn = req->cursor;
+	pkt->va = wr->remote.va + (index << conn->mtu_shift);
+	pkt->rkey = wr->remote.rkey;
+	pkt->length = wr->length;
+	pkt->immediate = wr->immediate;
+	pkt->payload_size = 0;
+	pkt->count = 1;
+	psns = rxe_request_kinds[wr->kind].describe(req, work, pkt);
+
+	if (pkt->payload_size && index && left > 2 && !(wr->flags & RXE_SEND_INLINE))
+		pkt->count = min3(left - 1, max(room - 1, 1u),
+				  ACK_INTERVAL - (index - 1) % ACK_INTERVAL);
+	/* On a slow link, the next time-out may come before any later packet that asks. */
+	pkt->ack_request = conn->service == RXE_RC &&
+			   (left == psns || room == 1 || (index > 1 && index % ACK_INTERVAL == 1) ||
+			    (req->retries && req->cursor == req->unacked));
+	return psns;
+}
+
+static void aim_datagram(struct rxe_requester *req, const struct rxe_work *work,
+			 struct rxe_packet *pkt)
+{
+	pkt->qpn = work->wr.ud.qpn;
+	pkt->src_qpn = req->conn->qpn;
+	pkt->qkey = work->wr.ud.qkey & QKEY_FROM_QP ? req->conn->qkey : work->wr.ud.qkey;
+	if (pkt->qpn == RXE_GSI_QPN && req->conn->is_gsi)
+		pkt->qkey = RXE_GSI_QKEY;
+	rxe_sender_aim(&req->engine.sender, &work->path,
+		       rdma_get_udp_sport(work->path.flow_label, pkt->src_qpn, RXE_24_BITS));
+}
+
+/* Begins the packet in a batch, which gets room for those that are likely to follow. */
+static u8 *begin_request(struct rxe_requester *req, const struct rxe_work *work,
+			 struct rxe_packet *pkt)
+{
+	struct rxe_sender *sender = &req->engine.sender;
+	u16 traits = rxe_opcodes[pkt->opcode].traits;
+	u32 followers;
+
+	/* If batches are what gets lost, a retransmission has to get through. */
+	if (req->cursor != req->sent || req->batch_timeouts >= RXE_MAX_BATCH_TIMEOUTS ||
+	    req->conn->service == RXE_UD)
+		return rxe_sender_begin_alone(sender, pkt);
+	if (rxe_sender_has_room(sender, pkt))
+		followers = 0;
+	else if (traits & RXE_LAST)
+		followers = min(rxe_unfetched(req), SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1);
+	else
+		followers = traits & RXE_RETH ? 1 : work->end - req->cursor;
+	return rxe_sender_begin(sender, pkt, followers);
+}
+
+static bool fill_payload(struct rxe_requester *req, struct rxe_work *work,
+			 const struct rxe_packet *pkt, u8 *payload)
+{
+	struct rxe_payloads payloads = rxe_payloads_of(pkt, payload);
+	struct rxe_engine *engine = &req->engine;
+	u32 offset = (req->cursor - work->psn) << req->conn->mtu_shift;
+	int err;
+
+	if (work->wr.flags & RXE_SEND_INLINE) {
+		memcpy(payload, work->data + offset, pkt->payload_size);
+		return true;
+	}
+	err = rxe_mem_gather(&engine->mem, work->sges, offset, &payloads, rxe_payloads_size(pkt));
+	if (unlikely(err) &&
+	    (err != -EAGAIN || rxe_job_fault(&engine->job, &engine->mem) != -EAGAIN))
+		work->status = IB_WC_LOC_PROT_ERR;
+	return !err;
+}
+
+static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
+{
+	bool needs_credit = req->cursor == req->sent && rxe_kind_takes_credit(work->wr.kind);
+	struct rxe_packet pkt;
+	u32 psns, room = U32_MAX;
+	u8 *payload;
+
+	if (req->conn->service == RXE_RC)
+		room = rxe_window_room(&req->window, req->cursor - req->unacked, needs_credit);
+	if (!room)
+		return false;
+	psns = describe_packet(req, work, &pkt, room);
+	if (req->conn->service == RXE_UD)
+		aim_datagram(req, work, &pkt);
+	payload = begin_request(req, work, &pkt);
+	if (!payload || (pkt.payload_size && !fill_payload(req, work, &pkt, payload)))
+		return false;
+	rxe_sender_commit(&req->engine.sender, &pkt);
+	if (pkt.opcode == RXE_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
+		rxe_form_flush_sent(req, work, &pkt);
+	psns += pkt.count - 1;
+	req->engine.budget -= pkt.count - 1;
+
+	if (req->sent == req->unacked)
+		req->deadline = jiffies + req->timeout;
+	if (req->cursor == req->sent)
+		req->sent += psns;
+	else
+		rxe_count(req->conn->stats, retransmits);
+	req->cursor += psns;
+	if (needs_credit)
+		rxe_window_take_credit(&req->window);
+	return true;
+}
+
+void rxe_send_requests(struct rxe_requester *req)
+{
+	for (; req->engine.budget > 0; req->engine.budget--) {
+		struct rxe_work *work = req->next ?: rxe_fetch_work(req);
+
+		req->next = work;
+		if (!work || work->status || (!work->started && !start_work(req, work)))
+			break;
+		if (req->cursor != work->end && !send_packet(req, work))
+			break;
+		if (req->cursor == work->end)
+			req->next = rxe_work_after(req, work);
+	}
+	rxe_sender_finish(&req->engine.sender);
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Sending again: after a loss, a time-out or an RNR NAK. */
+#include "requester/internal.h"
+
+#define RNR_RETRY_FOREVER 7
+
+static void go_back(struct rxe_requester *req)
+{
+	req->recovering = true;
+	req->last_stray = req->unacked;
+	req->resent = req->sent;
+	req->deadline = jiffies + req->timeout * min(1 << req->retries, RXE_MAX_BACK_OFF);
+	rxe_rewind(req, req->unacked);
+}
+
+static void retry_unacked(struct rxe_requester *req)
+{
+	rxe_count(req->conn->stats, completer_retry_err);
+	go_back(req);
+}
+
+/* When these retries are spent, the timer decides. */
+void rxe_retry_quickly(struct rxe_requester *req)
+{
+	if (rxe_has_failed(req) || req->unacked == req->sent)
+		return;
+	if (req->quick_retries < req->retry_limit) {
+		req->quick_retries++;
+		rxe_window_on_loss(&req->window);
+		retry_unacked(req);
+	} else if (!req->timeout) {
+		rxe_count(req->conn->stats, retry_exceeded_err);
+		rxe_fail_at(req, req->unacked, IB_WC_RETRY_EXC_ERR);
+	}
+}
+
+/* A response has skipped one that was due. If PSNs fall, the retry lost it too. */
+void rxe_retry_after_stray(struct rxe_requester *req, u32 psn)
+{
+	if (!req->recovering || rxe_psn_before(psn, req->last_stray))
+		rxe_retry_quickly(req);
+	req->last_stray = psn;
+}
+
+/* The codes alternate between factors of 1.5 and 4/3, and 0 follows 31. */
+static unsigned long rnr_delay(u8 code)
+{
+	unsigned int step = code ?: 32;
+
+	return usecs_to_jiffies(step == 1 ? 10 : (step % 2 ? 15 : 10) << step / 2) + 1;
+}
+
+void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code)
+{
+	rxe_count(req->conn->stats, rcvd_rnr_err);
+	if (req->paused && req->cursor == req->unacked)
+		return;
+	if (req->rnr_limit != RNR_RETRY_FOREVER && req->rnr_retries++ >= req->rnr_limit) {
+		rxe_count(req->conn->stats, retry_rnr_exceeded_err);
+		rxe_fail_at(req, psn, IB_WC_RNR_RETRY_EXC_ERR);
+		return;
+	}
+	/* The peer is alive, however long it stays busy. */
+	req->retries = 0;
+	req->batch_timeouts = 0;
+	rxe_window_on_stall(&req->window);
+	go_back(req);
+	rxe_pause(req, rnr_delay(timer_code));
+	req->deadline = req->resume_at + req->timeout;
+}
+
+void rxe_retry_if_timed_out(struct rxe_requester *req)
+{
+	if (!rxe_awaits_peer(req) || time_before(jiffies, req->deadline) || req->engine.budget <= 0)
+		return;
+	if (rxe_job_is_running(&req->engine.job)) {
+		/* The delay is our own. */
+		req->deadline = jiffies + req->timeout;
+	} else if (req->retries++ < req->retry_limit) {
+		if (req->retries == 1 && req->batch_timeouts < RXE_MAX_BATCH_TIMEOUTS)
+			req->batch_timeouts++;
+		rxe_window_on_stall(&req->window);
+		retry_unacked(req);
+	} else {
+		rxe_count(req->conn->stats, retry_exceeded_err);
+		rxe_fail_at(req, req->unacked, IB_WC_RETRY_EXC_ERR);
+	}
+}

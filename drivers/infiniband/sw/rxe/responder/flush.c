@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * FLUSH and ATOMIC WRITE, at the responder. Requests run strictly in order, so
+ * all before a FLUSH is in memory, and nothing after it runs or is answered
+ * until it is done.
+ */
+#include "mem/access.h"
+#include "mem/persist.h"
+#include "trace.h"
+#include "responder/internal.h"
+
+static void answer_done(struct rxe_responder *resp, u32 psn)
+{
+	rxe_respond(resp, RXE_READ_RESPONSE_ONLY, psn, RXE_ACK_NO_CREDITS, 0);
+}
+
+static enum rxe_verdict finish_request(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	rxe_replays_add_done(&resp->replays, pkt->is.kind, pkt->psn);
+	resp->msn++;
+	answer_done(resp, pkt->psn);
+	return RXE_DONE;
+}
+
+static u32 rights_for(u8 placement)
+{
+	return (placement & RDMA_FLUSH_GLOBAL ? RDMA_ACCESS_FLUSH_GLOBAL : 0) |
+	       (placement & RDMA_FLUSH_PERSISTENT ? RDMA_ACCESS_FLUSH_PERSISTENT : 0);
+}
+
+static int place_range(struct rxe_responder *resp, const struct rxe_packet *pkt,
+		       struct rxe_range *range)
+{
+	int err;
+
+	if (!rxe_replays_have_depth(&resp->replays) ||
+	    !rxe_flush_is_valid(pkt->placement, pkt->selectivity, pkt->length) ||
+	    (resp->conn->access & range->access) != range->access)
+		return -EINVAL;
+	err = rxe_persist(&resp->engine.mem, range, pkt->selectivity == RDMA_FLUSH_REGION);
+	if (err == -EAGAIN)
+		return rxe_job_persist(&resp->engine.job, &resp->engine.mem, range, pkt->psn);
+	rxe_job_forget(&resp->engine.job);
+	return err;
+}
+
+/* oA19-1: the response may leave only once the placement holds. */
+enum rxe_verdict rxe_execute_flush(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	struct rxe_range range = { pkt->va, pkt->length, pkt->rkey, rights_for(pkt->placement) };
+	int err = place_range(resp, pkt, &range);
+
+	if (err == -EAGAIN)
+		return RXE_WAITING;
+	trace_rxe_flush(resp->conn->qpn, pkt->psn, pkt->placement, range.va, range.length, err);
+	switch (err) {
+	case 0:
+		break;
+	case -EINVAL:
+		rxe_count(resp->conn->stats, flush_refused_invalid);
+		return RXE_INVALID;
+	case -EACCES:
+		rxe_count(resp->conn->stats, flush_refused_access);
+		return RXE_DENIED;
+	default:
+		rxe_count(resp->conn->stats, flush_refused_failed);
+		return RXE_FAILED;
+	}
+	if (pkt->placement & RDMA_FLUSH_GLOBAL)
+		rxe_count(resp->conn->stats, flush_global);
+	if (pkt->placement & RDMA_FLUSH_PERSISTENT)
+		rxe_count(resp->conn->stats, flush_persistent);
+	return finish_request(resp, pkt);
+}
+
+enum rxe_verdict rxe_execute_atomic_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	struct rxe_range range = { pkt->va, RXE_ATOMIC_SIZE, pkt->rkey, IB_ACCESS_REMOTE_WRITE };
+	struct rxe_atomic store = { .op = RXE_ATOMIC_STORE };
+	int err;
+
+	if (!rxe_replays_have_depth(&resp->replays) || !(resp->conn->access & range.access) ||
+	    !IS_ALIGNED(pkt->va, RXE_ATOMIC_SIZE) || pkt->length != RXE_ATOMIC_SIZE ||
+	    pkt->payload_size != RXE_ATOMIC_SIZE)
+		return RXE_INVALID;
+	memcpy(&store.operand, pkt->payload, RXE_ATOMIC_SIZE);
+	err = rxe_mem_atomic(&resp->engine.mem, &range, &store);
+	return err ? rxe_access_verdict(resp, err) : finish_request(resp, pkt);
+}
+
+void rxe_replay_flush(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	if (!rxe_replays_find_done(&resp->replays, RXE_KIND_FLUSH, pkt->psn))
+		return;
+	rxe_count(resp->conn->stats, flush_replayed);
+	answer_done(resp, pkt->psn);
+}
+
+void rxe_replay_atomic_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	if (rxe_replays_find_done(&resp->replays, RXE_KIND_ATOMIC_WRITE, pkt->psn))
+		answer_done(resp, pkt->psn);
+}

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The order of requests: which runs, which waits, and which is a duplicate. */
+#include "responder/internal.h"
+
+/* A SEND or a WRITE needs no record: the next ACK covers its duplicate. */
+static void replay_by_ack(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	resp->ack_due |= pkt->ack_request || pkt->is.traits & RXE_LAST;
+}
+
+/* One row for each kind of request. Responses never get this far. */
+static const struct {
+	enum rxe_verdict (*execute)(struct rxe_responder *resp, const struct rxe_packet *pkt);
+	void (*replay)(struct rxe_responder *resp, const struct rxe_packet *pkt);
+} kinds[RXE_KIND_ACK] = {
+	[RXE_KIND_SEND] = { rxe_execute_send, replay_by_ack },
+	[RXE_KIND_WRITE] = { rxe_execute_write, replay_by_ack },
+	[RXE_KIND_READ] = { rxe_execute_read, rxe_replay_read },
+	[RXE_KIND_ATOMIC] = { rxe_execute_atomic, rxe_replay_atomic },
+	[RXE_KIND_FLUSH] = { rxe_execute_flush, rxe_replay_flush },
+	[RXE_KIND_ATOMIC_WRITE] = { rxe_execute_atomic_write, rxe_replay_atomic_write },
+};
+
+static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	u16 traits = pkt->is.traits;
+
+	if (resp->kind != (traits & RXE_FIRST ? RXE_KIND_NONE : pkt->is.kind))
+		return false;
+	if (!(traits & RXE_PAYLOAD))
+		return !pkt->payload_size;
+	if (!(traits & RXE_LAST))
+		return pkt->payload_size == resp->conn->mtu;
+	return pkt->payload_size <= resp->conn->mtu && (pkt->payload_size || traits & RXE_FIRST);
+}
+
+static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_packet *pkt,
+					struct sk_buff *skb)
+{
+	enum rxe_verdict verdict;
+
+	rxe_engine_peek_train(&resp->engine, skb, pkt, U32_MAX);
+	if (!kinds[pkt->is.kind].execute || !is_well_formed(resp, pkt))
+		return RXE_INVALID;
+	verdict = kinds[pkt->is.kind].execute(resp, pkt);
+	if (verdict != RXE_DONE)
+		return verdict;
+	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + pkt->count;
+	resp->kind = pkt->is.traits & RXE_LAST ? RXE_KIND_NONE : pkt->is.kind;
+	resp->nak_sent = false;
+	if (pkt->ack_request && resp->conn->service == RXE_RC &&
+	    !rxe_kind_takes_credit(pkt->is.kind)) {
+		if (resp->ack_due)
+			rxe_count(resp->conn->stats, ack_deferred);
+		resp->ack_due = true;
+	}
+	return RXE_DONE;
+}
+
+static void on_duplicate(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	rxe_count(resp->conn->stats, duplicate_request);
+	if (kinds[pkt->is.kind].replay)
+		kinds[pkt->is.kind].replay(resp, pkt);
+}
+
+/* One NAK for a gap; and another if PSNs fall, since a retry has met it again. */
+static void on_gap(struct rxe_responder *resp, u32 psn)
+{
+	rxe_count(resp->conn->stats, out_of_seq_request);
+	if (!resp->nak_sent || rxe_psn_before(psn, resp->last_stray))
+		rxe_send_ack(resp, resp->psn, RXE_NAK_SEQUENCE);
+	resp->nak_sent = true;
+	resp->last_stray = psn;
+}
+
+static bool is_busy(const struct rxe_responder *resp)
+{
+	return resp->stalled || resp->reading.active;
+}
+
+/* Sets the rest of a batch aside, from @psn on. Without room it is lost, and asked for again. */
+static void hold_batch(struct rxe_responder *resp, struct sk_buff *skb, u32 psn)
+{
+	u32 end = psn + rxe_batch_packets_left(skb);
+
+	skb = rxe_engine_set_aside(&resp->engine, skb);
+	if (skb && resp->held_bytes < RXE_INBOX_LIMIT) {
+		if (!resp->held_bytes || rxe_psn_before(resp->held_end, end))
+			resp->held_end = end;
+		resp->held_bytes += skb->truesize;
+		__skb_queue_tail(&resp->held, skb);
+		return;
+	}
+	if (skb)
+		rxe_count(resp->conn->stats, backlog_drops);
+	kfree_skb(skb);
+	if (!resp->dropped || rxe_psn_before(resp->dropped_end, end))
+		resp->dropped_end = end;
+	resp->dropped = true;
+}
+
+/* A job can outlast many time-outs, and each brings the same requests again. */
+static bool is_held_already(struct rxe_responder *resp, u32 psn)
+{
+	return resp->held_bytes && rxe_job_is_running(&resp->engine.job) &&
+	       !rxe_psn_before(psn, resp->psn) && rxe_psn_before(psn, resp->held_end);
+}
+
+/* Returns whether the packet is used up; if not, it has been held or will be read again. */
+static bool take_while_busy(struct rxe_responder *resp, const struct rxe_packet *pkt,
+			    struct sk_buff *skb)
+{
+	if (rxe_give_up_stale_read(resp, pkt->psn))
+		return false;
+	if (pkt->psn == rxe_barrier_psn(resp) && rxe_job_is_running(&resp->engine.job)) {
+		/* It is still at work. The requester waits, and spends no retry. */
+		rxe_send_rnr(resp, pkt->psn);
+	} else if (!is_held_already(resp, pkt->psn)) {
+		hold_batch(resp, skb, pkt->psn);
+		return false;
+	}
+	rxe_count(resp->conn->stats, duplicate_request);
+	return true;
+}
+
+/* All that was held has run. A requester without a time-out would never repeat the rest. */
+static void ask_for_dropped(struct rxe_responder *resp)
+{
+	resp->dropped = false;
+	if (rxe_psn_before(resp->psn, resp->dropped_end)) {
+		rxe_send_ack(resp, resp->psn, RXE_NAK_SEQUENCE);
+		resp->nak_sent = true;
+		resp->last_stray = resp->psn;
+	}
+}
+
+/* Returns whether the packet is used up; if not, it will be read again. */
+static bool take_reliable(struct rxe_responder *resp, struct rxe_packet *pkt, struct sk_buff *skb)
+{
+	enum rxe_verdict verdict;
+
+	pkt->psn = rxe_psn_widen(pkt->psn, resp->psn);
+	if (unlikely(is_busy(resp)) && !rxe_psn_before(pkt->psn, rxe_barrier_psn(resp)))
+		return take_while_busy(resp, pkt, skb);
+	if (unlikely(pkt->psn != resp->psn)) {
+		if (rxe_psn_before(pkt->psn, resp->psn))
+			on_duplicate(resp, pkt);
+		else
+			on_gap(resp, pkt->psn);
+		return true;
+	}
+
+	verdict = execute_request(resp, pkt, skb);
+	if (likely(verdict == RXE_DONE))
+		return true;
+	if (verdict == RXE_WAITING) {
+		resp->stalled = true;
+		hold_batch(resp, skb, pkt->psn);
+		return false;
+	}
+	if (verdict == RXE_NO_RECEIVE)
+		rxe_send_rnr(resp, pkt->psn);
+	else
+		rxe_fail_request(resp, pkt->psn, verdict);
+	return true;
+}
+
+/* Nothing is sent again, so a damaged message is dropped. Its receive serves the next. */
+static enum rxe_verdict take_unreliable(struct rxe_responder *resp, struct rxe_packet *pkt,
+					struct sk_buff *skb)
+{
+	enum rxe_verdict verdict = RXE_IGNORED;
+
+	if (resp->conn->service == RXE_UD) {
+		verdict = rxe_execute_datagram(resp, pkt, skb);
+	} else if (pkt->is.traits & RXE_FIRST) {
+		resp->kind = RXE_KIND_NONE;
+		resp->psn = pkt->psn;
+		verdict = execute_request(resp, pkt, skb);
+	} else if (pkt->psn == (resp->psn & RXE_24_BITS)) {
+		verdict = execute_request(resp, pkt, skb);
+	}
+
+	if (verdict != RXE_DONE && verdict != RXE_WAITING)
+		resp->kind = RXE_KIND_NONE;
+	if (verdict >= RXE_RECEIVE_TOO_SMALL)
+		rxe_fail_request(resp, pkt->psn, verdict);
+	return verdict;
+}
+
+/* Goes on with what was left unfinished, and then with the requests behind it. */
+static void resume_requests(struct rxe_responder *resp)
+{
+	if (resp->reading.active) {
+		enum rxe_verdict verdict = rxe_continue_read(resp);
+
+		/* A stale duplicate may name a key that is rightly gone. */
+		if (verdict != RXE_DONE && resp->reading.repeated)
+			rxe_send_nak(resp, resp->reading.psn, verdict);
+		else if (verdict != RXE_DONE)
+			rxe_fail_request(resp, resp->reading.psn, verdict);
+	}
+	if (resp->stalled && !rxe_job_is_running(&resp->engine.job))
+		resp->stalled = false;
+	if (!is_busy(resp) && resp->held_bytes) {
+		skb_queue_splice_init(&resp->held, &resp->engine.batches);
+		resp->held_bytes = 0;
+	}
+}
+
+static void read_inbox(struct rxe_responder *resp)
+{
+	struct rxe_engine *engine = &resp->engine;
+	struct rxe_packet pkt;
+	struct sk_buff *skb;
+
+	for (;;) {
+		if (unlikely(is_busy(resp) || resp->held_bytes))
+			resume_requests(resp);
+		skb = rxe_is_receiving(resp) ? rxe_engine_peek(engine, &pkt) : NULL;
+		if (!skb)
+			return;
+		if (unlikely(resp->conn->state == IB_QPS_RTR && !resp->established) &&
+		    resp->conn->service != RXE_UD) {
+			resp->established = true;
+			rxe_connection_report(resp->conn, IB_EVENT_COMM_EST);
+		}
+
+		if (unlikely((pkt.opcode & RXE_SERVICE_MASK) != resp->conn->service ||
+			     rxe_kind_is_response(pkt.is.kind)))
+			rxe_count(resp->conn->stats, bad_packet);
+		else if (resp->conn->service == RXE_RC && !take_reliable(resp, &pkt, skb))
+			continue;
+		else if (resp->conn->service != RXE_RC &&
+			 take_unreliable(resp, &pkt, skb) == RXE_WAITING)
+			break;
+		rxe_engine_consume(engine, skb, pkt.count);
+	}
+	rxe_engine_put_back(engine, skb);
+}
+
+void rxe_take_requests(struct rxe_responder *resp)
+{
+	struct rxe_engine *engine = &resp->engine;
+
+	read_inbox(resp);
+	if (unlikely(resp->dropped) && !is_busy(resp) && engine->budget > 0 &&
+	    rxe_is_receiving(resp))
+		ask_for_dropped(resp);
+	/* One ACK serves the whole run, and never passes an unfinished request. */
+	if (resp->ack_due)
+		rxe_send_ack(resp, rxe_barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);
+	rxe_sender_finish(&engine->sender);
+	if (resp->reading.in_this_run)
+		rxe_schedule_read(resp);
+	engine->sender.refused = false;
+}
