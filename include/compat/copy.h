@@ -6,6 +6,7 @@
 #include <asm/cpufeature.h>
 #endif
 #include <linux/string.h>
+#include <linux/uaccess.h>
 
 /*
  * Copies a payload. On an x86 CPU without fast short string moves, memcpy() is
@@ -21,6 +22,21 @@ static __always_inline void rxe_copy(void *to, const void *from, size_t size)
 	}
 #endif
 	memcpy(to, from, size);
+}
+
+/*
+ * The same from memory that may have errors; false if it had one. On an x86 CPU
+ * without fast string moves the kernel's routine is memcpy(), and recovers from nothing.
+ */
+static __always_inline bool rxe_copy_checked(void *to, const void *from, size_t size)
+{
+#ifdef CONFIG_X86_64
+	if (size >= 256 && !cpu_feature_enabled(X86_FEATURE_ERMS)) {
+		rxe_copy(to, from, size);
+		return true;
+	}
+#endif
+	return !copy_mc_to_kernel(to, from, size);
 }
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/copy.h>
 #include <linux/sched/signal.h>
-#include <linux/uaccess.h>
 
 #include "mem/access.h"
 #include "mem/lines.h"
@@ -46,19 +45,16 @@ static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32
 	return -EAGAIN;
 }
 
-/* False after a memory error, which only DAX memory can survive. */
 static __always_inline bool move_payloads(void *memory, struct rxe_payloads *payloads, u32 size,
-					  bool write, bool dax)
+					  bool write, bool checked)
 {
-	if (dax && rxe_page_is_poisoned(memory))
-		return false;
 	while (size) {
 		u32 piece = min(size, payloads->left);
 
-		if (write || !dax)
+		if (!checked)
 			rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory,
 				 piece);
-		else if (copy_mc_to_kernel(payloads->at, memory, piece))
+		else if (!rxe_copy_checked(payloads->at, memory, piece))
 			return false;
 		memory += piece;
 		size -= piece;
@@ -70,6 +66,18 @@ static __always_inline bool move_payloads(void *memory, struct rxe_payloads *pay
 		}
 	}
 	return true;
+}
+
+/* False after a memory error, which the kernel survives only in DAX memory. */
+static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payloads, u32 size,
+					 bool write, bool dax)
+{
+	if (dax && rxe_page_is_poisoned(memory))
+		return false;
+	if (write)
+		return move_payloads(memory, payloads, size, true, false);
+	return dax ? move_payloads(memory, payloads, size, false, true) :
+		     move_payloads(memory, payloads, size, false, false);
 }
 
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
@@ -93,7 +101,7 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 			err = fault_at(acc, range, done);
 			break;
 		}
-		if (!move_payloads(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
+		if (!move_in_page(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
 			err = -EIO;
 		unlock_page_of(key->region);
 	}
@@ -148,7 +156,7 @@ static int apply_atomic(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 	/* An atomic instruction cannot recover from a memory error, so read the word first. */
 	if (dax && (rxe_page_is_poisoned(word) ||
 		    (atomic->op != RXE_ATOMIC_STORE &&
-		     copy_mc_to_kernel(&atomic->original, word, sizeof(*word)))))
+		     !rxe_copy_checked(&atomic->original, word, sizeof(*word)))))
 		return -EIO;
 	switch (atomic->op) {
 	case RXE_ATOMIC_STORE:
