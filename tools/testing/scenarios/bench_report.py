@@ -43,8 +43,8 @@ class _Kernel:
         return [f"{stock / unit:,.{digits}f}", f"{ours / unit:,.{digits}f}", f"{better:.1f}×"]
 
     def driver_table(self) -> str:
-        return _table(["Work", "Stock", "rxe-flush", "Stock ÷ ours", "Aim", "Kernel TCP"], (
-            [row.title, *self.costs(row.name), f"{row.floor:g}×", f"{self.both(row.base)[1]:,.0f}"]
+        return _table(["Work", "Stock", "rxe-flush", "Stock ÷ ours", "Kernel TCP"], (
+            [row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
             for row in choose(["driver"])))
 
 
