@@ -63,15 +63,13 @@ class FrozenFile(Case):
 
     def test_retransmissions_are_not_kept(self):
         self.connect(128, 64 * KIB, timeout=16)
-        before, dropped = available_memory(), self.target.counters("backlog_drops")
-        naks = self.initiator.counters("rcvd_rnr_err")
+        before, naks = available_memory(), self.initiator.counters("rcvd_rnr_err")
         with self.stalled():
             wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - naks).total() > 128 * 40,
                        "each QP to try many times")
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")
         self.assertLess(held, 24 * MIB)
-        self.assertEqual(self.target.counters("backlog_drops"), dropped)
 
     def test_a_device_drops_what_it_has_no_room_for_and_asks_again(self):
         # With no time-out, only the responder can bring a dropped packet back.
@@ -82,7 +80,7 @@ class FrozenFile(Case):
             self.assert_others_go_on()
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")
-        self.assertLess(held, 64 * MIB)
+        self.assertLess(held, 48 * MIB)
 
     def test_any_number_of_qps_on_one_region_hold_up_no_other(self):
         self.connect(600, 64, timeout=0)

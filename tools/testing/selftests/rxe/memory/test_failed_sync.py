@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A sync that fails once. The `failed_sync` scenario builds a driver in which one can."""
+
+import os
+from contextlib import contextmanager
+from unittest import SkipTest
+
+from rig import filesystem, spare
+from rig.case import Case
+from rig.dax import Dax
+from rig.device import Access
+from rig.filesystem import Filesystem
+from rig.mapping import MIB
+from rig.qp import PERSISTENT, Status
+from rig.system import PARAMETERS, setting
+
+
+class FailedSync(Case):
+    def setUp(self):
+        if "RXE_FAIL_SYNCS_BY" not in os.environ:
+            raise SkipTest("needs a driver whose syncs can fail; the failed_sync scenario has one")
+
+    @contextmanager
+    def failing(self):
+        with setting(PARAMETERS / os.environ["RXE_FAIL_SYNCS_BY"], "Y"):
+            yield
+
+    def flush(self, region):
+        """On a new connection."""
+        requester, _ = self.pair()
+        requester.write(self.ram(device=self.initiator).span(0, 8), region.span(0, 8))
+        requester.flush(region.span(0, 8), PERSISTENT)
+        return requester.statuses(2)[1]
+
+    def assert_failure_stands(self, register, *others):
+        region = register()
+        self.assertEqual(self.flush(region), Status.SUCCESS)
+        with self.failing():
+            self.assertEqual(self.flush(region), Status.REM_OP_ERR)
+        for affected in region, *others:
+            self.assertEqual(self.flush(affected), Status.REM_OP_ERR)
+        self.assertEqual(self.flush(register()), Status.SUCCESS)
+
+    def test_a_files_failure_stands_until_it_is_registered_again(self):
+        file = self.own(Filesystem(filesystem.EXT4)).sparse_file(MIB)
+        self.assert_failure_stands(
+            lambda: self.durable(file, access=Access.DURABLE | Access.ON_DEMAND))
+
+    def test_a_hosts_failure_stands_for_every_region_on_its_disk(self):
+        dax = Dax(spare.dax(spare.VIRTIO))
+        self.assert_failure_stands(lambda: self.durable(dax.chunk(0)), self.durable(dax.chunk(1)))
