@@ -11,7 +11,7 @@
 namespace rflush {
 
 namespace detail {
-class Session;
+class ConnectionImpl;
 class RemoteStore;
 } // namespace detail
 
@@ -35,7 +35,7 @@ struct ConnectOptions {
 
 /// Stands for a posted operation and all that were posted before it on its connection.
 class Ticket {
-    friend class detail::Session;
+    friend class detail::ConnectionImpl;
     std::uint64_t work_ = 0;
     std::uint64_t requests_ = 0;
 };
@@ -54,7 +54,7 @@ public:
 private:
     friend class Connection;
     struct Release {
-        std::weak_ptr<detail::Session> session;
+        std::weak_ptr<detail::ConnectionImpl> impl;
         void operator()(void* region) const noexcept;
     };
     std::unique_ptr<void, Release> region_;
@@ -137,7 +137,7 @@ public:
 
 private:
     friend class detail::RemoteStore;
-    std::shared_ptr<detail::Session> session_;
+    std::shared_ptr<detail::ConnectionImpl> impl_;
 };
 
 } // namespace rflush

@@ -12,7 +12,7 @@
 namespace rflush {
 
 namespace detail {
-class Service;
+class ServerImpl;
 }
 
 /// Names a client for as long as its server lives; never reused.
@@ -66,7 +66,7 @@ public:
     bool send(ClientId client, Bytes message);
 
 private:
-    std::unique_ptr<detail::Service> service_;
+    std::unique_ptr<detail::ServerImpl> impl_;
 };
 
 } // namespace rflush

@@ -88,15 +88,19 @@ def has_commit(commit: str) -> bool:
                                cwd=CHECKOUT, stderr=subprocess.DEVNULL)
 
 
+def extract(commit: str, tree: Path, *paths: str) -> None:
+    """These paths as they were at a commit of this checkout's history."""
+    tree.mkdir(exist_ok=True)
+    archive = tree / "sources.tar"
+    output(["git", "archive", "-o", archive, commit, *paths], cwd=CHECKOUT)
+    # The files bear the commit's time, so a second build has nothing to do.
+    output(["tar", "-xf", archive, "--no-same-owner"], cwd=tree)
+
+
 def module_at(kernel: str, commit: str) -> Path:
-    """The module as it was at a commit of this checkout's history."""
     tree = BUILD / kernel / commit
     with locked(tree):
-        tree.mkdir(exist_ok=True)
-        archive = tree / "sources.tar"
-        output(["git", "archive", "-o", archive, commit, *_MODULE_SOURCES], cwd=CHECKOUT)
-        # The files bear the commit's time, so a second build has nothing to do.
-        output(["tar", "-xf", archive, "--no-same-owner"], cwd=tree)
+        extract(commit, tree, *_MODULE_SOURCES)
         return _build(kernel, tree, ())
 
 

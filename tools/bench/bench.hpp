@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include <rflush/bytes.hpp>
+#include <rflush/common/bytes.hpp>
 #include <rflush/connection.hpp>
 #include <rflush/memory.hpp>
 

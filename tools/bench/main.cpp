@@ -2,8 +2,8 @@
 #include "bench.hpp"
 
 #include <programs/program.hpp>
-#include <rflush/backing.hpp>
-#include <rflush/fail.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/memory/backing.hpp>
 
 #include <CLI/CLI.hpp>
 

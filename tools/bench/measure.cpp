@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench.hpp"
 
-#include <rflush/dial.hpp>
-#include <rflush/fail.hpp>
-#include <rflush/system.hpp>
+#include <rflush/client/dial.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/common/system.hpp>
 
 #include <random>
 
@@ -101,14 +101,14 @@ private:
 
 /// Returns what the device that reaches the server can do.
 detail::DeviceLimits require_target(const Job& job) {
-    const detail::Line line = detail::dial(job.server, job.connection);
-    if ((line.welcome.abilities & detail::benchmark_target) == 0) {
+    const detail::Dialed dialed = detail::dial(job.server, job.connection);
+    if ((dialed.welcome.abilities & detail::benchmark_target) == 0) {
         fail(Errc::foreign_region,
              "cannot measure against {}: it is not a benchmark's target, and its data would be "
              "destroyed; start one with this version's 'rflush-bench --listen'",
              to_string(job.server));
     }
-    return detail::query_limits(line.id->verbs);
+    return detail::query_limits(dialed.id->verbs);
 }
 
 } // namespace

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench.hpp"
 
-#include <rflush/dial.hpp>
-#include <rflush/fail.hpp>
+#include <rflush/client/dial.hpp>
+#include <rflush/common/fail.hpp>
 #include <rflush/log.hpp>
 
 #include <fcntl.h>
@@ -103,14 +103,14 @@ public:
         fetch_keys();
         while (lanes_.size() < job.qps) {
             Lane& lane = lanes_.emplace_back(dial(job.server, options_of(job)));
-            verbs::check(fcntl(lane.line.completions->fd, F_SETFL, 0), "set up a descriptor");
-            lane.qp = ibv_qp_to_qp_ex(lane.line.link->qp());
+            verbs::check(fcntl(lane.dialed.completions->fd, F_SETFL, 0), "set up a descriptor");
+            lane.qp = ibv_qp_to_qp_ex(lane.dialed.queue_pair->qp());
             if (lane.qp == nullptr) {
                 fail(Errc::unsupported, "cannot use --raw: the device has no FLUSH; leave it out");
             }
             while (lane.regions.size() < job.regions) {
                 lane.regions.push_back(
-                    register_memory(lane.line.pd.get(), slots, IBV_ACCESS_LOCAL_WRITE));
+                    register_memory(lane.dialed.pd.get(), slots, IBV_ACCESS_LOCAL_WRITE));
             }
         }
     }
@@ -118,7 +118,7 @@ public:
     void post(std::uint64_t i, MutableBytes slot) override {
         const Lane& lane = lanes_[i % job_.qps];
         const std::uint32_t key = keys_[i % job_.regions];
-        const std::uint64_t remote = lane.line.welcome.address + job_.offset_of(i);
+        const std::uint64_t remote = lane.dialed.welcome.address + job_.offset_of(i);
         ibv_wr_start(lane.qp);
         lane.qp->wr_id = i + 1;
         lane.qp->wr_flags = operation_ == Operation::durable ? 0 : IBV_SEND_SIGNALED;
@@ -136,7 +136,7 @@ public:
 
     void wait(std::uint64_t i) override {
         Lane& lane = lanes_[i % job_.qps];
-        ibv_cq* cq = lane.line.link->cq();
+        ibv_cq* cq = lane.dialed.queue_pair->cq();
         while (lane.completed <= i) {
             std::array<ibv_wc, 16> done; // NOLINT(*-member-init): filled by the provider
             const int count = ibv_poll_cq(cq, done.size(), done.data());
@@ -151,7 +151,7 @@ public:
             if (count == 0 && !std::exchange(lane.armed, true)) {
                 verbs::check(ibv_req_notify_cq(cq, 0), "arm a completion queue");
             } else if (count == 0) {
-                verbs::check(next_notification(lane.line.completions.get()) != nullptr ? 0 : -1,
+                verbs::check(next_notification(lane.dialed.completions.get()) != nullptr ? 0 : -1,
                              "wait for a completion");
                 lane.armed = false;
             }
@@ -160,7 +160,7 @@ public:
 
 private:
     struct Lane {
-        Line line;
+        Dialed dialed;
         std::vector<verbs::Mr> regions{};
         ibv_qp_ex* qp = nullptr;
         std::uint64_t completed = 0;

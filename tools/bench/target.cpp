@@ -2,8 +2,8 @@
 #include "bench.hpp"
 
 #include <programs/program.hpp>
-#include <rflush/fail.hpp>
-#include <rflush/service.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/server/server_impl.hpp>
 
 #include <netinet/tcp.h>
 
@@ -77,7 +77,7 @@ class RdmaTarget {
 public:
     RdmaTarget(Memory& memory, const Endpoint& endpoint)
         : memory_(memory),
-          service_(
+          server_(
               memory, endpoint,
               {// Only its cost is measured: nothing here is meant to last.
                .read_after_write_is_durable =
@@ -89,7 +89,7 @@ public:
                .on_error = report_problem},
               {setting::benchmark_target()}) {}
 
-    Service& service() noexcept { return service_; }
+    ServerImpl& server() noexcept { return server_; }
 
 private:
     void receive(ClientId client, Bytes message) {
@@ -103,14 +103,14 @@ private:
         while (keys.size() < job.regions) {
             keys.emplace_back(
                 regions_[client]
-                    .emplace_back(register_memory(service_.pd(client), slots, job.access))
+                    .emplace_back(register_memory(server_.pd(client), slots, job.access))
                     ->rkey);
         }
-        service_.send(client, std::as_bytes(std::span(keys)));
+        server_.send(client, std::as_bytes(std::span(keys)));
     }
 
     Memory& memory_;
-    Service service_;
+    ServerImpl server_;
     std::map<ClientId, std::vector<verbs::Mr>> regions_;
 };
 
@@ -119,9 +119,9 @@ private:
 void serve(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
            const std::function<void(std::uint16_t)>& listening) {
     RdmaTarget rdma(memory, endpoint);
-    const TcpTarget tcp(memory, {endpoint.host, rdma.service().port()});
-    listening(rdma.service().port());
-    rdma.service().run(stop);
+    const TcpTarget tcp(memory, {endpoint.host, rdma.server().port()});
+    listening(rdma.server().port());
+    rdma.server().run(stop);
 }
 
 } // namespace rflush::bench

@@ -3,9 +3,9 @@
 
 #include "program.hpp"
 
-#include <rflush/fail.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/common/system.hpp>
 #include <rflush/log.hpp>
-#include <rflush/system.hpp>
 
 /// The commands of rdma_flush_client.
 namespace rflush::client {

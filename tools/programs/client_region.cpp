@@ -3,7 +3,7 @@
 
 #include "output_file.hpp"
 
-#include <rflush/bytes.hpp>
+#include <rflush/common/bytes.hpp>
 
 #include <fcntl.h>
 #include <sys/stat.h>

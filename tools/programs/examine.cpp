@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "examine.hpp"
 
-#include <rflush/backing.hpp>
-#include <rflush/fail.hpp>
-#include <rflush/offer.hpp>
-#include <rflush/pmem.hpp>
-#include <rflush/system.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/common/system.hpp>
+#include <rflush/memory/backing.hpp>
+#include <rflush/memory/pmem.hpp>
+#include <rflush/server/offer.hpp>
 
 #include <arpa/inet.h>
 #include <fmt/ranges.h>

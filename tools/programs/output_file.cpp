@@ -3,7 +3,7 @@
 
 #include "program.hpp"
 
-#include <rflush/fail.hpp>
+#include <rflush/common/fail.hpp>
 #include <rflush/verbs.hpp>
 
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 
 #include "number.hpp"
 
+#include <rflush/common/system.hpp>
 #include <rflush/error.hpp>
-#include <rflush/system.hpp>
 
 #include <CLI/CLI.hpp>
 #include <CLI/impl/App_inl.hpp>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "program.hpp"
 
-#include <rflush/backing.hpp>
-#include <rflush/fail.hpp>
+#include <rflush/common/fail.hpp>
+#include <rflush/memory/backing.hpp>
 #include <rflush/server.hpp>
 
 #include <CLI/CLI.hpp>

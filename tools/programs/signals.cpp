@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "program.hpp"
 
-#include <rflush/system.hpp>
+#include <rflush/common/system.hpp>
 
 #include <sys/signalfd.h>
 #include <unistd.h>

@@ -4,23 +4,27 @@ find_package(fmt REQUIRED GLOBAL)
 pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2)
 set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
-file(GLOB log_sources CONFIGURE_DEPENDS log/*.cpp)
-add_library(rflush SHARED
-  connection.cpp device.cpp dial.cpp disk.cpp error.cpp file.cpp link.cpp memory.cpp offer.cpp
-  pmem.cpp requests.cpp server.cpp service.cpp session.cpp system.cpp types.cpp verbs.cpp
-  ${log_sources})
-add_library(rflush::rflush ALIAS rflush)
-set_target_properties(rflush PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_compile_features(rflush PUBLIC cxx_std_20)
-target_compile_options(rflush PRIVATE -O2 -fno-semantic-interposition)
-target_include_directories(rflush PUBLIC
-  $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(rflush PUBLIC ibverbs rdmacm PRIVATE fmt::fmt PkgConfig::RFLUSH_PRIVATE)
+file(GLOB sources CONFIGURE_DEPENDS client/*.cpp common/*.cpp log/*.cpp memory/*.cpp server/*.cpp)
 
 # For this project's own programs and tests, which also use the headers in this folder.
-add_library(rflush-internal INTERFACE)
-target_include_directories(rflush-internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
-target_link_libraries(rflush-internal INTERFACE rflush fmt::fmt)
+add_library(rflush-internal STATIC ${sources})
+set_target_properties(rflush-internal PROPERTIES
+  POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(rflush-internal PRIVATE -O2 -fno-semantic-interposition)
+target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(rflush-internal PUBLIC ibverbs rdmacm fmt::fmt PkgConfig::RFLUSH_PRIVATE)
+
+# The same objects, of which it exports only what exports.map lists.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(rflush SHARED $<TARGET_OBJECTS:rflush-internal>)
+add_library(rflush::rflush ALIAS rflush)
+set_target_properties(rflush PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+target_compile_features(rflush PUBLIC cxx_std_20)
+target_include_directories(rflush PUBLIC
+  $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(rflush PRIVATE LINKER:--version-script=${exports})
+target_link_libraries(rflush PUBLIC ibverbs rdmacm PRIVATE fmt::fmt PkgConfig::RFLUSH_PRIVATE)
 
 include(CMakePackageConfigHelpers)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/rflush)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "format.hpp"
 
-#include "../fail.hpp"
+#include "../common/fail.hpp"
 
 #include <isa-l/crc.h>
 

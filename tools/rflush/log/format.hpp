@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "../bytes.hpp"
+#include "../common/bytes.hpp"
 #include "store.hpp"
 
 #include <rflush/log.hpp>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "store.hpp"
 
-#include "../session.hpp"
+#include "../client/connection_impl.hpp"
 
 namespace rflush::detail {
 
@@ -16,21 +16,21 @@ std::uint64_t read_word(Connection& connection, std::uint64_t offset) {
 }
 
 void RemoteStore::seize(Connection& connection, std::uint64_t offset) {
-    while (!connection.session_->claim({offset, 0}, read_word(connection, offset))) {
+    while (!connection.impl_->claim({offset, 0}, read_word(connection, offset))) {
     }
 }
 
 bool RemoteStore::claim(Word word, std::uint64_t expected) {
-    return connection_.session_->claim(word, expected);
+    return connection_.impl_->claim(word, expected);
 }
 
 // A server that merely fell silent is not asked: that would take a whole time-out.
 std::optional<std::uint64_t> RemoteStore::look_again(std::uint64_t offset) {
-    if (!connection_.session_->closed_by_peer()) {
+    if (!connection_.impl_->closed_by_peer()) {
         return std::nullopt;
     }
     try {
-        Connection again(endpoint_, connection_.session_->options());
+        Connection again(endpoint_, connection_.impl_->options());
         return read_word(again, offset);
     } catch (const Error&) {
         return std::nullopt;

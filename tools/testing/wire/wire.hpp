@@ -4,8 +4,8 @@
 #include <netinet/in.h> // before the kernel's headers, which then leave out what it has
 
 extern "C" {
-#include <kernel.h>
 #include <abi/wqe.h>
+#include <kernel.h>
 #include <wire/icrc.h>
 #include <wire/packet.h>
 #include <wire/psn.h>

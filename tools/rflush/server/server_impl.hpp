@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "backing.hpp"
-#include "link.hpp"
+#include "../common/queue_pair.hpp"
+#include "../memory/backing.hpp"
 #include "offer.hpp"
 
 #include <map>
@@ -10,18 +10,20 @@
 namespace rflush::detail {
 
 /// The event loop behind a Server.
-class Service {
+class ServerImpl {
 public:
-    Service(Memory& memory, const Endpoint& endpoint, ServerOptions options,
-            const Settings& settings);
-    Service(const Service&) = delete;
-    Service& operator=(const Service&) = delete;
-    ~Service();
+    ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+               const Settings& settings);
+    ServerImpl(const ServerImpl&) = delete;
+    ServerImpl& operator=(const ServerImpl&) = delete;
+    ~ServerImpl();
 
     [[nodiscard]] std::uint16_t port() const noexcept;
     [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
     [[nodiscard]] int fd() const noexcept { return watcher_.get(); }
-    [[nodiscard]] ibv_pd* pd(ClientId client) const { return clients_.at(client).link->qp()->pd; }
+    [[nodiscard]] ibv_pd* pd(ClientId client) const {
+        return clients_.at(client).queue_pair->qp()->pd;
+    }
 
     void poll(std::chrono::milliseconds timeout);
     void run(const std::stop_token& stop);
@@ -31,7 +33,7 @@ private:
     struct Client : Claimant {
         ClientId id{};
         verbs::CmId cm;
-        std::unique_ptr<Link> link;
+        std::unique_ptr<QueuePair> queue_pair;
         std::uint32_t credits = message_window;
         bool announced = false;
         bool failed = false; ///< a request did: the client goes once the reply has reached it
@@ -50,7 +52,7 @@ private:
     Status claim(Client& client, const Header& request);
     void heed_loss();
     void probe_clients();
-    void destroy_link(Client& client);
+    void destroy_queue_pair(Client& client);
     void remove(ClientId id);
     void report(const Error& problem) const;
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "dial.hpp"
 
-#include "fail.hpp"
+#include "../common/fail.hpp"
 
 namespace rflush::detail {
 namespace {
 
 constexpr std::uint64_t transfer_limit = std::uint64_t{1} << 31;
-constexpr std::uint32_t min_depth = 2 * Link::max_batch;
+constexpr std::uint32_t min_depth = 2 * QueuePair::max_batch;
 constexpr std::uint8_t most_retries = 7; // as an RNR count, unlimited: a FLUSH may take any time
 
 /// The exponent for which 4.096 us * 2^n first reaches the time.
@@ -23,22 +23,22 @@ class Dialer {
 public:
     Dialer(const Endpoint& server, const ConnectOptions& options)
         : name_(to_string(server)), options_(options), deadline_(options.timeout) {
-        line_.events = make_event_channel();
-        line_.id = make_id(line_.events.get());
+        dialed_.events = make_event_channel();
+        dialed_.id = make_id(dialed_.events.get());
     }
 
-    Line dial(Address address) && {
+    Dialed dial(Address address) && {
         find_route(address);
         const DeviceLimits limits = query_limits(id()->verbs);
         prepare(limits);
         connect(limits);
         constexpr std::uint32_t native = native_global | native_persistent | native_atomic_write;
-        line_.abilities = line_.welcome.abilities & (limits.abilities | ~native);
-        return std::move(line_);
+        dialed_.abilities = dialed_.welcome.abilities & (limits.abilities | ~native);
+        return std::move(dialed_);
     }
 
 private:
-    [[nodiscard]] rdma_cm_id* id() const noexcept { return line_.id.get(); }
+    [[nodiscard]] rdma_cm_id* id() const noexcept { return dialed_.id.get(); }
 
     [[noreturn]] void give_up(Errc cause, std::string_view reason) const {
         fail(cause, "cannot connect to {}: {}", name_, reason);
@@ -93,8 +93,8 @@ private:
 
     verbs::CmEvent next() {
         verbs::CmEvent event;
-        while (!(event = next_event(line_.events.get()))) {
-            if (!wait_readable(line_.events->fd, deadline_)) {
+        while (!(event = next_event(dialed_.events.get()))) {
+            if (!wait_readable(dialed_.events->fd, deadline_)) {
                 unanswered();
             }
         }
@@ -155,17 +155,19 @@ private:
     void prepare(const DeviceLimits& limits) {
         ibv_port_attr port{};
         verbs::check(ibv_query_port(id()->verbs, id()->port_num, &port), "query the RDMA port");
-        line_.max_transfer = static_cast<std::uint32_t>(
+        dialed_.max_transfer = static_cast<std::uint32_t>(
             std::min<std::uint64_t>({options_.max_transfer, port.max_msg_sz, transfer_limit}));
-        line_.pd = verbs::own<verbs::Pd>(ibv_alloc_pd(id()->verbs), "allocate a protection domain");
-        line_.completions = make_completion_channel(id()->verbs);
-        line_.link = std::make_unique<Link>(
-            id(), line_.pd.get(), line_.completions.get(), id(),
-            Link::Shape{.abilities = limits.abilities,
-                        .depth = std::min(std::max(options_.depth, min_depth), limits.max_work),
-                        .sends = request_window,
-                        .receives = request_window + message_window,
-                        .max_message = options_.max_message});
+        dialed_.pd =
+            verbs::own<verbs::Pd>(ibv_alloc_pd(id()->verbs), "allocate a protection domain");
+        dialed_.completions = make_completion_channel(id()->verbs);
+        dialed_.queue_pair = std::make_unique<QueuePair>(
+            id(), dialed_.pd.get(), dialed_.completions.get(), id(),
+            QueuePair::Shape{.abilities = limits.abilities,
+                             .depth =
+                                 std::min(std::max(options_.depth, min_depth), limits.max_work),
+                             .sends = request_window,
+                             .receives = request_window + message_window,
+                             .max_message = options_.max_message});
         limit_ack_timeout(id(), limits, ack_timeout_code(options_.retransmit_after));
     }
 
@@ -179,8 +181,8 @@ private:
         param.retry_count = most_retries;
         param.rnr_retry_count = most_retries;
         verbs::check(rdma_connect(id(), &param), "ask for a connection");
-        line_.welcome = load<Welcome>(private_data(*expect(RDMA_CM_EVENT_ESTABLISHED, next())));
-        if (line_.welcome.magic != protocol_magic) {
+        dialed_.welcome = load<Welcome>(private_data(*expect(RDMA_CM_EVENT_ESTABLISHED, next())));
+        if (dialed_.welcome.magic != protocol_magic) {
             give_up(Errc::protocol, "what listens there is not an rflush server; check the port");
         }
     }
@@ -188,12 +190,12 @@ private:
     std::string name_;
     const ConnectOptions& options_;
     Deadline deadline_;
-    Line line_;
+    Dialed dialed_;
 };
 
 } // namespace
 
-Line dial(const Endpoint& server, const ConnectOptions& options) {
+Dialed dial(const Endpoint& server, const ConnectOptions& options) {
     if (options.max_message > message_limit || options.max_transfer == 0) {
         fail(invalid_argument(),
              "cannot connect to {}: max_message is at most {}, and max_transfer at least 1",

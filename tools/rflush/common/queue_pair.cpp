@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "link.hpp"
+#include "queue_pair.hpp"
 
 namespace rflush::detail {
 namespace {
@@ -12,7 +12,8 @@ unsigned int flags_of(const Work& work, std::span<const Work> batch) noexcept {
 
 } // namespace
 
-Link::Link(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context, const Shape& shape)
+QueuePair::QueuePair(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
+                     const Shape& shape)
     : shape_(shape),
       buffers_((sizeof(Header) + shape.max_message) * (shape.sends + shape.receives)),
       region_(register_memory(pd, buffers_.bytes(), IBV_ACCESS_LOCAL_WRITE)),
@@ -28,7 +29,7 @@ Link::Link(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
 }
 
 // FLUSH and ATOMIC WRITE need the ibv_wr_* interface, which many providers lack.
-void Link::create_qp(rdma_cm_id* id, ibv_pd* pd) {
+void QueuePair::create_qp(rdma_cm_id* id, ibv_pd* pd) {
     ibv_qp_init_attr_ex attributes{};
     attributes.send_cq = cq_.get();
     attributes.recv_cq = cq_.get();
@@ -57,19 +58,19 @@ void Link::create_qp(rdma_cm_id* id, ibv_pd* pd) {
     extended_ = extended ? ibv_qp_to_qp_ex(id->qp) : nullptr;
 }
 
-bool Link::has_failed() const noexcept {
+bool QueuePair::has_failed() const noexcept {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr initial{};
     return ibv_query_qp(qp(), &attributes, IBV_QP_STATE, &initial) == 0 &&
            attributes.qp_state == IBV_QPS_ERR;
 }
 
-MutableBytes Link::slot_bytes(std::size_t slot) const noexcept {
+MutableBytes QueuePair::slot_bytes(std::size_t slot) const noexcept {
     const std::size_t size = sizeof(Header) + shape_.max_message;
     return buffers_.bytes().subspan(slot * size, size);
 }
 
-void Link::post(std::span<const Work> batch) {
+void QueuePair::post(std::span<const Work> batch) {
     verbs::check(extended_ != nullptr ? post_extended(batch) : post_classic(batch),
                  "post a work request");
     posted_ += batch.size();
@@ -79,7 +80,7 @@ void Link::post(std::span<const Work> batch) {
     }
 }
 
-int Link::post_extended(std::span<const Work> batch) noexcept {
+int QueuePair::post_extended(std::span<const Work> batch) noexcept {
     ibv_wr_start(extended_);
     extended_->wr_id = posted_ + batch.size();
     for (const Work& work : batch) {
@@ -107,7 +108,7 @@ int Link::post_extended(std::span<const Work> batch) noexcept {
     return ibv_wr_complete(extended_);
 }
 
-int Link::post_classic(std::span<const Work> batch) noexcept {
+int QueuePair::post_classic(std::span<const Work> batch) noexcept {
     std::array<ibv_sge, max_batch> pieces{};
     std::array<ibv_send_wr, max_batch> requests{};
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -126,7 +127,7 @@ int Link::post_classic(std::span<const Work> batch) noexcept {
     return ibv_post_send(qp(), requests.data(), &refused);
 }
 
-Work Link::make_send(const Header& header, Bytes payload) noexcept {
+Work QueuePair::make_send(const Header& header, Bytes payload) noexcept {
     const MutableBytes slot = slot_bytes(shape_.receives + (sent_ % shape_.sends));
     std::ranges::copy(payload, std::ranges::copy(bytes_of(header), slot.begin()).out);
     return {.opcode = IBV_WR_SEND,
@@ -135,7 +136,7 @@ Work Link::make_send(const Header& header, Bytes payload) noexcept {
             .length = static_cast<std::uint32_t>(sizeof(header) + payload.size())};
 }
 
-void Link::poll() {
+void QueuePair::poll() {
     constexpr int most = 16;
     std::array<ibv_wc, most> completions; // NOLINT(*-member-init): filled by the provider
     for (int count = most; count == most;) {
@@ -147,7 +148,7 @@ void Link::poll() {
     }
 }
 
-void Link::complete(const ibv_wc& completion) noexcept {
+void QueuePair::complete(const ibv_wc& completion) noexcept {
     if (status_ != IBV_WC_SUCCESS) {
         return;
     }
@@ -167,11 +168,11 @@ void Link::complete(const ibv_wc& completion) noexcept {
     }
 }
 
-void Link::arm() {
+void QueuePair::arm() {
     verbs::check(ibv_req_notify_cq(cq_.get(), 0), "arm a completion queue");
 }
 
-void Link::release(std::uint32_t slot) {
+void QueuePair::release(std::uint32_t slot) {
     const MutableBytes bytes = slot_bytes(slot);
     ibv_sge piece{.addr = address_of(bytes.data()),
                   .length = static_cast<std::uint32_t>(bytes.size()),

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "offer.hpp"
 
-#include "backing.hpp"
-#include "fail.hpp"
+#include "../common/fail.hpp"
+#include "../memory/backing.hpp"
 
 namespace rflush::detail {
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "pmem.hpp"
 
-#include "fail.hpp"
-#include "system.hpp"
+#include "../common/fail.hpp"
+#include "../common/system.hpp"
 
 #include <rflush/verbs.hpp>
 

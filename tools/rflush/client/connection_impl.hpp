@@ -9,7 +9,7 @@ namespace rflush::detail {
 
 /// The client's flow control: batches work requests, waits for room and for answers, and turns
 /// whatever ends the connection into one lasting error.
-class Session {
+class ConnectionImpl {
 public:
     /// Where a piece of the caller's buffer is for the device.
     struct Piece {
@@ -18,11 +18,11 @@ public:
         std::uint32_t lkey;
     };
 
-    Session(const Endpoint& server, const ConnectOptions& options);
+    ConnectionImpl(const Endpoint& server, const ConnectOptions& options);
 
     [[nodiscard]] const std::string& name() const noexcept { return name_; }
     [[nodiscard]] const ConnectOptions& options() const noexcept { return options_; }
-    [[nodiscard]] const Line& line() const noexcept { return line_; }
+    [[nodiscard]] const Dialed& dialed() const noexcept { return dialed_; }
     [[nodiscard]] bool closed_by_peer() const noexcept { return closed_by_peer_; }
     /// Whether the server has yet to answer a flush or a store, which an ATOMIC WRITE would
     /// overtake.
@@ -57,7 +57,7 @@ public:
     bool claim(Word word, std::uint64_t expected);
 
     [[nodiscard]] bool done(Ticket ticket) const noexcept {
-        return link_.completed() >= ticket.work_ && replies_ >= ticket.requests_;
+        return queue_pair_.completed() >= ticket.work_ && replies_ >= ticket.requests_;
     }
     void wait(Ticket ticket);
     std::optional<std::size_t> receive(MutableBytes buffer, std::chrono::milliseconds timeout);
@@ -80,12 +80,12 @@ private:
     std::string name_;
     ConnectOptions options_;
     Pages bounce_; // before the queue pair, which may be writing to it until it is destroyed
-    Line line_;
-    Link& link_;
+    Dialed dialed_;
+    QueuePair& queue_pair_;
     verbs::Mr bounce_region_;
     std::size_t bounce_used_ = 0;
     std::multimap<std::uintptr_t, verbs::Mr, std::greater<>> buffers_;
-    std::array<Work, Link::max_batch> batch_;
+    std::array<Work, QueuePair::max_batch> batch_;
     std::size_t batched_ = 0;
     std::uint64_t requests_ = 0;
     std::uint64_t replies_ = 0;

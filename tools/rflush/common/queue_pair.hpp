@@ -39,7 +39,7 @@ struct Work {
     std::uint8_t selectivity = IBV_FLUSH_RANGE;
 };
 
-/// A received SEND, whose buffer is the holder's until Link::release().
+/// A received SEND, whose buffer is the holder's until QueuePair::release().
 struct Message {
     std::uint32_t slot = 0;
     Header header;
@@ -47,7 +47,7 @@ struct Message {
 };
 
 /// One end of a connection: its queue pair, its completion queue and its message buffers.
-class Link {
+class QueuePair {
 public:
     /// The most work requests in one doorbell.
     static constexpr std::size_t max_batch = 4;
@@ -61,7 +61,8 @@ public:
     };
 
     /// `id` must outlive the link. Notifications on `channel` carry `context`.
-    Link(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context, const Shape& shape);
+    QueuePair(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
+              const Shape& shape);
 
     [[nodiscard]] ibv_qp* qp() const noexcept { return qp_->qp; }
     [[nodiscard]] ibv_cq* cq() const noexcept { return cq_.get(); }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "session.hpp"
+#include "connection_impl.hpp"
 
-#include "fail.hpp"
+#include "../common/fail.hpp"
 
 #include <sys/eventfd.h>
 
@@ -12,34 +12,34 @@ constexpr std::size_t bounce_size = std::size_t{256} << 10;
 
 } // namespace
 
-Session::Session(const Endpoint& server, const ConnectOptions& options)
+ConnectionImpl::ConnectionImpl(const Endpoint& server, const ConnectOptions& options)
     : name_(to_string(server)), options_(options), bounce_(bounce_size),
-      line_(dial(server, options)), link_(*line_.link),
-      bounce_region_(register_memory(line_.pd.get(), bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
+      dialed_(dial(server, options)), queue_pair_(*dialed_.queue_pair),
+      bounce_region_(register_memory(dialed_.pd.get(), bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
 
 // Disconnecting stops the queue pair, so the device leaves the caller's buffers alone from here on.
-void Session::break_off(Errc cause, std::string_view reason) {
+void ConnectionImpl::break_off(Errc cause, std::string_view reason) {
     if (!failure_) {
         failure_ = error(cause, "lost the connection to {}: {}", name_, reason);
-        rdma_disconnect(line_.id.get());
+        rdma_disconnect(dialed_.id.get());
         note_news();
     }
 }
 
 // Whatever a call takes in, it takes from the descriptors that an event loop is about to poll.
-void Session::note_news() noexcept {
+void ConnectionImpl::note_news() noexcept {
     if (!std::exchange(has_news_, true) && news_.get() >= 0) {
         eventfd_write(news_.get(), 1);
     }
 }
 
-void Session::throw_if_broken() const {
+void ConnectionImpl::throw_if_broken() const {
     if (failure_) {
         throw Error(*failure_);
     }
 }
 
-void Session::accept(const Message& message) {
+void ConnectionImpl::accept(const Message& message) {
     const Header& header = message.header;
     if (header.type == Type::message && unread_.size() < message_window) {
         unread_.push(message);
@@ -48,7 +48,7 @@ void Session::accept(const Message& message) {
     } else if (header.status != Status::ok && header.status != Status::mismatch) {
         break_off(Errc::remote_failure, reason_of(header.status));
     } else {
-        link_.release(message.slot);
+        queue_pair_.release(message.slot);
         ++replies_;
         if (header.status == Status::mismatch) {
             last_mismatch_ = replies_;
@@ -56,19 +56,19 @@ void Session::accept(const Message& message) {
     }
 }
 
-void Session::collect() {
+void ConnectionImpl::collect() {
     if (failure_) {
         return;
     }
-    const std::uint64_t completed = link_.completed();
-    link_.poll();
-    if (link_.completed() != completed || link_.has_message()) {
+    const std::uint64_t completed = queue_pair_.completed();
+    queue_pair_.poll();
+    if (queue_pair_.completed() != completed || queue_pair_.has_message()) {
         note_news();
     }
-    while (!failure_ && link_.has_message()) {
-        accept(link_.take_message());
+    while (!failure_ && queue_pair_.has_message()) {
+        accept(queue_pair_.take_message());
     }
-    switch (const ibv_wc_status status = link_.status()) {
+    switch (const ibv_wc_status status = queue_pair_.status()) {
     case IBV_WC_SUCCESS:
         break;
     case IBV_WC_RETRY_EXC_ERR:
@@ -86,18 +86,18 @@ void Session::collect() {
     }
 }
 
-bool Session::sleep(const Deadline& deadline) {
-    std::array fds{pollfd{.fd = line_.completions->fd, .events = POLLIN, .revents = 0},
-                   pollfd{.fd = line_.events->fd, .events = POLLIN, .revents = 0}};
+bool ConnectionImpl::sleep(const Deadline& deadline) {
+    std::array fds{pollfd{.fd = dialed_.completions->fd, .events = POLLIN, .revents = 0},
+                   pollfd{.fd = dialed_.events->fd, .events = POLLIN, .revents = 0}};
     if (!wait_for(fds, deadline)) {
         return false;
     }
-    if (fds[0].revents != 0 && next_notification(line_.completions.get()) != nullptr) {
+    if (fds[0].revents != 0 && next_notification(dialed_.completions.get()) != nullptr) {
         armed_ = false;
         note_news();
     }
     if (fds[1].revents != 0) {
-        const verbs::CmEvent event = next_event(line_.events.get());
+        const verbs::CmEvent event = next_event(dialed_.events.get());
         if (event && event->event != RDMA_CM_EVENT_ADDR_CHANGE) {
             collect(); // what finished before the end still counts
             closed_by_peer_ = event->event == RDMA_CM_EVENT_DISCONNECTED;
@@ -113,7 +113,7 @@ bool Session::sleep(const Deadline& deadline) {
 
 // Without a deadline, each sign of progress starts the time-out afresh.
 template <class Ready>
-bool Session::await(Ready ready, const std::optional<Deadline>& deadline) {
+bool ConnectionImpl::await(Ready ready, const std::optional<Deadline>& deadline) {
     while (!ready()) {
         collect();
         if (ready()) {
@@ -121,7 +121,7 @@ bool Session::await(Ready ready, const std::optional<Deadline>& deadline) {
         }
         throw_if_broken();
         if (!armed_) {
-            link_.arm();
+            queue_pair_.arm();
             armed_ = true;
         } else if (!sleep(deadline ? *deadline : Deadline(options_.timeout))) {
             return false;
@@ -131,7 +131,7 @@ bool Session::await(Ready ready, const std::optional<Deadline>& deadline) {
 }
 
 template <class Ready>
-void Session::await(Ready ready) {
+void ConnectionImpl::await(Ready ready) {
     if (!await(ready, std::nullopt)) {
         break_off(Errc::timed_out,
                   fmt::format("no answer for {} ms; check the server, or allow a longer time-out",
@@ -140,18 +140,18 @@ void Session::await(Ready ready) {
     }
 }
 
-void Session::wait(Ticket ticket) {
+void ConnectionImpl::wait(Ticket ticket) {
     await([&] {
         return_credits();
         return done(ticket);
     });
 }
 
-void Session::progress() {
+void ConnectionImpl::progress() {
     throw_if_broken();
     sleep(Deadline({}));
     if (!armed_ && !failure_) {
-        link_.arm();
+        queue_pair_.arm();
         armed_ = true;
     }
     collect();
@@ -162,11 +162,11 @@ void Session::progress() {
     }
 }
 
-int Session::fd() {
+int ConnectionImpl::fd() {
     if (watcher_.get() < 0) {
         Fd watcher = make_watcher();
-        watch(watcher, line_.completions->fd);
-        watch(watcher, line_.events->fd);
+        watch(watcher, dialed_.completions->fd);
+        watch(watcher, dialed_.events->fd);
         news_ = make_event();
         watch(watcher, news_.get());
         eventfd_write(news_.get(), has_news_ ? 1 : 0);
@@ -175,19 +175,19 @@ int Session::fd() {
     return watcher_.get();
 }
 
-ibv_mr* Session::register_buffer(MutableBytes buffer) {
+ibv_mr* ConnectionImpl::register_buffer(MutableBytes buffer) {
     return buffers_
         .emplace(address_of(buffer.data()),
-                 register_memory(line_.pd.get(), buffer, IBV_ACCESS_LOCAL_WRITE))
+                 register_memory(dialed_.pd.get(), buffer, IBV_ACCESS_LOCAL_WRITE))
         ->second.get();
 }
 
-void Session::unregister_buffer(ibv_mr* region) noexcept {
+void ConnectionImpl::unregister_buffer(ibv_mr* region) noexcept {
     try {
-        await([&] { return link_.completed() == link_.posted(); });
+        await([&] { return queue_pair_.completed() == queue_pair_.posted(); });
     } catch (const std::exception&) {
         // The next call on the connection reports it; the device has let go either way.
-        rdma_disconnect(line_.id.get());
+        rdma_disconnect(dialed_.id.get());
     }
     auto entry = buffers_.lower_bound(address_of(region->addr));
     while (entry->second.get() != region) {
@@ -196,24 +196,24 @@ void Session::unregister_buffer(ibv_mr* region) noexcept {
     buffers_.erase(entry);
 }
 
-std::optional<Session::Piece> Session::find(Bytes buffer) const noexcept {
+std::optional<ConnectionImpl::Piece> ConnectionImpl::find(Bytes buffer) const noexcept {
     const std::uintptr_t start = address_of(buffer.data());
     const auto entry = buffers_.lower_bound(start);
     if (entry == buffers_.end() ||
         !fits({start - entry->first, buffer.size()}, entry->second->length)) {
         return std::nullopt;
     }
-    const auto length = std::min<std::size_t>(buffer.size(), line_.max_transfer);
+    const auto length = std::min<std::size_t>(buffer.size(), dialed_.max_transfer);
     return Piece{buffer.data(), static_cast<std::uint32_t>(length), entry->second->lkey};
 }
 
-std::pair<MutableBytes, Session::Piece> Session::borrow(std::size_t length) {
-    length = std::min<std::size_t>({length, bounce_size, line_.max_transfer});
+std::pair<MutableBytes, ConnectionImpl::Piece> ConnectionImpl::borrow(std::size_t length) {
+    length = std::min<std::size_t>({length, bounce_size, dialed_.max_transfer});
     if (length > bounce_size - bounce_used_) {
         ring();
-        await([&] { return link_.completed() == link_.posted(); });
+        await([&] { return queue_pair_.completed() == queue_pair_.posted(); });
     }
-    if (batched_ == 0 && link_.completed() == link_.posted()) {
+    if (batched_ == 0 && queue_pair_.completed() == queue_pair_.posted()) {
         bounce_used_ = 0;
     }
     const MutableBytes room = bounce_.bytes().subspan(bounce_used_, length);
@@ -221,46 +221,46 @@ std::pair<MutableBytes, Session::Piece> Session::borrow(std::size_t length) {
     return {room, {room.data(), static_cast<std::uint32_t>(length), bounce_region_->lkey}};
 }
 
-void Session::add(Work work, std::uint64_t offset) {
+void ConnectionImpl::add(Work work, std::uint64_t offset) {
     if (batched_ == batch_.size()) {
         ring();
     }
-    work.remote = line_.welcome.address + offset;
-    work.rkey = line_.welcome.rkey;
+    work.remote = dialed_.welcome.address + offset;
+    work.rkey = dialed_.welcome.rkey;
     batch_[batched_++] = work;
     stores_words_ |= work.opcode == IBV_WR_ATOMIC_WRITE;
 }
 
-void Session::add_flushing_read(std::uint64_t offset) {
+void ConnectionImpl::add_flushing_read(std::uint64_t offset) {
     const Piece room = borrow(1).second;
     add({.opcode = IBV_WR_RDMA_READ, .local = room.data, .lkey = room.lkey, .length = room.length},
         offset);
     read_needs_fence_ = stores_words_;
 }
 
-Ticket Session::ring() {
+Ticket ConnectionImpl::ring() {
     const std::span batch(batch_.data(), std::exchange(batched_, 0));
     throw_if_broken();
     if (!batch.empty()) {
-        await([&] { return link_.room() >= batch.size(); });
-        link_.post(batch);
+        await([&] { return queue_pair_.room() >= batch.size(); });
+        queue_pair_.post(batch);
     }
     Ticket ticket;
-    ticket.work_ = link_.posted();
+    ticket.work_ = queue_pair_.posted();
     ticket.requests_ = requests_;
     return ticket;
 }
 
-Ticket Session::request(const Header& header, Bytes payload) {
+Ticket ConnectionImpl::request(const Header& header, Bytes payload) {
     const auto ready = [&] {
         return_credits();
-        return requests_ - replies_ < request_window && link_.free_sends() > 0;
+        return requests_ - replies_ < request_window && queue_pair_.free_sends() > 0;
     };
     if (batched_ == batch_.size() || !ready()) {
         ring();
         await(ready);
     }
-    Work send = link_.make_send(header, payload);
+    Work send = queue_pair_.make_send(header, payload);
     send.flags = header.type == Type::store || header.type == Type::commit ? fence() : 0;
     batch_[batched_++] = send;
     Ticket ticket = ring();
@@ -282,27 +282,27 @@ Ticket Session::request(const Header& header, Bytes payload) {
     return ticket;
 }
 
-unsigned int Session::fence() const noexcept {
+unsigned int ConnectionImpl::fence() const noexcept {
     const bool reads_flush =
-        (line_.abilities & durable_read) != 0 &&
+        (dialed_.abilities & durable_read) != 0 &&
         options_.method.value_or(Method::read_after_write) == Method::read_after_write;
     return reads_flush ? unsigned{IBV_SEND_FENCE} : 0U;
 }
 
-unsigned int Session::order_after_commits() {
+unsigned int ConnectionImpl::order_after_commits() {
     if (!done(commits_done_)) {
         wait(commits_done_);
     }
     return std::exchange(read_needs_fence_, false) ? unsigned{IBV_SEND_FENCE} : 0U;
 }
 
-void Session::order_after_stores(Range range) {
+void ConnectionImpl::order_after_stores(Range range) {
     if (range.offset < stores_end_ && stores_begin_ < range.offset + range.length) {
         wait(stores_done_);
     }
 }
 
-bool Session::claim(Word word, std::uint64_t expected) {
+bool ConnectionImpl::claim(Word word, std::uint64_t expected) {
     const Ticket ticket = request(
         {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected});
     wait(ticket);
@@ -311,18 +311,18 @@ bool Session::claim(Word word, std::uint64_t expected) {
 
 // It never waits: while there is no room, the credits stay owed until a later call. It must not
 // run between make_send() and the doorbell that posts the result.
-void Session::return_credits() {
-    if (credits_owed_ >= message_window / 2 && !failure_ && link_.room() > 0 &&
-        requests_ - replies_ < request_window && link_.free_sends() > 0) {
+void ConnectionImpl::return_credits() {
+    if (credits_owed_ >= message_window / 2 && !failure_ && queue_pair_.room() > 0 &&
+        requests_ - replies_ < request_window && queue_pair_.free_sends() > 0) {
         const Work send =
-            link_.make_send({.type = Type::credit, .value = std::exchange(credits_owed_, 0)});
-        link_.post({&send, 1});
+            queue_pair_.make_send({.type = Type::credit, .value = std::exchange(credits_owed_, 0)});
+        queue_pair_.post({&send, 1});
         ++requests_;
     }
 }
 
-std::optional<std::size_t> Session::receive(MutableBytes buffer,
-                                            std::chrono::milliseconds timeout) {
+std::optional<std::size_t> ConnectionImpl::receive(MutableBytes buffer,
+                                                   std::chrono::milliseconds timeout) {
     const auto has_message = [&] {
         return_credits();
         return !unread_.empty();
@@ -338,7 +338,7 @@ std::optional<std::size_t> Session::receive(MutableBytes buffer,
     const Message message = unread_.pop();
     std::ranges::copy(message.payload, buffer.begin());
     if (!failure_) {
-        link_.release(message.slot);
+        queue_pair_.release(message.slot);
         ++credits_owed_;
         return_credits();
     }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "backing.hpp"
+#include "../memory/backing.hpp"
 
 namespace rflush::detail {
 

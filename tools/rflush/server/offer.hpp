@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "device.hpp"
-#include "protocol.hpp"
+#include "../common/device.hpp"
+#include "../common/protocol.hpp"
 
 #include <rflush/server.hpp>
 

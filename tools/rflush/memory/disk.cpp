@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "disk.hpp"
 
-#include "fail.hpp"
+#include "../common/fail.hpp"
+#include "../common/system.hpp"
 #include "pmem.hpp"
-#include "system.hpp"
 
 #include <fcntl.h>
 #include <fmt/ranges.h>

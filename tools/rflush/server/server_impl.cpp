@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "service.hpp"
+#include "server_impl.hpp"
 
-#include "fail.hpp"
+#include "../common/fail.hpp"
 #include "requests.hpp"
 
 #include <sys/epoll.h>
@@ -58,8 +58,8 @@ bool was_withdrawn(rdma_cm_id* id) noexcept {
 
 } // namespace
 
-Service::Service(Memory& memory, const Endpoint& endpoint, ServerOptions options,
-                 const Settings& settings)
+ServerImpl::ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions options,
+                       const Settings& settings)
     : memory_(memory), backing_(Backing::of(memory)), options_(std::move(options)),
       events_(make_event_channel()), watcher_(make_watcher()),
       timer_(make_timer(options_.keepalive)), wake_(make_event()),
@@ -76,13 +76,13 @@ Service::Service(Memory& memory, const Endpoint& endpoint, ServerOptions options
     listen(endpoint);
 }
 
-Service::~Service() {
+ServerImpl::~ServerImpl() {
     for (auto& [id, client] : clients_) {
-        destroy_link(client);
+        destroy_queue_pair(client);
     }
 }
 
-void Service::apply(const Setting& setting) {
+void ServerImpl::apply(const Setting& setting) {
     switch (setting.name) {
     case Setting::Name::max_message:
         if (setting.value > message_limit) {
@@ -101,7 +101,7 @@ void Service::apply(const Setting& setting) {
          static_cast<std::uint32_t>(setting.name));
 }
 
-void Service::listen(const Endpoint& endpoint) {
+void ServerImpl::listen(const Endpoint& endpoint) {
     int problem = 0;
     for (Address& address : resolve(endpoint)) {
         listener_ = make_id(events_.get());
@@ -129,7 +129,7 @@ void Service::listen(const Endpoint& endpoint) {
     }
 }
 
-Offer& Service::offer_on(ibv_context* context) {
+Offer& ServerImpl::offer_on(ibv_context* context) {
     const auto [entry, is_new] = offers_.try_emplace(context, context, memory_, options_);
     if (is_new) {
         entry->second.welcome.abilities = entry->second.welcome.abilities | declared_abilities_;
@@ -138,23 +138,23 @@ Offer& Service::offer_on(ibv_context* context) {
     return entry->second;
 }
 
-std::uint16_t Service::port() const noexcept {
+std::uint16_t ServerImpl::port() const noexcept {
     return be16toh(rdma_get_src_port(listener_.get()));
 }
 
-bool Service::offers(Placement placement, Method method) const noexcept {
+bool ServerImpl::offers(Placement placement, Method method) const noexcept {
     return backing_.loss() == nullptr && std::ranges::all_of(offers_, [&](const auto& entry) {
                return allows(entry.second.welcome.abilities, placement, method);
            });
 }
 
-void Service::report(const Error& problem) const {
+void ServerImpl::report(const Error& problem) const {
     if (options_.on_error) {
         options_.on_error(problem);
     }
 }
 
-void Service::poll(std::chrono::milliseconds timeout) {
+void ServerImpl::poll(std::chrono::milliseconds timeout) {
     std::array<epoll_event, 8> ready{};
     const int count = epoll_wait(fd(), ready.data(), ready.size(), Deadline(timeout).left());
     verbs::check(count < 0 && errno != EINTR ? errno : 0, "wait for clients");
@@ -189,7 +189,7 @@ void Service::poll(std::chrono::milliseconds timeout) {
 
 // A native FLUSH does not pass through the server, so only the end of the connections keeps one
 // from being acknowledged.
-void Service::heed_loss() {
+void ServerImpl::heed_loss() {
     const Loss* loss = backing_.loss();
     if (loss == nullptr || std::exchange(loss_heeded_, true)) {
         return;
@@ -208,14 +208,14 @@ void Service::heed_loss() {
     }
 }
 
-void Service::run(const std::stop_token& stop) {
+void ServerImpl::run(const std::stop_token& stop) {
     const std::stop_callback wake(stop, [this] { eventfd_write(wake_.get(), 1); });
     while (!stop.stop_requested()) {
         poll(std::chrono::milliseconds::max());
     }
 }
 
-void Service::handle_events() {
+void ServerImpl::handle_events() {
     while (verbs::CmEvent event = next_event(events_.get())) {
         const rdma_cm_event_type type = event->event;
         if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
@@ -235,7 +235,7 @@ void Service::handle_events() {
     }
 }
 
-void Service::handle_request(verbs::CmEvent event) {
+void ServerImpl::handle_request(verbs::CmEvent event) {
     const auto hello = load<Hello>(private_data(*event));
     const rdma_conn_param asked = event->param.conn;
     verbs::CmId cm(event->id);
@@ -282,17 +282,18 @@ void Service::handle_request(verbs::CmEvent event) {
     }
 }
 
-void Service::accept(Client& client, const rdma_conn_param& asked, const Hello& hello) {
+void ServerImpl::accept(Client& client, const rdma_conn_param& asked, const Hello& hello) {
     rdma_cm_id* cm = client.cm.get();
     const Offer& offer = offer_on(cm->verbs);
     cm->context = &client;
-    client.link = std::make_unique<Link>(cm, offer.pd.get(), offer.completions.get(), &client,
-                                         Link::Shape{.abilities = 0,
+    client.queue_pair =
+        std::make_unique<QueuePair>(cm, offer.pd.get(), offer.completions.get(), &client,
+                                    QueuePair::Shape{.abilities = 0,
                                                      .depth = send_slots + 1, // and a probe
                                                      .sends = send_slots,
                                                      .receives = request_window,
                                                      .max_message = hello.max_message});
-    client.link->arm();
+    client.queue_pair->arm();
     if (offer.limits.backoff != 0 && cm->route.num_paths > 0) {
         // The ACK time-out that the connection manager would choose is twice a packet's lifetime.
         limit_ack_timeout(cm, offer.limits, cm->route.path_rec->packet_life_time + 1);
@@ -307,7 +308,7 @@ void Service::accept(Client& client, const rdma_conn_param& asked, const Hello& 
 }
 
 // A client's first request can arrive before the connection manager's last word does.
-void Service::announce(Client& client) {
+void ServerImpl::announce(Client& client) {
     if (!std::exchange(client.announced, true) && options_.on_connect) {
         options_.on_connect(client.id, endpoint_of(rdma_get_peer_addr(client.cm.get())));
     }
@@ -315,27 +316,27 @@ void Service::announce(Client& client) {
 
 // One round takes at most a window of requests, so a busy client cannot starve the others. What is
 // queued behind a failed request was sent in the belief that it would succeed, and never runs.
-void Service::serve(Client& client) {
-    Link& link = *client.link;
-    link.arm();
-    link.poll();
-    while (link.status() == IBV_WC_SUCCESS && !client.failed && !client.fenced &&
-           link.has_message() && link.free_sends() > 0) {
-        const Message request = link.take_message();
+void ServerImpl::serve(Client& client) {
+    QueuePair& queue_pair = *client.queue_pair;
+    queue_pair.arm();
+    queue_pair.poll();
+    while (queue_pair.status() == IBV_WC_SUCCESS && !client.failed && !client.fenced &&
+           queue_pair.has_message() && queue_pair.free_sends() > 0) {
+        const Message request = queue_pair.take_message();
         announce(client);
         const Status status = answer(client, request);
         client.failed = status != Status::ok && status != Status::mismatch;
-        link.release(request.slot);
-        const Work reply = link.make_send({.type = Type::reply, .status = status});
-        link.post({&reply, 1});
+        queue_pair.release(request.slot);
+        const Work reply = queue_pair.make_send({.type = Type::reply, .status = status});
+        queue_pair.post({&reply, 1});
     }
-    if (link.status() != IBV_WC_SUCCESS || client.fenced ||
-        (client.failed && link.completed() == link.posted())) {
+    if (queue_pair.status() != IBV_WC_SUCCESS || client.fenced ||
+        (client.failed && queue_pair.completed() == queue_pair.posted())) {
         remove(client.id);
     }
 }
 
-Status Service::answer(Client& client, const Message& request) {
+Status ServerImpl::answer(Client& client, const Message& request) {
     const Header& header = request.header;
     try {
         switch (header.type) {
@@ -366,7 +367,7 @@ Status Service::answer(Client& client, const Message& request) {
     }
 }
 
-Status Service::claim(Client& client, const Header& request) {
+Status ServerImpl::claim(Client& client, const Header& request) {
     client.has_claimed = true;
     const Status status = execute(memory_, client, request);
     const auto last = std::ranges::find_if(clients_, [&](const auto& entry) {
@@ -378,43 +379,43 @@ Status Service::claim(Client& client, const Header& request) {
     return status;
 }
 
-bool Service::send(ClientId id, Bytes message) {
+bool ServerImpl::send(ClientId id, Bytes message) {
     const auto entry = clients_.find(id);
     if (entry == clients_.end() || entry->second.failed || entry->second.fenced) {
         return false;
     }
     Client& client = entry->second;
-    Link& link = *client.link;
-    if (message.size() > link.max_message()) {
+    QueuePair& queue_pair = *client.queue_pair;
+    if (message.size() > queue_pair.max_message()) {
         fail(Errc::out_of_range,
              "cannot send {} bytes: the client takes {}; raise its ConnectOptions::max_message",
-             message.size(), link.max_message());
+             message.size(), queue_pair.max_message());
     }
     // The last slot is kept for the reply to the request that may be under way.
-    if (link.free_sends() <= 1) {
-        link.poll();
+    if (queue_pair.free_sends() <= 1) {
+        queue_pair.poll();
     }
-    if (client.credits == 0 || link.free_sends() <= 1) {
+    if (client.credits == 0 || queue_pair.free_sends() <= 1) {
         return false;
     }
     --client.credits;
-    const Work work = link.make_send({.type = Type::message}, message);
-    link.post({&work, 1});
+    const Work work = queue_pair.make_send({.type = Type::message}, message);
+    queue_pair.post({&work, 1});
     return true;
 }
 
 // An empty WRITE needs no key, and fails if the client's machine is gone.
-void Service::probe_clients() {
+void ServerImpl::probe_clients() {
     for (auto& [id, client] : clients_) {
-        if (client.announced && client.link->posted() == client.link->completed()) {
+        if (client.announced && client.queue_pair->posted() == client.queue_pair->completed()) {
             const Work probe;
-            client.link->post({&probe, 1});
+            client.queue_pair->post({&probe, 1});
         }
     }
 }
 
 // Until its queue pair is gone, a claimant can still write, and another server may fence it.
-void Service::destroy_link(Client& client) {
+void ServerImpl::destroy_queue_pair(Client& client) {
     std::unique_lock lock(backing_.turn, std::defer_lock);
     if (client.has_claimed) {
         lock.lock();
@@ -423,19 +424,19 @@ void Service::destroy_link(Client& client) {
         }
     }
     rdma_disconnect(client.cm.get());
-    client.link.reset();
+    client.queue_pair.reset();
 }
 
-void Service::remove(ClientId id) {
+void ServerImpl::remove(ClientId id) {
     const auto entry = clients_.find(id);
     if (entry == clients_.end()) {
         return;
     }
     const bool announced = entry->second.announced;
     // A WRITE that the device cannot place ends the connection, and tells the server no more.
-    const bool unexplained = entry->second.link && !entry->second.failed && !entry->second.fenced &&
-                             entry->second.link->has_failed();
-    destroy_link(entry->second);
+    const bool unexplained = entry->second.queue_pair && !entry->second.failed &&
+                             !entry->second.fenced && entry->second.queue_pair->has_failed();
+    destroy_queue_pair(entry->second);
     clients_.erase(entry);
     if (unexplained && backing_.file && backing_.file->lacks_space()) {
         report(backing_.file->no_space());

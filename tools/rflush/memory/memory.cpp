@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "../common/device.hpp"
+#include "../common/fail.hpp"
+#include "../common/system.hpp"
 #include "backing.hpp"
-#include "device.hpp"
 #include "disk.hpp"
-#include "fail.hpp"
 #include "pmem.hpp"
-#include "system.hpp"
 
 #include <rflush/memory.hpp>
 #include <rflush/verbs.hpp>

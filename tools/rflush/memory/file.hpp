@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "protocol.hpp"
-#include "system.hpp"
+#include "../common/protocol.hpp"
+#include "../common/system.hpp"
 
 #include <rflush/error.hpp>
 
