@@ -309,22 +309,4 @@ void append_to(World& world, const std::vector<std::string>& names,
     }
 }
 
-std::string message_of(const std::function<void()>& action) {
-    try {
-        action();
-    } catch (const Error& problem) {
-        return problem.what();
-    }
-    return {};
-}
-
-std::error_code code_of(const std::function<void()>& action) {
-    try {
-        action();
-    } catch (const Error& problem) {
-        return problem.code();
-    }
-    return {};
-}
-
 } // namespace model

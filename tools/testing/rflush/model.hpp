@@ -2,6 +2,8 @@
 // Regions with a volatile cache, behind connections that promise no more than they must.
 #pragma once
 
+#include "thrown.hpp"
+
 #include <rflush/log/writer.hpp>
 
 #include <deque>
@@ -68,8 +70,7 @@ Sequence append(detail::Writer& writer, const std::string& text);
 void append_to(World& world, const std::vector<std::string>& names,
                const std::vector<std::string>& texts);
 
-/// The code of the Error that `action` throws; none if it returns.
-std::error_code code_of(const std::function<void()>& action);
-std::string message_of(const std::function<void()>& action);
+using thrown::code_of;
+using thrown::message_of;
 
 } // namespace model

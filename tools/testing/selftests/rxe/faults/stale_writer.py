@@ -14,10 +14,10 @@ from typing import Any
 import pyverbs.enums as e
 from pyverbs.pyverbs_error import PyverbsRDMAError
 
+from kselftest.waiting import wait_until
 from rig.case import Case
 from rig.device import Span, gid_of
 from rig.qp import PERSISTENT, Qp, Settings
-from rig.system import wait_until
 
 SETTINGS = Settings(timeout=17)
 

@@ -4,13 +4,13 @@
 from itertools import combinations
 
 from kselftest import machine
+from kselftest.waiting import wait_until
 from peer import datagram
 from peer.case import PeerCase, plug_in, unplug
 from peer.packet import PSN_MODULUS, Op, decode
 from peer.wire import ADDRESSES
 from rig.device import gid_of
 from rig.qp import MTU, PERSISTENT, Qp, Settings, Status
-from rig.system import wait_until
 
 setUpModule, tearDownModule = plug_in, unplug
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from kselftest import machine
 from kselftest.shell import run
+from kselftest.waiting import wait_until
 from rig.case import Case
 from rig.filesystem import EXT4_CACHED, Filesystem, LoopDisk
 from rig.mapping import KIB, MIB, Piece
 from rig.owner import Owner
 from rig.qp import PERSISTENT, Qp, Settings
-from rig.system import available_memory, wait_until
+from rig.system import available_memory
 
 NOBODY = 65534
 

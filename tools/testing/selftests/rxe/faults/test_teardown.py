@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pyverbs.enums as e
 
-from faults.traffic import Traffic
+from faults.traffic import Traffic, kill_under_traffic
 from kselftest import machine
 from kselftest.shell import run
+from kselftest.waiting import DEADLINE, wait_until
 from rig.case import Case
 from rig.device import Access
 from rig.qp import GLOBAL, PERSISTENT, Status
-from rig.system import DEADLINE, wait_until
 
 
 class UnderTraffic(Case):
@@ -74,18 +74,7 @@ class UnderTraffic(Case):
             return json.loads(run("rdma", "--json", "resource", "show"))
 
         before = resources()
-        ready, tell = os.pipe()
-        if not (child := os.fork()):
-            try:
-                traffic = self.start()
-                os.write(tell, b"!")
-                traffic.run(10**9)
-            finally:
-                os._exit(1)
-        os.close(tell)
-        self.assertEqual(os.read(ready, 1), b"!")
-        os.kill(child, signal.SIGKILL)
-        self.assertEqual(os.waitpid(child, 0)[1], signal.SIGKILL)
+        kill_under_traffic(self, self.start)
         wait_until(lambda: resources() == before, "its objects to be freed")
         self.start()
 

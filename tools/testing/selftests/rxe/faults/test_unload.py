@@ -9,10 +9,10 @@ from faults.netem import netem
 from faults.traffic import Traffic
 from kselftest import machine
 from kselftest.shell import run
+from kselftest.waiting import wait_until
 from rig.case import Case
 from rig.device import Device, can_open
 from rig.qp import Qp
-from rig.system import wait_until
 
 
 @contextmanager

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A connection whose send queue is kept full."""
 
+import os
+import signal
+from collections.abc import Callable
+
+from kselftest.waiting import wait_until
 from rig.case import Case
 from rig.device import Region
 from rig.mapping import KIB
 from rig.qp import GLOBAL, Settings, Status
-from rig.system import wait_until
 
 _MESSAGE = 256 * KIB
 _ROUND = 4
@@ -61,3 +65,19 @@ class Traffic:
             return len(self.statuses) == self._posted
 
         wait_until(drained, "the send queue to drain")
+
+
+def kill_under_traffic(case: Case, start: Callable[[], Traffic]) -> None:
+    """Start traffic in another process, and kill that once it flows."""
+    ready, tell = os.pipe()
+    if not (child := os.fork()):
+        try:
+            traffic = start()
+            os.write(tell, b"!")
+            traffic.run(10**9)
+        finally:
+            os._exit(1)
+    os.close(tell)
+    case.assertEqual(os.read(ready, 1), b"!")
+    os.kill(child, signal.SIGKILL)
+    case.assertEqual(os.waitpid(child, 0)[1], signal.SIGKILL)

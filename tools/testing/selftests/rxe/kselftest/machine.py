@@ -5,6 +5,7 @@ import ipaddress
 import os
 import shutil
 import time
+from collections import Counter
 from pathlib import Path
 from typing import NoReturn
 from unittest import SkipTest
@@ -94,10 +95,12 @@ def address(name: str, version: int = 4) -> str:
     return gid(name, version)[1]
 
 
+def counters(name: str, *which: str) -> Counter[str]:
+    # The core answers from a cache for 10 ms, rounded up to a tick.
+    time.sleep(0.025)
+    folder = DEVICES / name / "ports/1/hw_counters"
+    return Counter({one: int((folder / one).read_text()) for one in which})
+
+
 def counter(name: str, which: str) -> int:
-    counters = DEVICES / name / "ports/1/hw_counters"
-    # The core answers from a cache for `lifespan` milliseconds, and at 0 for one tick.
-    if os.access(counters / "lifespan", os.W_OK):
-        (counters / "lifespan").write_text("0")
-    time.sleep(0.02)
-    return int((counters / which).read_text())
+    return counters(name, which)[which]

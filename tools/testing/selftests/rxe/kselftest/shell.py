@@ -5,9 +5,10 @@ import contextlib
 import shlex
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from .waiting import wait_until
 
 Word = str | int | Path
 
@@ -52,12 +53,3 @@ def background(*command: Word) -> Iterator[Process]:
     finally:
         process.popen.kill()
         process.popen.wait()
-
-
-def wait_until(condition: Callable[[], object], what: str = "a condition",
-               seconds: float = 90) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise AssertionError(f"waited {seconds:g} s in vain for {what}")
-        time.sleep(0.05)

@@ -11,9 +11,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from faults.traffic import Traffic
+from faults.traffic import Traffic, kill_under_traffic
 from kselftest import machine
 from kselftest.shell import run
+from kselftest.waiting import wait_until
 from memory.case import MemoryCase
 from oracle.ledger import Extent, Ledger
 from oracle.tracing import WRITE_BACK, Trace
@@ -22,7 +23,6 @@ from rig.device import Access
 from rig.filesystem import Filesystem
 from rig.mapping import DAX_ALIGNMENT, KIB, MIB, Mapping, Piece
 from rig.qp import GLOBAL, PERSISTENT, WHOLE_REGION, Settings, Status
-from rig.system import wait_until
 
 FAILURES = Status.REM_ACCESS_ERR, Status.REM_OP_ERR
 # EXT4_IOC_SHUTDOWN, which XFS shares, and its flag to leave the journal uncommitted.
@@ -165,22 +165,14 @@ class Ext4(FileCase):
         self.assertEqual(self.write_and_flush(self.region, PERSISTENT), Status.SUCCESS)
 
     def test_a_killed_process_frees_the_filesystem(self):
+        def start():
+            del self.target
+            self.region = self.region_over(self.file)
+            return self.start_traffic()
+
         self.region.close()
         self.region.mapping.unmap()
-        ready, tell = os.pipe()
-        if not (child := os.fork()):
-            try:
-                del self.target
-                self.region = self.region_over(self.file)
-                traffic = self.start_traffic()
-                os.write(tell, b"!")
-                traffic.run(10**9)
-            finally:
-                os._exit(1)
-        os.close(tell)
-        self.assertEqual(os.read(ready, 1), b"!")
-        os.kill(child, signal.SIGKILL)
-        self.assertEqual(os.waitpid(child, 0)[1], signal.SIGKILL)
+        kill_under_traffic(self, start)
         self.files.close()
 
     def test_a_full_filesystem_is_an_error(self):

@@ -3,12 +3,13 @@
 
 from dataclasses import replace
 
+from kselftest.waiting import wait_until
 from memory.case import MemoryCase
 from oracle.ledger import LINE
 from oracle.tracing import WRITE_BACK, Trace
 from rig.mapping import DAX_ALIGNMENT, GIB
 from rig.qp import PERSISTENT, WHOLE_REGION, Settings
-from rig.system import available_memory, wait_until, workers_starved
+from rig.system import available_memory, workers_starved
 
 
 class LargeRegion(MemoryCase):

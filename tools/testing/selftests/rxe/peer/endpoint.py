@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kselftest import machine
+from kselftest.waiting import DEADLINE
 from peer import datagram
 from peer.packet import PSN_MODULUS, Packet, decode
 from peer.wire import ADDRESSES, Wire
 from rig.device import gid_of
-from rig.system import DEADLINE
 
 # Listening for too short a time can miss a fault, but never invents one.
 QUIET = 0.05

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pyverbs.enums as e
 
+from kselftest.waiting import wait_until
 from peer.case import PATIENT, PeerCase, plug_in, unplug
 from peer.messages import (ack, atomic_ack, atomic_write, compare_swap, done,
                            fetch_add, flush, read, read_response, send, write)
@@ -14,7 +15,6 @@ from peer.packet import (NAK_ACCESS, NAK_INVALID, NAK_OPERATION, NAK_SEQUENCE,
 from rig.device import Span
 from rig.qp import (GLOBAL, MTU, PERSISTENT, RANGE, WHOLE_REGION, Settings,
                     Status)
-from rig.system import wait_until
 
 setUpModule, tearDownModule = plug_in, unplug
 

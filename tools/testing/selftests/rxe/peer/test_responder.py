@@ -3,6 +3,7 @@
 
 from dataclasses import replace
 
+from kselftest.waiting import wait_until
 from peer.case import PATIENT, PeerCase, plug_in, unplug
 from peer.messages import (ack, atomic_ack, atomic_write, compare_swap, done,
                            fetch_add, flush, ping, read, read_response, send,
@@ -11,7 +12,6 @@ from peer.packet import (NAK_ACCESS, NAK_INVALID, NAK_SEQUENCE, PSN_MODULUS,
                          RNR_NAK)
 from rig.device import Access, Span
 from rig.qp import GLOBAL, MTU, PERSISTENT, RANGE, WHOLE_REGION
-from rig.system import wait_until
 
 setUpModule, tearDownModule = plug_in, unplug
 

@@ -13,9 +13,9 @@ from contextlib import closing
 
 from kselftest import machine
 from kselftest.shell import run
+from kselftest.waiting import may_sleep, wait_until
 from peer import datagram
 from rig.device import Device, can_open, gid_of
-from rig.system import may_sleep, wait_until
 
 NETDEV = "rxetap"
 DEVICE = "rxe_tap"

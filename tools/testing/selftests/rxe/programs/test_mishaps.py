@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 from test_programs import Case
 
 PIECE = 512 << 10
@@ -82,7 +83,7 @@ class Output(Started):
         file.write_bytes(bytes(4096))
         self.start("sh", "-c", 'exec "$@" >&-', "-",
                    "rdma_flush_server", "-s", self.address, "-p", 7474, "-m", file)
-        shell.wait_until(lambda: subprocess.call(
+        wait_until(lambda: subprocess.call(
             ["rdma_flush_client", "-s", self.address, "-p", "7474", "info"]) == 0, "the server")
         self.assertEqual(file.read_bytes(), bytes(4096))
 
@@ -112,7 +113,7 @@ class Interruptions(Started):
         copy = place / "copy"
         copy.write_bytes(b"old")
         get = self.start(*client, "get", copy, stderr=subprocess.PIPE)
-        shell.wait_until(lambda: any(path.stat().st_size >= PIECE for path in place.iterdir()))
+        wait_until(lambda: any(path.stat().st_size >= PIECE for path in place.iterdir()))
         self.assertIn("interrupted: nothing was written", self.interrupt(get))
         self.assertEqual([path.read_bytes()[:9] for path in place.iterdir()], [b"old"])
 

@@ -8,7 +8,8 @@ import mmap
 import os
 import unittest
 
-from kselftest import machine, shell
+from kselftest import machine
+from kselftest.waiting import wait_until
 
 if HAVE_PYVERBS := importlib.util.find_spec("pyverbs"):
     from pyverbs import enums
@@ -56,7 +57,7 @@ class End:
 
     def completion(self):
         found = []
-        shell.wait_until(lambda: found.extend(self.cq.poll()[1]) or found, "a completion")
+        wait_until(lambda: found.extend(self.cq.poll()[1]) or found, "a completion")
         return found[0]
 
 

@@ -158,23 +158,4 @@ std::string noise(std::size_t length) {
     return text;
 }
 
-std::error_code code_of(const std::function<void()>& action) {
-    try {
-        action();
-    } catch (const Error& problem) {
-        std::cout << "thrown: " << problem.what() << '\n';
-        return problem.code();
-    }
-    return {};
-}
-
-std::string message_of(const std::function<void()>& action) {
-    try {
-        action();
-    } catch (const Error& problem) {
-        return problem.what();
-    }
-    return {};
-}
-
 } // namespace selftest

@@ -2,6 +2,8 @@
 // A server on the peer device, with a thread of its own.
 #pragma once
 
+#include "../../../rflush/thrown.hpp"
+
 #include <fixtures/machine.hpp>
 #include <gtest/gtest.h>
 #include <rflush/rflush.hpp>
@@ -65,14 +67,7 @@ std::string noise(std::size_t length);
 inline MutableBytes writable(std::string& text) {
     return std::as_writable_bytes(std::span(text));
 }
-std::error_code code_of(const std::function<void()>& action);
-/// The message of the Error that `action` throws; empty if it throws none.
-std::string message_of(const std::function<void()>& action);
-
-/// What this process has given libpmem2 to persist since the last call.
-std::vector<Bytes> take_persisted();
-
-/// The calls of operator new that this thread has made.
-std::size_t allocations();
+using thrown::code_of;
+using thrown::message_of;
 
 } // namespace selftest

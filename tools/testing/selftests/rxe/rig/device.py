@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """An open RDMA device, its counters and its memory regions."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from enum import IntFlag
@@ -16,8 +15,6 @@ from kselftest import machine
 from rig.mapping import Mapping
 
 _MAX_GIDS = 32
-# The core serves a counter from its cache for 10 ms, rounded up to a tick.
-_COUNTER_LIFESPAN = 0.025
 
 
 class Access(IntFlag):
@@ -86,10 +83,7 @@ class Device:
         return next(gid for gid in self.gids() if gid.ipv4_mapped)
 
     def counters(self, *names: str) -> Counter[str]:
-        time.sleep(_COUNTER_LIFESPAN)
-        folder = self.sysfs / "ports/1/hw_counters"
-        return Counter({name: int((folder / name).read_text())
-                        for name in names})
+        return machine.counters(self.name, *names)
 
     def refusal(self) -> str:
         return (self.sysfs / "persistent_refusal").read_text()

@@ -14,8 +14,8 @@ from pyverbs.mr import MW, MWBindInfo
 from pyverbs.qp import QPAttr, QPCap, QPEx, QPInitAttrEx
 from pyverbs.wr import SGE, RecvWR
 
+from kselftest.waiting import wait_until
 from rig.device import Access, Device, Region, Span
-from rig.system import wait_until
 
 MTU = 1024
 UNLIMITED = 7

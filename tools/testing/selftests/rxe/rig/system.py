@@ -4,30 +4,13 @@
 import mmap
 import os
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kselftest import machine
 
-DEADLINE = 90.0
 PARAMETERS = machine.MODULE / "parameters"
-
-
-def may_sleep() -> bool:
-    """Sleeping inside workers_starved() would let the workers run."""
-    return os.sched_getscheduler(0) != os.SCHED_FIFO
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    """Polls closely enough to wait for single packets, and even while the workers starve."""
-    deadline = time.monotonic() + DEADLINE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting for {what}")
-        if may_sleep():
-            time.sleep(0.001)
 
 
 @contextmanager

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Waiting for a condition."""
+
+import os
+import time
+from collections.abc import Callable
+
+# In seconds. Only a fault can use it up.
+DEADLINE = 90.0
+
+
+def may_sleep() -> bool:
+    """A test at real-time priority is starving the driver's workers, and sleep would end that."""
+    return os.sched_getscheduler(0) != os.SCHED_FIFO
+
+
+def wait_until(condition: Callable[[], object], what: str = "a condition",
+               seconds: float = DEADLINE) -> None:
+    """Polls closely enough for single packets at first, and less often as the wait grows."""
+    start = time.monotonic()
+    while not condition():
+        if (waited := time.monotonic() - start) > seconds:
+            raise AssertionError(f"waited {seconds:g} s in vain for {what}")
+        if may_sleep():
+            time.sleep(min(0.001 + waited / 20, 0.05))
