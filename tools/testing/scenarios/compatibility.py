@@ -49,13 +49,15 @@ def released():
 
 
 def test_only_the_documented_interface_is_exported():
-    listing = output(["nm", "-DC", "--defined-only", "--format=just-symbols", build.TOOLS / LIBRARY])
+    listing = output(["nm", "-DC", "--defined-only", "-j", build.TOOLS / LIBRARY])
     headers = "".join(header.read_text() for header in (CHECKOUT / "include/rflush").iterdir())
     names = [re.sub(r"^typeinfo (name )?for |\[abi:\w+\]|\(.*", "", line)
              for line in listing.splitlines()]
     assert "rflush::Connection::post_flush" in names
-    assert [name for name in names if "detail" in name or not all(
-        re.search(rf"\b{re.escape(part.strip('~='))}\b", headers) for part in name.split("::"))] == []
+    for name in names:
+        assert "detail" not in name
+        for part in name.split("::"):
+            assert re.search(rf"\b{part.strip('~=')}\b", headers), name
 
 
 @pytest.mark.slow

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 
 CONFIGFS = Path("/sys/kernel/config")
 
 
 def unload(module: str) -> None:
     """A consumer may keep its module busy for a moment after its last connection."""
-    shell.wait_until(lambda: subprocess.run(["rmmod", module], capture_output=True).returncode == 0,
-                     f"{module} to be unused")
+    wait_until(lambda: subprocess.run(["rmmod", module], capture_output=True).returncode == 0,
+               f"{module} to be unused")
 
 
 def received_bytes() -> int:

@@ -9,7 +9,8 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_int, c_size_t, c_void_p
 
-from kselftest import machine, shell
+from kselftest import machine
+from kselftest.waiting import wait_until
 
 # From librpma.h.
 WRITE_SRC, WRITE_DST, FLUSHABLE_TO_VISIBLE, FLUSHABLE_TO_PERSISTENT = 4, 8, 16, 32
@@ -89,8 +90,8 @@ class Librpma(unittest.TestCase):
         self.call("write", connection, target, offset, source, c_size_t(0), length, ON_ERROR, None)
         self.call("flush", connection, target, offset, length, flush_type, ALWAYS, None)
         cq, done = self.get("conn_get_cq", connection), Completion()
-        shell.wait_until(lambda: not self.library.rpma_cq_get_wc(cq, 1, byref(done), None),
-                         "a completion")
+        wait_until(lambda: not self.library.rpma_cq_get_wc(cq, 1, byref(done), None),
+                   "a completion")
         self.assertEqual((done.status, done.opcode), (WC_SUCCESS, WC_FLUSH))
         self.assertEqual(machine.counter(machine.peer_device(), counter), before + 1)
         self.assertTrue(memory[OFFSET:OFFSET + LENGTH] == data)

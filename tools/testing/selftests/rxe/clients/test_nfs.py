@@ -13,6 +13,7 @@ from pathlib import Path
 from clients.consumer import Consumer
 from faults.netem import netem
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 from rig.device import Device
 
 NFSD = Path("/proc/fs/nfsd")
@@ -89,10 +90,10 @@ class Nfs(Consumer):
             if not (child := os.fork()):
                 call()
                 os._exit(0)
-            shell.wait_until(lambda: re.search("(?s)xprtrdma_chunk.*svcrdma_post", trace()),
-                             "the server to reach for the call's memory")
+            wait_until(lambda: re.search("(?s)xprtrdma_chunk.*svcrdma_post", trace()),
+                       "the server to reach for the call's memory")
             os.kill(child, signal.SIGKILL)
-            shell.wait_until(lambda: "xprtrdma_mr_localinv" in trace(), "the call to give up")
+            wait_until(lambda: "xprtrdma_mr_localinv" in trace(), "the call to give up")
         self.assertEqual(os.waitpid(child, 0)[1], signal.SIGKILL)
         self.assertRegex(trace(), f"(?s)xprtrdma_wc_li_wake.*{returned}")
 

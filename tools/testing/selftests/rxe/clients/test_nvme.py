@@ -5,6 +5,7 @@ from pathlib import Path
 
 from clients.disk import ExportedFile
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 
 NQN = "nqn.2014-08.org.nvmexpress:uuid:6f0a7c1e-52d4-4b0b-9d3e-7f1c2a9b8e40"
 SERVICE = 4420
@@ -33,7 +34,7 @@ class Nvme(ExportedFile):
                                if path.read_text().strip() == NQN)
         self.addCleanup((self.controller / "delete_controller").write_text, "1")
         self.disk = Path(f"/dev/{self.controller.name}n1")
-        shell.wait_until(self.disk.exists, "the disk")
+        wait_until(self.disk.exists, "the disk")
 
     def is_live(self):
         return (self.controller / "state").read_text().strip() == "live"
@@ -42,9 +43,9 @@ class Nvme(ExportedFile):
         self.connect()
         self.write_and_verify()
         self.export.unlink()
-        shell.wait_until(lambda: not self.is_live(), "the host to notice")
+        wait_until(lambda: not self.is_live(), "the host to notice")
         self.export.symlink_to(self.subsystem)
-        shell.wait_until(self.is_live, "the host to reconnect")
+        wait_until(self.is_live, "the host to reconnect")
         self.fio("--verify_only")
 
     def test_fio_verifies_with_a_shared_receive_queue(self):

@@ -11,6 +11,7 @@ import time
 from clients.consumer import Consumer
 from faults.test_unload import unloaded
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 
 # From linux/rds.h and asm/socket.h.
 RDS_FREE_MR, SO_RDS_TRANSPORT, RDS_TRANS_IB = 3, 8, 0
@@ -46,8 +47,8 @@ class Rds(Consumer):
         for address in ADDRESSES:
             shell.run("ip", "address", "add", address, "dev", NETDEV)
         self.addCleanup(self.prevent_reconnection)
-        shell.wait_until(lambda: shell.run("ibv_devinfo", "-v", "-d", DEVICE).count("::ffff:") == 2,
-                         "the GIDs")
+        wait_until(lambda: shell.run("ibv_devinfo", "-v", "-d", DEVICE).count("::ffff:") == 2,
+                   "the GIDs")
         self.client, self.server = map(self.bind, ADDRESSES)
 
     def add_device(self, name, netdev):
@@ -133,7 +134,7 @@ class Rds(Consumer):
             time.sleep(2)
             with shell.background("rdma", "link", "delete", "rxe_idle") as idle:
                 try:
-                    shell.wait_until(lambda: not exists("rxe_idle"), "the idle device to go", 30)
+                    wait_until(lambda: not exists("rxe_idle"), "the idle device to go", 30)
                     time.sleep(1)
                 finally:
                     self.client.setsockopt(socket.SOL_RDS, RDS_FREE_MR,

@@ -7,6 +7,7 @@ from pathlib import Path
 from clients.consumer import CONFIGFS
 from clients.disk import SIZE, ExportedFile
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 
 MODEL = "rxe-selftest"
 
@@ -40,7 +41,7 @@ class ScsiTarget(ExportedFile):
         return group
 
     def find_disk(self):
-        shell.wait_until(lambda: any(disk.exists() for disk in disks()), "the disk")
+        wait_until(lambda: any(disk.exists() for disk in disks()), "the disk")
         self.disk, = disks()
 
 
@@ -92,7 +93,7 @@ class Srp(ScsiTarget):
         Path(f"/sys/class/infiniband_srp/srp-{machine.device()}-1/add_target").write_text(
             f"id_ext={service},ioc_guid={service},src={self.here},dest={self.there}:{self.PORT}")
         port, = Path("/sys/class/srp_remote_ports").iterdir()
-        self.addCleanup(shell.wait_until,
+        self.addCleanup(wait_until,
                         lambda: "[ib_srp]" not in shell.run("rdma", "resource", "show", "cm_id"),
                         "the logout")
         self.addCleanup((port / "delete").write_text, "1")

@@ -2,8 +2,6 @@
 """Take something away under traffic."""
 
 import json
-import os
-import signal
 import subprocess
 from pathlib import Path
 

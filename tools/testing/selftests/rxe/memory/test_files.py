@@ -5,7 +5,6 @@ import errno
 import fcntl
 import mmap
 import os
-import signal
 import struct
 import tempfile
 from dataclasses import replace

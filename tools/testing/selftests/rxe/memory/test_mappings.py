@@ -75,7 +75,7 @@ class Kinds(Case):
         reader.read(local.span(64, len(data)), span)
         read = reader.statuses()[0]
         if written == Status.SUCCESS:
-            self.assertEqual((local.load(64, len(data)), region.load(2048, len(data))), (data, data))
+            self.assertEqual((local.load(64, 64), region.load(2048, 64)), (data, data))
         return written, read
 
     def mapper(self, size, flags, fd=-1, protection=READ_WRITE, offset=0):
@@ -125,7 +125,8 @@ class Kinds(Case):
             fcntl.ioctl(fd, UFFDIO_REGISTER, struct.pack("4Q", address, mmap.PAGESIZE, 1, 0))
 
         # Pinning would wait for the handler, as the process itself would.
-        self.assertEqual(self.outcomes(mmap.PAGESIZE, place, WAYS[1:]), {(Status.REM_ACCESS_ERR,) * 2})
+        self.assertEqual(self.outcomes(mmap.PAGESIZE, place, WAYS[1:]),
+                         {(Status.REM_ACCESS_ERR,) * 2})
 
     def test_shared_anonymous_memory_works(self):
         self.works(*self.mapper(mmap.PAGESIZE, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS))

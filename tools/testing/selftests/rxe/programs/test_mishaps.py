@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 
-from kselftest import machine, shell
+from kselftest import machine
 from kselftest.waiting import wait_until
 from test_programs import Case
 
