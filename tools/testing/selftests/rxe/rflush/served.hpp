@@ -70,4 +70,10 @@ inline MutableBytes writable(std::string& text) {
 using thrown::code_of;
 using thrown::message_of;
 
+/// What this process has given libpmem2 to persist since the last call.
+std::vector<Bytes> take_persisted();
+
+/// The calls of operator new that this thread has made.
+std::size_t allocations();
+
 } // namespace selftest
