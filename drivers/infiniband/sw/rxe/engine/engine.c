@@ -143,21 +143,23 @@ static void on_engine_timer(struct timer_list *timer)
 	rxe_engines_run();
 }
 
-static bool charge_batch(struct rxe_engine *engine, struct sk_buff *skb)
+/* False if the batch, with @waiting bytes before it, has to be dropped. */
+static bool admit_batch(struct rxe_engine *engine, struct sk_buff *skb, u32 waiting)
 {
-	return rxe_batch_charge(skb, engine->sender.link,
-				RXE_BACKLOG_LIMIT >> rxe_job_is_running(&engine->job));
+	int limit = RXE_BACKLOG_LIMIT >> rxe_job_is_running(&engine->job);
+
+	if (waiting < RXE_INBOX_LIMIT && rxe_batch_charge(skb, engine->sender.link, limit))
+		return true;
+	rxe_count(engine->mem.stats, backlog_drops);
+	WRITE_ONCE(engine->dropped, true);
+	return false;
 }
 
 static bool inbox_has_room(struct rxe_engine *engine, struct sk_buff *skb)
 {
 	/* Most batches are read at once, and need not touch a counter that all CPUs share. */
-	if (likely(!engine->inbox_bytes && !rxe_job_is_running(&engine->job)))
-		return true;
-	if (engine->inbox_bytes < RXE_INBOX_LIMIT && charge_batch(engine, skb))
-		return true;
-	rxe_count(engine->mem.stats, backlog_drops);
-	return false;
+	return likely(!engine->inbox_bytes && !rxe_job_is_running(&engine->job)) ||
+	       admit_batch(engine, skb, engine->inbox_bytes);
 }
 
 bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
@@ -171,8 +173,8 @@ bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 		__skb_queue_tail(&engine->inbox, skb);
 	}
 	spin_unlock(&engine->inbox.lock);
-	if (fits)
-		rxe_engine_wake(engine);
+	/* Also after a drop, which the owner may want to make up for. A closed one stays stopped. */
+	rxe_engine_wake(engine);
 	return fits;
 }
 
@@ -209,7 +211,7 @@ void rxe_engine_drop_packets(struct rxe_engine *engine)
 	__skb_queue_purge(&engine->batches);
 }
 
-struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb)
+struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb, u32 waiting)
 {
 	__skb_unlink(skb, &engine->batches);
 	/* A small batch would keep the whole of a large page that it was cut from. */
@@ -222,16 +224,15 @@ struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *
 			skb = copy;
 		}
 	}
-	if (charge_batch(engine, skb))
+	if (admit_batch(engine, skb, waiting))
 		return skb;
-	rxe_count(engine->mem.stats, backlog_drops);
 	kfree_skb(skb);
 	return NULL;
 }
 
 void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb)
 {
-	skb = rxe_engine_set_aside(engine, skb);
+	skb = rxe_engine_set_aside(engine, skb, 0);
 	if (skb)
 		__skb_queue_head(&engine->batches, skb);
 }
@@ -268,7 +269,7 @@ void rxe_engine_reset(struct rxe_engine *engine)
 {
 	rxe_job_cancel(&engine->job);
 	timer_delete_sync(&engine->timer);
-	rxe_sender_reset(&engine->sender);
+	engine->dropped = false;
 
 	local_bh_disable();
 	rxe_engine_drop_packets(engine);

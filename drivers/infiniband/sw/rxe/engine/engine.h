@@ -47,6 +47,7 @@ struct rxe_engine {
 	struct sk_buff_head inbox;	/* its lock also guards the next two fields */
 	u32 inbox_bytes;
 	bool closed;
+	bool dropped;	/* a batch found no room; the owner may clear this */
 	struct sk_buff_head batches;	/* taken from the inbox, and the owner's */
 
 	struct rxe_sender sender;
@@ -94,10 +95,10 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 void rxe_engine_drop_packets(struct rxe_engine *engine);
 
 /*
- * Unlinks a batch that has to wait, and charges it to the device. Returns the
- * batch or a copy of it; or NULL, if there was no room and it has been dropped.
+ * Unlinks a batch that has to wait behind @waiting bytes, and charges it to the device.
+ * Returns the batch or a copy of it; or NULL, if there was no room and it has been dropped.
  */
-struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb);
+struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *skb, u32 waiting);
 /* The same, for a batch that stays the next to be read. */
 void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb);
 

@@ -46,8 +46,10 @@ static void aim_connection(struct rxe_connection *conn, const struct rxe_path *p
 	u16 port = rdma_get_udp_sport(path->flow_label, conn->qpn, conn->dest_qpn);
 
 	conn->path = *path;
-	for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
+	for (int i = 0; i < ARRAY_SIZE(conn->engines); i++) {
+		rxe_sender_reset(&conn->engines[i]->sender);
 		rxe_sender_aim(&conn->engines[i]->sender, path, port);
+	}
 }
 
 /* The engines are stopped. */

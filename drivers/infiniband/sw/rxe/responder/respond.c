@@ -84,20 +84,13 @@ static void hold_batch(struct rxe_responder *resp, struct sk_buff *skb, u32 psn)
 {
 	u32 end = psn + rxe_batch_packets_left(skb);
 
-	skb = rxe_engine_set_aside(&resp->engine, skb);
-	if (skb && resp->held_bytes < RXE_INBOX_LIMIT) {
-		if (!resp->held_bytes || rxe_psn_before(resp->held_end, end))
-			resp->held_end = end;
-		resp->held_bytes += skb->truesize;
-		__skb_queue_tail(&resp->held, skb);
+	skb = rxe_engine_set_aside(&resp->engine, skb, resp->held_bytes);
+	if (!skb)
 		return;
-	}
-	if (skb)
-		rxe_count(resp->conn->stats, backlog_drops);
-	kfree_skb(skb);
-	if (!resp->dropped || rxe_psn_before(resp->dropped_end, end))
-		resp->dropped_end = end;
-	resp->dropped = true;
+	if (!resp->held_bytes || rxe_psn_before(resp->held_end, end))
+		resp->held_end = end;
+	resp->held_bytes += skb->truesize;
+	__skb_queue_tail(&resp->held, skb);
 }
 
 /* A job can outlast many time-outs, and each brings the same requests again. */
@@ -124,15 +117,18 @@ static bool take_while_busy(struct rxe_responder *resp, const struct rxe_packet 
 	return true;
 }
 
-/* All that was held has run. A requester without a time-out would never repeat the rest. */
+/* A requester without a time-out would never repeat what was dropped at the end of its requests. */
 static void ask_for_dropped(struct rxe_responder *resp)
 {
-	resp->dropped = false;
-	if (rxe_psn_before(resp->psn, resp->dropped_end)) {
-		rxe_send_ack(resp, resp->psn, RXE_NAK_SEQUENCE);
-		resp->nak_sent = true;
-		resp->last_stray = resp->psn;
-	}
+	/* Not before all that was kept has run. */
+	if (is_busy(resp) || resp->engine.budget <= 0 || !rxe_is_receiving(resp))
+		return;
+	WRITE_ONCE(resp->engine.dropped, false);
+	if (resp->conn->service != RXE_RC)
+		return;
+	rxe_send_ack(resp, resp->psn, RXE_NAK_SEQUENCE);
+	resp->nak_sent = true;
+	resp->last_stray = resp->psn;
 }
 
 /* Returns whether the packet is used up; if not, it will be read again. */
@@ -245,8 +241,7 @@ void rxe_take_requests(struct rxe_responder *resp)
 	struct rxe_engine *engine = &resp->engine;
 
 	read_inbox(resp);
-	if (unlikely(resp->dropped) && !is_busy(resp) && engine->budget > 0 &&
-	    rxe_is_receiving(resp))
+	if (unlikely(READ_ONCE(engine->dropped)))
 		ask_for_dropped(resp);
 	/* One ACK serves the whole run, and never passes an unfinished request. */
 	if (resp->ack_due)

@@ -37,8 +37,6 @@ struct rxe_responder {
 	struct_group(traffic,
 		u32 held_bytes;
 		u32 held_end;		/* the PSN after the latest that is held */
-		bool dropped;		/* there was no room to hold a request before dropped_end */
-		u32 dropped_end;
 		u32 psn;		/* the one expected */
 		u32 msn;
 		bool stalled;		/* that request is the first held, and has a job */

@@ -30,17 +30,18 @@ class FrozenFile(Case):
         os.chmod(self.file.path, 0o666)
         self.data = self.random.randbytes(size)
         self.source = self.ram(size, device=self.initiator).store(0, self.data)
-        self.requesters = [self.own(Qp(self.initiator, 1)) for _ in range(count)]
+        self.requesters = [self.own(Qp(self.initiator, 2)) for _ in range(count)]
         # The RNR timer is 82 ms, so that an emulator keeps up with all the retries.
         settings = Settings(timeout=timeout, rnr_timer=26,
                             mtu=self.target.context.query_port(1).active_mtu)
         self.owner = self.own(Owner(self.target, self.requesters, self.file, settings, **options))
 
     @contextmanager
-    def stalled(self):
+    def stalled(self, first=lambda: None):
         """Each QP's WRITE waits for the filesystem. Afterwards all must succeed."""
         run("fsfreeze", "--freeze", self.files.root)
         try:
+            first()
             for i, requester in enumerate(self.requesters):
                 region = self.owner.spans[i % len(self.owner.spans)]
                 requester.write(self.source, region.part(i * self.size % region.length, self.size))
@@ -82,6 +83,14 @@ class FrozenFile(Case):
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")
         self.assertLess(held, 48 * MIB)
+
+    def test_it_also_asks_again_for_what_came_after_it_was_full(self):
+        self.connect(200, 256 * KIB, timeout=0)
+        late = self.requesters.pop(0)
+        span = self.owner.spans[0].part(self.file.size - self.size, self.size)
+        with self.stalled(first=lambda: late.write(self.source.part(0, 8), span.part(0, 8))):
+            late.write(self.source, span)
+        self.assert_succeed(late, 2)
 
     def test_any_number_of_qps_on_one_region_hold_up_no_other(self):
         self.connect(600, 64, timeout=0)
