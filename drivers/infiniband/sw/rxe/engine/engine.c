@@ -155,19 +155,17 @@ static bool admit_batch(struct rxe_engine *engine, struct sk_buff *skb, u32 wait
 	return false;
 }
 
-static bool inbox_has_room(struct rxe_engine *engine, struct sk_buff *skb)
-{
-	/* Most batches are read at once, and need not touch a counter that all CPUs share. */
-	return likely(!engine->inbox_bytes && !rxe_job_is_running(&engine->job)) ||
-	       admit_batch(engine, skb, engine->inbox_bytes);
-}
-
 bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 {
 	bool fits;
 
 	spin_lock(&engine->inbox.lock);
-	fits = !engine->closed && inbox_has_room(engine, skb);
+	/*
+	 * An empty inbox takes any batch. So most need not touch a counter that all CPUs
+	 * share, and a request that is repeated gets its RNR NAK however full the device is.
+	 */
+	fits = !engine->closed &&
+	       (likely(!engine->inbox_bytes) || admit_batch(engine, skb, engine->inbox_bytes));
 	if (fits) {
 		engine->inbox_bytes += skb->truesize;
 		__skb_queue_tail(&engine->inbox, skb);

@@ -67,6 +67,11 @@ void rxe_link_remove_address(struct rxe_link_address *address)
 	kfree_rcu(address, rcu);
 }
 
+struct list_head *rxe_links_beside(const struct rxe_link *link)
+{
+	return &namespace_of(link->net)->links;
+}
+
 #define for_each_in_bucket(ns, address, ip) \
 	hash_for_each_possible_rcu((ns)->addresses, address, node, ipv6_addr_hash(ip))
 

@@ -47,6 +47,8 @@ void rxe_link_destroy(struct rxe_link *link);
 struct rxe_link_address *rxe_link_add_address(struct rxe_link *link, const struct in6_addr *ip,
 					      const struct net_device *ndev);
 void rxe_link_remove_address(struct rxe_link_address *address);
+/* All the open links of @link's namespace, to be walked under RCU. It does not sleep. */
+struct list_head *rxe_links_beside(const struct rxe_link *link);
 /* Whether @link alone has @ip: a macvlan's addresses are its parent's too. It does not sleep. */
 bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *ip);
 

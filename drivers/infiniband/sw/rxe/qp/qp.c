@@ -14,13 +14,32 @@ static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 	};
 }
 
+/* Links may share an address, and then only the number says whose a packet is. */
+static u32 draw_qp_number(const struct rxe_link *own)
+{
+	struct rxe_link *link;
+	u32 number;
+
+	guard(rcu)();
+again:
+	number = rxe_number_draw();
+	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
+		struct rxe_qp_table *table = link->owner;
+
+		if (rxe_number_find(&table->qps, number, struct rxe_qp))
+			goto again;
+	}
+	return number;
+}
+
 /* From here on, packets can find it. */
 static int publish_qp(struct rxe_qp *qp)
 {
 	int err;
 
 	do {
-		qp->number.value = qp->conn.is_gsi ? RXE_GSI_QPN : rxe_number_draw();
+		qp->number.value = qp->conn.is_gsi ? RXE_GSI_QPN :
+						     draw_qp_number(&qp->conn.port->link);
 		qp->conn.qpn = qp->number.value;
 		qp->conn.ibqp->qp_num = qp->number.value;
 		attach_engine(qp, &qp->requester.engine);

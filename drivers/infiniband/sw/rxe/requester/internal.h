@@ -98,6 +98,8 @@ void rxe_rewind(struct rxe_requester *req, u32 psn);
 void rxe_retry_quickly(struct rxe_requester *req);
 void rxe_retry_after_stray(struct rxe_requester *req, u32 psn);
 void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code);
+/* The engine had no room for some responses. */
+void rxe_retry_dropped(struct rxe_requester *req);
 void rxe_retry_if_timed_out(struct rxe_requester *req);
 
 /* complete.c. Reads the inbox. */

@@ -58,6 +58,8 @@ static void run_requester(struct rxe_engine *engine)
 
 	if (likely(state == IB_QPS_RTS || state == IB_QPS_SQD)) {
 		rxe_take_responses(req);
+		if (unlikely(READ_ONCE(engine->dropped)))
+			rxe_retry_dropped(req);
 		if (!rxe_has_failed(req))
 			rxe_retry_if_timed_out(req);
 		if (!rxe_has_failed(req))

@@ -34,6 +34,16 @@ void rxe_retry_quickly(struct rxe_requester *req)
 	}
 }
 
+/* No later response may show the gap, and there may be no time-out. */
+void rxe_retry_dropped(struct rxe_requester *req)
+{
+	if (rxe_job_is_running(&req->engine.job) || req->engine.budget <= 0)
+		return;
+	WRITE_ONCE(req->engine.dropped, false);
+	if (req->conn->service == RXE_RC && !req->timeout)
+		rxe_retry_quickly(req);
+}
+
 /* A response has skipped one that was due. If PSNs fall, the retry lost it too. */
 void rxe_retry_after_stray(struct rxe_requester *req, u32 psn)
 {

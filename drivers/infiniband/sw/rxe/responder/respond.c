@@ -241,11 +241,11 @@ void rxe_take_requests(struct rxe_responder *resp)
 	struct rxe_engine *engine = &resp->engine;
 
 	read_inbox(resp);
-	if (unlikely(READ_ONCE(engine->dropped)))
-		ask_for_dropped(resp);
 	/* One ACK serves the whole run, and never passes an unfinished request. */
 	if (resp->ack_due)
 		rxe_send_ack(resp, rxe_barrier_psn(resp) - 1, RXE_ACK_NO_CREDITS);
+	if (unlikely(READ_ONCE(engine->dropped)))
+		ask_for_dropped(resp);
 	rxe_sender_finish(&engine->sender);
 	if (resp->reading.in_this_run)
 		rxe_schedule_read(resp);

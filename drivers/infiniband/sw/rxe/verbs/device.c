@@ -232,11 +232,9 @@ static void await_last_pd(struct ib_device *ibdev)
 {
 	atomic_t *pds = &to_rxe_device(ibdev)->objects[RXE_OBJECT_PD];
 
-	if (!atomic_read(pds))
-		return;
 	while (!wait_var_event_timeout(pds, !atomic_read(pds), 10 * HZ))
 		ibdev_warn(ibdev, "waiting for a kernel consumer, such as RDS, to free its PD\n");
-	/* The worker has yet to leave this module, and to take the PD off the core's list. */
+	/* The worker may have yet to leave this module, and to take the PD off the core's list. */
 	synchronize_rcu_tasks();
 }
 
