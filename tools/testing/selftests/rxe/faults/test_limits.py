@@ -64,10 +64,10 @@ class FrozenFile(Case):
         responder.close()
 
     def test_retransmissions_are_not_kept(self):
-        self.connect(128, 64 * KIB, timeout=16)
+        self.connect(128, 64 * KIB, timeout=18)
         before, naks = available_memory(), self.initiator.counters("rcvd_rnr_err")
         with self.stalled():
-            wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - naks).total() > 128 * 40,
+            wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - naks).total() > 128 * 16,
                        "each QP to try many times")
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")

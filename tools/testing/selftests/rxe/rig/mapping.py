@@ -17,6 +17,7 @@ DAX_ALIGNMENT = 2 * MIB
 SYNCHRONOUS = 0x80003
 
 MAP_FIXED = 0x10
+_MAP_NORESERVE = 0x4000
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -52,7 +53,7 @@ class Piece:
         protection = mmap.PROT_READ | mmap.PROT_WRITE
         if self.path is None:
             map_range(address, self.size, protection,
-                      mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED)
+                      mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED | _MAP_NORESERVE)
             return
         with open(self.path, "r+b", buffering=0) as file:
             map_range(address, self.size, protection, self.flags | MAP_FIXED,
