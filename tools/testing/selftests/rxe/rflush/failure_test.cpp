@@ -16,6 +16,7 @@ bool says(const std::string& message, std::string_view words) {
     return message.find(words) != std::string::npos;
 }
 
+/// The disk fails before each write, or on a slow machine the kernel could save the page first.
 class FailingDisk : public testing::Test {
 protected:
     TestDisk disk;
@@ -25,8 +26,8 @@ protected:
 TEST_F(FailingDisk, AFailedWriteBackFailsEveryLaterFlush) {
     Connection a = served->connect();
     Connection b = served->connect();
-    a.write(0, as_bytes("lost"));
     disk.fail();
+    a.write(0, as_bytes("lost"));
     EXPECT_TRUE(says(message_of([&] { b.flush_region(); }), "disk failed"));
     disk.heal();
     EXPECT_NE(code_of([&] { a.flush({0, 4}); }), std::error_code());
@@ -46,8 +47,8 @@ TEST_F(FailingDisk, TheApplicationsOwnSyncDoesNotHideAFailure) {
         skip("the application sees only a copy");
     }
     Connection connection = served->connect();
-    connection.write(0, as_bytes("lost"));
     disk.fail();
+    connection.write(0, as_bytes("lost"));
     EXPECT_NE(msync(served->memory.bytes().data(), 4096, MS_SYNC), 0);
     disk.heal();
     EXPECT_EQ(code_of([&] { connection.flush({0, 4}); }), Errc::remote_failure);
@@ -56,8 +57,8 @@ TEST_F(FailingDisk, TheApplicationsOwnSyncDoesNotHideAFailure) {
 // The commit has no data of its own to fail on, and would vouch for the write before it.
 TEST_F(FailingDisk, ACommitBehindAFailedFlushIsNotStored) {
     Connection connection = served->connect();
-    connection.write(0, as_bytes("lost"));
     disk.fail();
+    connection.write(0, as_bytes("lost"));
     served->pause();
     connection.post_flush({0, 4});
     const Ticket commit = connection.post_commit(4096, {}, {4096, 1});
