@@ -24,6 +24,9 @@ def test_trouble_in_a_guest_is_a_failure():
             guest.run("sleep infinity", timeout=1)
         with pytest.raises(Failure, match="complained"):
             guest.run("echo '<4>WARNING: CPU: 0 PID: 1 at here' >/dev/kmsg")
+            # Newer kernels write to the console from a thread, a moment later.
+            for _ in range(100):
+                guest.run("sleep 0.1")
         sleeper = guest.spawn("sleep infinity")
         sleeper.kill()
         assert sleeper.wait(check=False).status == 137
