@@ -16,6 +16,8 @@ class OpenMpi(unittest.TestCase):
     def test_messages_arrive_over_ucx(self):
         machine.need_program("mpirun", "openmpi-bin")
         machine.need_scratch()
+        if not Path("/proc/self/ns/ipc").exists():
+            self.skipTest("this kernel has no IPC namespaces, to keep the ranks' memory apart")
         self.assertFalse([name for name in os.environ if name.startswith("UCX_")])
         before = received_bytes()
         # Debian turns UCX off by default. Ranks that shared memory would not need a network, and
