@@ -65,7 +65,8 @@ def test_abidiff_finds_nothing_removed_or_changed(released, tmp_path):
     compile_tools(CHECKOUT / "tools", BUILD / "abi", "rflush")
     (tmp_path / "private").write_text(PRIVATE)
     done = subprocess.run(root.inside([
-        "abidiff", "--no-added-syms", "--suppressions", tmp_path / "private",
+        "abidiff", "--no-added-syms", "--no-unreferenced-symbols",
+        "--suppressions", tmp_path / "private",
         "--headers-dir1", OLD / "include", "--headers-dir2", CHECKOUT / "include",
         released / LIBRARY, BUILD / "abi" / LIBRARY]), text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr

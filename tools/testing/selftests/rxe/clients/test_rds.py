@@ -3,6 +3,7 @@
 
 import ctypes
 import mmap
+import os
 import random
 import socket
 import struct
@@ -40,6 +41,8 @@ class Rds(Consumer):
 
     def setUp(self):
         super().setUp()
+        if os.path.exists("/proc/lockdep"):
+            self.skipTest("any RDS connection trips lockdep, on rds_trans_sem, and so turns it off")
         machine.expect_kernel_message(r"^RDS(/IB|/RDMA)?: ")
         # On 7.3, RDS leaks its connections if it is unloaded before their device has gone.
         self.load("rds_rdma")

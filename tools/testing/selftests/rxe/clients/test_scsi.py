@@ -80,6 +80,8 @@ class Srp(ScsiTarget):
     PORT = 5555
 
     def test_fio_verifies(self):
+        # If the target's disconnection overtakes the logout.
+        machine.expect_kernel_message("ib_srp: connection closed")
         self.load("ib_srpt")
         self.load("ib_srp")
         self.configure("target/srpt")
