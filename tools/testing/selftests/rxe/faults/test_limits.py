@@ -14,13 +14,16 @@ from rig.filesystem import EXT4_CACHED, Filesystem, LoopDisk
 from rig.mapping import KIB, MIB, Piece
 from rig.owner import Owner
 from rig.qp import PERSISTENT, Qp, Settings
-from rig.system import available_memory
+from rig.system import available_memory, setting
 
 NOBODY = 65534
 
 
 class FrozenFile(Case):
     def setUp(self):
+        machine.need_scratch()
+        # So many QPs can fill veth's queue, and an answer that finds it full is lost.
+        self.enterContext(setting(Path("/proc/sys/net/core/netdev_max_backlog"), "200000"))
         self.files = self.own(Filesystem(EXT4_CACHED, self.own(LoopDisk()).path))
 
     def connect(self, count, size, timeout, **options):
