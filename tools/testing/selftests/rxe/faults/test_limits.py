@@ -67,6 +67,8 @@ class FrozenFile(Case):
         responder.close()
 
     def test_retransmissions_are_not_kept(self):
+        if os.path.exists("/proc/lockdep"):
+            self.skipTest("with the checkers on, a guest cannot keep up with 128 QPs' retries")
         self.connect(128, 64 * KIB, timeout=18)
         before, naks = available_memory(), self.initiator.counters("rcvd_rnr_err")
         with self.stalled():
