@@ -154,10 +154,14 @@ static void receive_skb(struct namespace *ns, struct sk_buff *skb)
 		hand_over(link, skb);
 		return;
 	}
+	if (!rxe_ip_is_multicast(&ip)) {
+		kfree_skb(skb);
+		return;
+	}
 	list_for_each_entry_rcu(link, &ns->links, node) {
 		struct sk_buff *copy;
 
-		if (!rxe_ip_is_multicast(&ip) || !link_serves(ns, link, skb->skb_iif))
+		if (!link_serves(ns, link, skb->skb_iif))
 			continue;
 		copy = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (copy)
