@@ -18,17 +18,18 @@ static DEFINE_MUTEX(workers_lock);
 /* Guards the turns of every region and job. Only workers and verbs take it. */
 static DEFINE_SPINLOCK(turns_lock);
 
-static struct rxe_workers *find_or_add_workers(kuid_t user)
+struct rxe_workers *rxe_workers_get(void)
 {
 	struct rxe_workers *workers;
 
+	guard(mutex)(&workers_lock);
 	list_for_each_entry(workers, &all_workers, node)
-		if (uid_eq(workers->user, user))
-			return workers;
+		if (uid_eq(workers->user, current_uid()))
+			goto found;
 	workers = kzalloc(sizeof(*workers), GFP_KERNEL);
 	if (!workers)
 		return NULL;
-	workers->user = user;
+	workers->user = current_uid();
 	/* Jobs call filesystems, which may reclaim. So reclaim must not depend on them. */
 	workers->queue = alloc_workqueue("rxe_job", WQ_UNBOUND, RXE_JOBS_PER_USER);
 	if (!workers->queue) {
@@ -36,17 +37,8 @@ static struct rxe_workers *find_or_add_workers(kuid_t user)
 		return NULL;
 	}
 	list_add(&workers->node, &all_workers);
-	return workers;
-}
-
-struct rxe_workers *rxe_workers_get(void)
-{
-	struct rxe_workers *workers;
-
-	guard(mutex)(&workers_lock);
-	workers = find_or_add_workers(current_uid());
-	if (workers)
-		workers->users++;
+found:
+	workers->users++;
 	return workers;
 }
 
@@ -130,9 +122,8 @@ void rxe_job_init(struct rxe_job *job, void (*done)(struct rxe_job *job))
 void rxe_job_cancel(struct rxe_job *job)
 {
 	WRITE_ONCE(job->cancelled, true);
-	spin_lock(&turns_lock);
-	list_del_init(&job->waiting);
-	spin_unlock(&turns_lock);
+	scoped_guard(spinlock, &turns_lock)
+		list_del_init(&job->waiting);
 
 	cancel_work_sync(&job->work);
 	pass_turn_on(job);

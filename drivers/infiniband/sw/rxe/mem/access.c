@@ -11,17 +11,6 @@ static bool is_write(u32 access)
 	return access & (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
 }
 
-static __always_inline struct rxe_key *lock_range(struct rxe_accessor *acc,
-						  const struct rxe_range *range, u64 length)
-{
-	struct rxe_key *key = rxe_key_lock(acc, range->key, range->access);
-
-	if (!key || likely(rxe_key_covers(key, range->va, length)))
-		return key;
-	rxe_key_unlock(key);
-	return NULL;
-}
-
 /* As rxe_region_address(), or NULL if the page is absent. Pairs with unlock_page_of(). */
 static __always_inline void *lock_page_at(struct rxe_region *region, u64 offset, u32 *size,
 					  bool write)
@@ -83,13 +72,13 @@ static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payl
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		 struct rxe_payloads *payloads, u32 size)
 {
-	struct rxe_key *key = lock_range(acc, range, range->length);
+	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 	bool write = is_write(range->access);
 	u32 done, piece;
 	int err = 0;
 	u64 offset;
 
-	if (!key)
+	if (!key || !rxe_key_covers(key, range->va, range->length))
 		return -EACCES;
 	offset = rxe_key_offset(key, range->va);
 	for (done = 0; done < size && !err; done += piece) {
@@ -97,15 +86,12 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 
 		piece = size - done;
 		memory = lock_page_at(key->region, offset + done, &piece, write);
-		if (!memory) {
-			err = fault_at(acc, range, done);
-			break;
-		}
+		if (!memory)
+			return fault_at(acc, range, done);
 		if (!move_in_page(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
 			err = -EIO;
 		unlock_page_of(key->region);
 	}
-	rxe_key_unlock(key);
 	return err;
 }
 
@@ -176,25 +162,20 @@ static int apply_atomic(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 		   struct rxe_atomic *atomic)
 {
-	struct rxe_key *key = lock_range(acc, range, RXE_ATOMIC_SIZE);
+	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 	u32 size = RXE_ATOMIC_SIZE;
 	atomic64_t *word;
-	int err = -EINVAL;
-	u64 offset;
+	int err;
 
-	if (!key)
+	if (!key || !rxe_key_covers(key, range->va, size))
 		return -EACCES;
-	offset = rxe_key_offset(key, range->va);
-	if (IS_ALIGNED(offset, RXE_ATOMIC_SIZE)) {
-		word = lock_page_at(key->region, offset, &size, true);
-		if (word) {
-			err = apply_atomic(word, atomic, rxe_region_has_dax(key->region));
-			unlock_page_of(key->region);
-		} else {
-			err = fault_at(acc, range, 0);
-		}
-	}
-	rxe_key_unlock(key);
+	if (!IS_ALIGNED(rxe_key_offset(key, range->va), size))
+		return -EINVAL;
+	word = lock_page_at(key->region, rxe_key_offset(key, range->va), &size, true);
+	if (!word)
+		return fault_at(acc, range, 0);
+	err = apply_atomic(word, atomic, rxe_region_has_dax(key->region));
+	unlock_page_of(key->region);
 	return err;
 }
 
@@ -202,19 +183,19 @@ struct rxe_region *rxe_mem_get_region(struct rxe_accessor *acc, const struct rxe
 				      u64 *offset)
 {
 	struct rxe_region *region = NULL;
-	struct rxe_key *key;
 
 	local_bh_disable();
-	rcu_read_lock();
-	key = lock_range(acc, range, range->length);
-	if (key) {
-		region = key->region;
-		*offset = rxe_key_offset(key, range->va);
-		refcount_inc(&region->users);
-		rxe_key_unlock(key);
+	scoped_guard(rcu) {
+		struct rxe_key *key __free(rxe_key_unlock) =
+			rxe_key_lock(acc, range->key, range->access);
+
+		if (key && rxe_key_covers(key, range->va, range->length)) {
+			region = key->region;
+			*offset = rxe_key_offset(key, range->va);
+			refcount_inc(&region->users);
+		}
 	}
 	acc->cached = NULL;
-	rcu_read_unlock();
 	local_bh_enable();
 	return region;
 }
@@ -222,42 +203,32 @@ struct rxe_region *rxe_mem_get_region(struct rxe_accessor *acc, const struct rxe
 int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
-	int err = 0;
+	struct rxe_region *region __free(rxe_region_put) = rxe_mem_get_region(acc, range, &offset);
 
 	if (!region)
 		return -EACCES;
 	rxe_count(acc->stats, page_faults);
-	if (rxe_region_is_on_demand(region))
-		err = rxe_odp_fault(region->odp, offset, range->length, is_write(range->access));
-	rxe_region_put(region);
-	return err;
-}
-
-static int prefetch_slices(struct rxe_odp *odp, u64 offset, u64 length, bool write)
-{
-	for (u64 done = 0; done < length; done += RXE_SLICE) {
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		if (rxe_odp_fault_all(odp, offset + done, min_t(u64, length - done, RXE_SLICE),
-				      write))
-			return -EFAULT;
-	}
-	return 0;
+	if (!rxe_region_is_on_demand(region))
+		return 0;
+	return rxe_odp_fault(region->odp, offset, range->length, is_write(range->access));
 }
 
 int rxe_mem_prefetch(struct rxe_accessor *acc, const struct rxe_range *range, bool fault)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
-	int err = 0;
+	struct rxe_region *region __free(rxe_region_put) = rxe_mem_get_region(acc, range, &offset);
 
 	if (!region)
 		return -EFAULT;
 	if (!rxe_region_is_on_demand(region))
-		err = -EINVAL;
-	else if (fault)
-		err = prefetch_slices(region->odp, offset, range->length, is_write(range->access));
-	rxe_region_put(region);
-	return err;
+		return -EINVAL;
+	for (u64 done = 0; fault && done < range->length; done += RXE_SLICE) {
+		u32 slice = min_t(u64, range->length - done, RXE_SLICE);
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		if (rxe_odp_fault_all(region->odp, offset + done, slice, is_write(range->access)))
+			return -EFAULT;
+	}
+	return 0;
 }

@@ -20,9 +20,11 @@ static void revoke_key(struct rxe_key *key)
 	}
 }
 
-static void set_variant(struct rxe_key *key, u32 value)
+static void take_name_and_range(struct rxe_key *key, const struct rxe_wr *wr)
 {
-	WRITE_ONCE(key->value, (key->value & ~VARIANT) | (value & VARIANT));
+	WRITE_ONCE(key->value, (key->value & ~VARIANT) | (wr->bind.new_key & VARIANT));
+	key->va = wr->bind.access & IB_ZERO_BASED ? 0 : wr->bind.va;
+	key->length = wr->bind.length;
 }
 
 struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial)
@@ -77,6 +79,8 @@ static struct rxe_key *lock_to_change(struct rxe_accessor *acc, u32 value)
 	return NULL;
 }
 
+DEFINE_FREE(unlock_changed, struct rxe_key *, if (_T) rxe_gate_write_unlock(&_T->gate))
+
 static bool may_invalidate(const struct rxe_key *key, u32 value, u32 qpn)
 {
 	switch (key->kind) {
@@ -92,39 +96,29 @@ static bool may_invalidate(const struct rxe_key *key, u32 value, u32 qpn)
 
 int rxe_key_invalidate(struct rxe_accessor *acc, u32 value)
 {
-	struct rxe_key *key = lock_to_change(acc, value);
-	bool allowed;
+	struct rxe_key *key __free(unlock_changed) = lock_to_change(acc, value);
 
-	if (!key)
+	if (!key || !may_invalidate(key, value, acc->qpn))
 		return -EACCES;
-	allowed = may_invalidate(key, value, acc->qpn);
-	if (allowed)
-		revoke_key(key);
-	rxe_gate_write_unlock(&key->gate);
-	return allowed ? 0 : -EACCES;
+	revoke_key(key);
+	return 0;
 }
 
 /* Claims the part of a region that a bind names, for one more window. */
 static struct rxe_region *claim_region(struct rxe_accessor *acc, const struct rxe_wr *wr,
 				       u64 *offset)
 {
-	u32 needs = RXE_ACCESS_LOCAL_READ | IB_ACCESS_MW_BIND;
-	struct rxe_region *region = NULL;
-	struct rxe_key *key;
+	bool writes = wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
+	u32 needs = IB_ACCESS_MW_BIND | (writes ? IB_ACCESS_LOCAL_WRITE : 0);
+	struct rxe_key *key __free(rxe_key_unlock) =
+		rxe_key_lock(acc, wr->bind.region_key, RXE_ACCESS_LOCAL_READ | needs);
 
-	if (wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC))
-		needs |= IB_ACCESS_LOCAL_WRITE;
-	key = rxe_key_lock(acc, wr->bind.region_key, needs);
-	if (!key)
+	if (!key || !rxe_key_covers(key, wr->bind.va, wr->bind.length) ||
+	    (wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT && key->region->refusal))
 		return NULL;
-	if (rxe_key_covers(key, wr->bind.va, wr->bind.length) &&
-	    !(wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT && key->region->refusal)) {
-		region = key->region;
-		*offset = rxe_key_offset(key, wr->bind.va);
-		atomic_inc(&region->windows);
-	}
-	rxe_key_unlock(key);
-	return region;
+	*offset = rxe_key_offset(key, wr->bind.va);
+	atomic_inc(&key->region->windows);
+	return key->region;
 }
 
 static bool may_bind(const struct rxe_key *key, const struct rxe_wr *wr)
@@ -136,52 +130,34 @@ static bool may_bind(const struct rxe_key *key, const struct rxe_wr *wr)
 
 int rxe_key_bind(struct rxe_accessor *acc, const struct rxe_wr *wr)
 {
-	struct rxe_region *region = NULL;
-	struct rxe_key *key;
 	u64 offset = 0;
-	int err = -EACCES;
-
 	/* A length of 0 unbinds. */
-	if (wr->bind.length) {
-		region = claim_region(acc, wr, &offset);
-		if (!region)
-			return -EACCES;
+	struct rxe_region *region = wr->bind.length ? claim_region(acc, wr, &offset) : NULL;
+	struct rxe_key *key __free(unlock_changed) = lock_to_change(acc, wr->bind.old_key);
+
+	if ((wr->bind.length && !region) || !key || !may_bind(key, wr)) {
+		if (region)
+			atomic_dec_return_release(&region->windows);
+		return -EACCES;
 	}
-	key = lock_to_change(acc, wr->bind.old_key);
-	if (key && may_bind(key, wr)) {
-		revoke_key(key);
-		set_variant(key, wr->bind.new_key);
-		key->region = region;
-		key->offset = offset;
-		key->va = wr->bind.access & IB_ZERO_BASED ? 0 : wr->bind.va;
-		key->length = wr->bind.length;
-		key->access = region ? wr->bind.access & RXE_ACCESS_REMOTE : 0;
-		key->qpn = key->kind == RXE_KEY_WINDOW_2 ? acc->qpn : 0;
-		err = 0;
-	}
-	if (key)
-		rxe_gate_write_unlock(&key->gate);
-	if (err && region)
-		atomic_dec_return_release(&region->windows);
-	return err;
+	revoke_key(key);
+	take_name_and_range(key, wr);
+	key->region = region;
+	key->offset = offset;
+	key->access = region ? wr->bind.access & RXE_ACCESS_REMOTE : 0;
+	key->qpn = key->kind == RXE_KEY_WINDOW_2 ? acc->qpn : 0;
+	return 0;
 }
 
 int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr)
 {
-	struct rxe_key *key = lock_to_change(acc, wr->bind.old_key);
-	int err = -EACCES;
+	struct rxe_key *key __free(unlock_changed) = lock_to_change(acc, wr->bind.old_key);
 
-	if (!key)
-		return err;
 	/* Nothing leads from a bare page list to the device that could flush it. */
-	if (key->kind == RXE_KEY_FAST && !(wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT)) {
-		set_variant(key, wr->bind.new_key);
-		key->va = wr->bind.access & IB_ZERO_BASED ? 0 : wr->bind.va;
-		key->length = wr->bind.length;
-		key->offset = wr->bind.va & (BIT_ULL(key->region->page_shift) - 1);
-		key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;
-		err = 0;
-	}
-	rxe_gate_write_unlock(&key->gate);
-	return err;
+	if (!key || key->kind != RXE_KEY_FAST || wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT)
+		return -EACCES;
+	take_name_and_range(key, wr);
+	key->offset = wr->bind.va & (BIT_ULL(key->region->page_shift) - 1);
+	key->access = wr->bind.access | RXE_ACCESS_LOCAL_READ;
+	return 0;
 }

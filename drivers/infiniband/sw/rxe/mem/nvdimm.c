@@ -67,22 +67,6 @@ bool rxe_nvdimm_is_unarmed(struct device *dev)
 	return unarmed;
 }
 
-static struct rxe_host_disk *find_or_add_disk(struct nd_region *region)
-{
-	struct rxe_host_disk *disk;
-
-	list_for_each_entry(disk, &host_disks, node)
-		if (disk->region == region)
-			return disk;
-	disk = kzalloc(sizeof(*disk), GFP_KERNEL);
-	if (disk) {
-		disk->region = region;
-		mutex_init(&disk->flushing);
-		list_add(&disk->node, &host_disks);
-	}
-	return disk;
-}
-
 struct rxe_host_disk *rxe_host_disk_get(struct device *dev, errseq_t *since)
 {
 	struct device *region = region_above(dev);
@@ -91,9 +75,16 @@ struct rxe_host_disk *rxe_host_disk_get(struct device *dev, errseq_t *since)
 	if (!IS_REACHABLE(CONFIG_LIBNVDIMM) || !region || is_nvdimm_sync(to_nd_region(region)))
 		return NULL;
 	guard(mutex)(&host_disks_lock);
-	disk = find_or_add_disk(to_nd_region(region));
+	list_for_each_entry(disk, &host_disks, node)
+		if (disk->region == to_nd_region(region))
+			goto found;
+	disk = kzalloc(sizeof(*disk), GFP_KERNEL);
 	if (!disk)
 		return ERR_PTR(-ENOMEM);
+	disk->region = to_nd_region(region);
+	mutex_init(&disk->flushing);
+	list_add(&disk->node, &host_disks);
+found:
 	disk->users++;
 	/* An earlier failure is not this caller's, but the next one must show. */
 	*since = 0;

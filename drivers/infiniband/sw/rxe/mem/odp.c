@@ -259,7 +259,7 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 	return err;
 }
 
-static int fault_range(struct rxe_odp *odp, u64 offset, u32 length, bool write)
+int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
 	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
 	struct mem_cgroup *owner, *previous;
@@ -284,14 +284,9 @@ static int fault_range(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)
 {
-	if (!fault_range(odp, offset, min_t(u64, length, RXE_SLICE), write))
+	if (!rxe_odp_fault_all(odp, offset, min_t(u64, length, RXE_SLICE), write))
 		return 0;
-	return fault_range(odp, offset, 1, write);
-}
-
-int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
-{
-	return fault_range(odp, offset, length, write);
+	return rxe_odp_fault_all(odp, offset, 1, write);
 }
 
 bool rxe_odp_needs_sync(const struct rxe_odp *odp)
@@ -338,7 +333,7 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 		address = vma ? vma->vm_end : end;
 		mmap_read_unlock(current->mm);
 		if (!region->refusal) {
-			fault_range(odp, region->refused_at - odp->start, 1, false);
+			rxe_odp_fault_all(odp, region->refused_at - odp->start, 1, false);
 			region->refusal = rxe_media_refusal(&region->media);
 		}
 	}

@@ -36,8 +36,7 @@ static bool must_sleep(const struct rxe_region *region)
 
 int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 {
-	struct rxe_key *key = rxe_key_lock(acc, range->key, range->access);
-	int err = 0;
+	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 
 	if (!key)
 		return -EACCES;
@@ -47,15 +46,14 @@ int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 	}
 
 	if (range->length && !rxe_key_covers(key, range->va, range->length))
-		err = -EACCES;
-	else if (!range->length || !(range->access & RDMA_ACCESS_FLUSH_PERSISTENT))
+		return -EACCES;
+	if (!range->length || !(range->access & RDMA_ACCESS_FLUSH_PERSISTENT)) {
 		smp_mb(); /* A CPU made the writes, so this makes them visible to all. */
-	else if (range->length > RXE_SLICE || must_sleep(key->region))
-		err = -EAGAIN;
-	else
-		err = write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
-	rxe_key_unlock(key);
-	return err;
+		return 0;
+	}
+	if (range->length > RXE_SLICE || must_sleep(key->region))
+		return -EAGAIN;
+	return write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
 }
 
 static int write_back_slices(struct rxe_accessor *acc, struct rxe_region *region, u64 offset,
@@ -87,7 +85,7 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 		       const bool *cancelled)
 {
 	u64 offset;
-	struct rxe_region *region = rxe_mem_get_region(acc, range, &offset);
+	struct rxe_region *region __free(rxe_region_put) = rxe_mem_get_region(acc, range, &offset);
 	int err;
 
 	if (!region)
@@ -95,8 +93,5 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 	err = write_back_slices(acc, region, offset, range->length, cancelled);
 	if (!err && rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp))
 		err = rxe_odp_sync(region->odp, offset, range->length);
-	if (!err)
-		err = rxe_media_sync(&region->media);
-	rxe_region_put(region);
-	return err;
+	return err ?: rxe_media_sync(&region->media);
 }

@@ -63,31 +63,23 @@ static int list_pages(struct rxe_region *region, unsigned long address)
 	return 0;
 }
 
-static int pin_pages(struct rxe_region *region, struct ib_device *dev, u64 start, u64 length,
-		     int access)
-{
-	struct ib_umem *umem = rxe_umem_get(dev, start, length, access);
-	int err;
-
-	if (IS_ERR(umem))
-		return PTR_ERR(umem);
-	region->umem = umem;
-	err = alloc_pages_list(region, ib_umem_num_pages(umem));
-	if (err)
-		return err;
-	mmap_read_lock(current->mm);
-	err = list_pages(region, start & PAGE_MASK);
-	mmap_read_unlock(current->mm);
-	return err;
-}
-
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access)
 {
 	struct rxe_region *region = create_region(RXE_REGION_PINNED);
+	struct ib_umem *umem;
+	int err;
 
 	if (IS_ERR(region))
 		return region;
-	return unless_failed(region, pin_pages(region, dev, start, length, access));
+	umem = rxe_umem_get(dev, start, length, access);
+	if (IS_ERR(umem))
+		return unless_failed(region, PTR_ERR(umem));
+	region->umem = umem;
+	err = alloc_pages_list(region, ib_umem_num_pages(umem));
+	mmap_read_lock(current->mm);
+	err = err ?: list_pages(region, start & PAGE_MASK);
+	mmap_read_unlock(current->mm);
+	return unless_failed(region, err);
 }
 
 struct rxe_region *rxe_region_on_demand(u64 start, u64 length)

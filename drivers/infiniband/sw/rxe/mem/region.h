@@ -53,6 +53,8 @@ static inline void rxe_region_put(struct rxe_region *region)
 		complete(&region->unused);
 }
 
+DEFINE_FREE(rxe_region_put, struct rxe_region *, if (_T) rxe_region_put(_T))
+
 static inline bool rxe_region_has_dax(const struct rxe_region *region)
 {
 	return !list_empty(&region->media);

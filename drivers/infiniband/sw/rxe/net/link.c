@@ -28,7 +28,7 @@ struct namespace {
 	DECLARE_HASHTABLE(addresses, 6);
 };
 
-static const struct rxe_link_ops *link_ops;
+const struct rxe_link_ops *rxe_link_ops;
 static unsigned int namespace_id;
 static DEFINE_MUTEX(sockets_lock);
 static DEFINE_MUTEX(addresses_lock);
@@ -100,7 +100,7 @@ static struct rxe_link *better_link(struct rxe_link *a, struct rxe_link *b,
 {
 	if (a->serial > b->serial)
 		swap(a, b);
-	return link_ops->has_target(a, skb) ? a : b;
+	return rxe_link_ops->has_target(a, skb) ? a : b;
 }
 
 static struct rxe_link *link_for(struct namespace *ns, const struct sk_buff *skb,
@@ -128,15 +128,10 @@ static bool link_serves(struct namespace *ns, const struct rxe_link *link, int i
 	return false;
 }
 
-void rxe_link_deliver(struct rxe_link *link, struct sk_buff *skb)
-{
-	link_ops->deliver(link, skb);
-}
-
 static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 {
 	if (rxe_batch_init(skb, false)) {
-		link_ops->deliver(link, skb);
+		rxe_link_ops->deliver(link, skb);
 	} else {
 		rxe_count(link->stats, bad_packet);
 		kfree_skb(skb);
@@ -196,9 +191,9 @@ static void data_ready(struct sock *sk)
 	spin_unlock(&ns->receiving);
 	/* With more packets in this CPU's backlog, one run and one answer can serve them all. */
 	if (skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue)))
-		link_ops->run();
+		rxe_link_ops->run();
 	else
-		link_ops->run_soon();
+		rxe_link_ops->run_soon();
 	rcu_read_unlock();
 }
 
@@ -234,18 +229,6 @@ static void close_sockets(struct namespace *ns)
 	ns->v6 = NULL;
 }
 
-static int open_sockets(struct net *net)
-{
-	struct namespace *ns = namespace_of(net);
-	int err = open_socket(net, AF_INET, &ns->v4);
-
-	if (!err && ipv6_mod_enabled())
-		err = open_socket(net, AF_INET6, &ns->v6);
-	if (err)
-		close_sockets(ns);
-	return err;
-}
-
 int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
 {
 	struct namespace *ns = namespace_of(dev_net(ndev));
@@ -256,9 +239,13 @@ int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
 		return -ENOMEM;
 
 	guard(mutex)(&sockets_lock);
-	err = ns->open_links ? 0 : open_sockets(dev_net(ndev));
-	if (err)
+	err = ns->v4 ? 0 : open_socket(dev_net(ndev), AF_INET, &ns->v4);
+	if (!err && !ns->v6 && ipv6_mod_enabled())
+		err = open_socket(dev_net(ndev), AF_INET6, &ns->v6);
+	if (err) {
+		close_sockets(ns);
 		return err;
+	}
 	ns->open_links++;
 	link->serial = ns->serials++;
 	list_add_tail_rcu(&link->node, &ns->links);
@@ -290,7 +277,7 @@ void rxe_link_destroy(struct rxe_link *link)
 	free_percpu(link->stats);
 }
 
-int rxe_link_join(struct rxe_link *link, const struct in6_addr *group)
+int rxe_link_set_member(struct rxe_link *link, const struct in6_addr *group, bool member)
 {
 	struct in_device *in_dev;
 	int err = -EAFNOSUPPORT;
@@ -299,28 +286,13 @@ int rxe_link_join(struct rxe_link *link, const struct in6_addr *group)
 	in_dev = __in_dev_get_rtnl(link->ndev);
 	if (!ipv6_addr_v4mapped(group)) {
 		if (IS_REACHABLE(CONFIG_IPV6))
-			err = ipv6_dev_mc_inc(link->ndev, group);
+			err = (member ? ipv6_dev_mc_inc : ipv6_dev_mc_dec)(link->ndev, group);
 	} else if (in_dev) {
-		ip_mc_inc_group(in_dev, group->s6_addr32[3]);
+		(member ? ip_mc_inc_group : ip_mc_dec_group)(in_dev, group->s6_addr32[3]);
 		err = 0;
 	}
 	rtnl_unlock();
 	return err;
-}
-
-void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group)
-{
-	struct in_device *in_dev;
-
-	rtnl_lock();
-	in_dev = __in_dev_get_rtnl(link->ndev);
-	if (!ipv6_addr_v4mapped(group)) {
-		if (IS_REACHABLE(CONFIG_IPV6))
-			ipv6_dev_mc_dec(link->ndev, group);
-	} else if (in_dev) {
-		ip_mc_dec_group(in_dev, group->s6_addr32[3]);
-	}
-	rtnl_unlock();
 }
 
 static int namespace_init(struct net *net)
@@ -345,7 +317,7 @@ static struct pernet_operations namespace_ops = {
 
 int rxe_links_init(const struct rxe_link_ops *ops)
 {
-	link_ops = ops;
+	rxe_link_ops = ops;
 	return register_pernet_subsys(&namespace_ops);
 }
 

@@ -29,6 +29,9 @@ struct rxe_link_ops {
 	void (*run_soon)(void);
 };
 
+/* A packet that a link sends to itself goes straight to @deliver. */
+extern const struct rxe_link_ops *rxe_link_ops;
+
 struct rxe_link_address;
 
 /* All that follows sleeps, unless it says otherwise. */
@@ -58,11 +61,7 @@ static inline bool rxe_ip_is_multicast(const struct in6_addr *ip)
 					ipv6_addr_is_multicast(ip);
 }
 
-/* These take the RTNL. -EAFNOSUPPORT if the netdev lacks the group's family. */
-int rxe_link_join(struct rxe_link *link, const struct in6_addr *group);
-void rxe_link_leave(struct rxe_link *link, const struct in6_addr *group);
-
-/* For a packet that a link sends to itself: as @deliver, and the caller runs the engines. */
-void rxe_link_deliver(struct rxe_link *link, struct sk_buff *skb);
+/* Joins or leaves, and takes the RTNL. -EAFNOSUPPORT if the netdev lacks the group's family. */
+int rxe_link_set_member(struct rxe_link *link, const struct in6_addr *group, bool member);
 
 #endif

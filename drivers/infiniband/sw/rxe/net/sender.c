@@ -187,7 +187,7 @@ static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 	skb->skb_iif = sender->path.ifindex;
 	__skb_pull(skb, rxe_envelope_size(env));
 	rxe_batch_init(skb, true);
-	rxe_link_deliver(sender->link, skb);
+	rxe_link_ops->deliver(sender->link, skb);
 }
 
 static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)

@@ -3,13 +3,11 @@
 
 static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 {
-	struct rxe_port *port = qp->conn.port;
-
 	engine->job.workers = qp->workers;
 	engine->mem = (struct rxe_accessor){
-		.keys = &port->keys,
+		.keys = &qp->conn.port->keys,
 		.pd = qp->conn.ibqp->pd,
-		.stats = port->link.stats,
+		.stats = qp->conn.stats,
 		.qpn = qp->conn.qpn,
 	};
 }
@@ -73,8 +71,8 @@ struct rxe_qp *rxe_qp_create(struct rxe_qp_table *table, const struct rxe_qp_par
 		.port = table->port,
 		.stats = table->port->link.stats,
 		.ibqp = parts->ibqp,
-		.service = parts->service,
-		.is_gsi = parts->is_gsi,
+		.service = parts->send_queue->limits.service,
+		.is_gsi = parts->ibqp->qp_type == IB_QPT_GSI,
 		.engines = { &qp->requester.engine, &qp->responder.engine },
 		.mtu = RXE_MAX_MTU,
 		.mtu_shift = ilog2(RXE_MAX_MTU),

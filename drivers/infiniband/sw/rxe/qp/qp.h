@@ -11,8 +11,6 @@
 /* The queues stay the caller's, and must outlive the QP. */
 struct rxe_qp_parts {
 	struct ib_qp *ibqp;
-	u8 service;
-	bool is_gsi;
 	struct rxe_send_queue *send_queue;
 	struct rxe_recv_queue *recv_queue;
 	struct rxe_cq *send_cq, *recv_cq;

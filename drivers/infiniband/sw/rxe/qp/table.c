@@ -75,7 +75,7 @@ int rxe_qp_join(struct rxe_qp *qp, const struct in6_addr *group)
 	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
 	if (!member)
 		return -ENOMEM;
-	err = count ? 0 : rxe_link_join(&table->port->link, group);
+	err = count ? 0 : rxe_link_set_member(&table->port->link, group, true);
 	if (err) {
 		kfree(member);
 		return err;
@@ -105,7 +105,7 @@ int rxe_qp_leave(struct rxe_qp *qp, const struct in6_addr *group)
 	kfree_rcu(member, rcu);
 	qp->groups--;
 	if (count == 1) {
-		rxe_link_leave(&table->port->link, group);
+		rxe_link_set_member(&table->port->link, group, false);
 		table->groups--;
 	}
 	return 0;

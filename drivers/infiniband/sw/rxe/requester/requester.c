@@ -111,16 +111,11 @@ void rxe_requester_destroy(struct rxe_requester *req)
 	rxe_requester_reset(req);
 }
 
-/* At least one whole tick passes before a timer set for this many fires. */
-static unsigned long timeout_in_jiffies(u8 code)
-{
-	return code ? nsecs_to_jiffies(TIMEOUT_UNIT_NS << code) + 2 : 0;
-}
-
 void rxe_requester_configure(struct rxe_requester *req, const struct ib_qp_attr *attr, int mask,
 			     bool drain)
 {
-	req->timeout = timeout_in_jiffies(attr->timeout);
+	/* At least one whole tick passes before a timer set for this many fires. */
+	req->timeout = attr->timeout ? nsecs_to_jiffies(TIMEOUT_UNIT_NS << attr->timeout) + 2 : 0;
 	req->retry_limit = min_t(u8, attr->retry_cnt, MAX_RETRIES);
 	req->rnr_limit = min_t(u8, attr->rnr_retry, MAX_RETRIES);
 	rxe_window_set_credits(&req->window, attr->max_rd_atomic);

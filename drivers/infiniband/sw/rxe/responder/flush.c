@@ -88,16 +88,11 @@ enum rxe_verdict rxe_execute_atomic_write(struct rxe_responder *resp, const stru
 	return err ? rxe_access_verdict(resp, err) : finish_request(resp, pkt);
 }
 
-void rxe_replay_flush(struct rxe_responder *resp, const struct rxe_packet *pkt)
+void rxe_replay_done(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
-	if (!rxe_replays_find_done(&resp->replays, RXE_KIND_FLUSH, pkt->psn))
+	if (!rxe_replays_find_done(&resp->replays, pkt->is.kind, pkt->psn))
 		return;
-	rxe_count(resp->conn->stats, flush_replayed);
+	if (pkt->is.kind == RXE_KIND_FLUSH)
+		rxe_count(resp->conn->stats, flush_replayed);
 	answer_done(resp, pkt->psn);
-}
-
-void rxe_replay_atomic_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
-{
-	if (rxe_replays_find_done(&resp->replays, RXE_KIND_ATOMIC_WRITE, pkt->psn))
-		answer_done(resp, pkt->psn);
 }

@@ -67,8 +67,7 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_responder *resp, const struct r
 /* Each answers a duplicate. Its PSN has been widened. */
 void rxe_replay_atomic(struct rxe_responder *resp, const struct rxe_packet *pkt);
 void rxe_replay_read(struct rxe_responder *resp, const struct rxe_packet *pkt);
-void rxe_replay_flush(struct rxe_responder *resp, const struct rxe_packet *pkt);
-void rxe_replay_atomic_write(struct rxe_responder *resp, const struct rxe_packet *pkt);
+void rxe_replay_done(struct rxe_responder *resp, const struct rxe_packet *pkt);
 
 /* read.c: sends some responses. The READ stays active if more are to come. */
 enum rxe_verdict rxe_continue_read(struct rxe_responder *resp);

@@ -17,8 +17,8 @@ static const struct {
 	[RXE_KIND_WRITE] = { rxe_execute_write, replay_by_ack },
 	[RXE_KIND_READ] = { rxe_execute_read, rxe_replay_read },
 	[RXE_KIND_ATOMIC] = { rxe_execute_atomic, rxe_replay_atomic },
-	[RXE_KIND_FLUSH] = { rxe_execute_flush, rxe_replay_flush },
-	[RXE_KIND_ATOMIC_WRITE] = { rxe_execute_atomic_write, rxe_replay_atomic_write },
+	[RXE_KIND_FLUSH] = { rxe_execute_flush, rxe_replay_done },
+	[RXE_KIND_ATOMIC_WRITE] = { rxe_execute_atomic_write, rxe_replay_done },
 };
 
 static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *pkt)

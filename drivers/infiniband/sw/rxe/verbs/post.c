@@ -93,29 +93,11 @@ static int enqueue_send(struct rxe_send_queue *queue, const struct ib_send_wr *w
 	return err;
 }
 
-/* A completion lets the consumer reuse its requests, so none may run until all are read. */
-static int enqueue_sends(struct rxe_send_queue *queue, const struct ib_send_wr *wr,
-			 const struct ib_send_wr **bad)
-{
-	int err = 0;
-
-	guard(spinlock_irqsave)(&queue->posting);
-	for (; wr; wr = wr->next) {
-		err = enqueue_send(queue, wr);
-		if (err) {
-			*bad = wr;
-			break;
-		}
-	}
-	rxe_ring_publish(&queue->ring);
-	return err;
-}
-
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
 	bool user = !vqp->send_queue.limits.kernel;
-	int err;
+	int err = 0;
 
 	if (user && !wr)
 		return rxe_qp_ring_doorbell(vqp->qp);
@@ -124,7 +106,14 @@ static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const stru
 		return rxe_refuse(ibqp->device, -EINVAL, user ? "a user's requests go in the ring" :
 								"the QP is not ready to send");
 	}
-	err = enqueue_sends(&vqp->send_queue, wr, bad);
+	/* A completion lets the consumer reuse its requests, so none may run until all are read. */
+	scoped_guard(spinlock_irqsave, &vqp->send_queue.posting) {
+		while (wr && !(err = enqueue_send(&vqp->send_queue, wr)))
+			wr = wr->next;
+		if (err)
+			*bad = wr;
+		rxe_ring_publish(&vqp->send_queue.ring);
+	}
 	rxe_qp_sends_posted(vqp->qp);
 	return err;
 }

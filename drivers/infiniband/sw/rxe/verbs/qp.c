@@ -23,14 +23,11 @@ static int check_init_attr(struct ib_device *ibdev, const struct ib_qp_init_attr
 	return 0;
 }
 
-static u8 service_of(enum ib_qp_type type)
-{
-	return type == IB_QPT_RC ? RXE_RC : type == IB_QPT_UC ? RXE_UC : RXE_UD;
-}
-
 static int create_send_queue(struct rxe_send_queue *queue, struct ib_qp_init_attr *init,
 			     struct ib_udata *udata, struct mminfo *info)
 {
+	u8 service = init->qp_type == IB_QPT_RC ? RXE_RC :
+		     init->qp_type == IB_QPT_UC ? RXE_UC : RXE_UD;
 	struct ib_qp_cap *cap = &init->cap;
 	/* SGEs and inline data share a slot's tail. ATOMIC WRITE needs it even if neither does. */
 	u32 sges = max3(cap->max_send_sge, 1u,
@@ -40,8 +37,7 @@ static int create_send_queue(struct rxe_send_queue *queue, struct ib_qp_init_att
 	cap->max_send_sge = sges;
 	cap->max_inline_data = sges * sizeof(struct rxe_sge);
 	spin_lock_init(&queue->posting);
-	queue->limits = (struct rxe_wr_limits){ service_of(init->qp_type), !udata, sges,
-						cap->max_inline_data };
+	queue->limits = (struct rxe_wr_limits){ service, !udata, sges, cap->max_inline_data };
 	queue->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	err = rxe_ring_create(&queue->ring, cap->max_send_wr,
 			      sizeof(struct rxe_send_wqe) + cap->max_inline_data, udata, info);
@@ -88,8 +84,6 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	if (!err) {
 		struct rxe_qp_parts parts = {
 			.ibqp = ibqp,
-			.service = service_of(init->qp_type),
-			.is_gsi = init->qp_type == IB_QPT_GSI,
 			.send_queue = &vqp->send_queue,
 			.recv_queue = init->srq ? &to_rxe_srq(init->srq)->queue : &vqp->own_queue,
 			.send_cq = to_rxe_cq(init->send_cq),
