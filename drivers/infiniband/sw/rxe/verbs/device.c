@@ -3,6 +3,7 @@
 #include <compat/kernel.h>
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
+#include <linux/iopoll.h>
 #include <linux/wait_bit.h>
 #include <net/addrconf.h>
 #include <rdma/ib_mad.h>
@@ -16,6 +17,7 @@
 #define NO_VENDOR	0xffffff
 /* 4.096 us * 2^15, about 134 ms: a response can wait for a scheduler. */
 #define ACK_DELAY	15
+#define NAME_WAIT_SECONDS 5
 
 #define CAPABILITIES								\
 	(IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR |			\
@@ -360,6 +362,17 @@ static void catch_up(struct net_device *ndev, struct net *net)
 	ib_device_put(ibdev);
 }
 
+/* The core keeps the name of a device that has vanished until its driver is done with it. */
+static int register_as(struct ib_device *ibdev, const char *name)
+{
+	int err;
+
+	/* Without a DMA device, the DMA addresses of kernel consumers are virtual ones. */
+	read_poll_timeout(ib_register_device, err, err != -ENFILE, 20 * USEC_PER_MSEC,
+			  NAME_WAIT_SECONDS * USEC_PER_SEC, false, ibdev, name, NULL);
+	return err;
+}
+
 int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 {
 	struct net *net = dev_net(ndev);
@@ -376,9 +389,8 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 	dev->port_capabilities = IB_PORT_CM_SUP;
 	describe_device(&dev->ibdev, ndev);
 
-	/* Without a DMA device, the DMA addresses of kernel consumers are virtual ones. */
 	err = rxe_link_open(&dev->port.link, ndev) ?: ib_device_set_netdev(&dev->ibdev, ndev, 1) ?:
-	      ib_register_device(&dev->ibdev, name, NULL);
+	      register_as(&dev->ibdev, name);
 	if (err)
 		ib_dealloc_device(&dev->ibdev);
 	else

@@ -28,6 +28,14 @@ TEST_F(Link, RefusedLinkLeavesNothing) {
     EXPECT_TRUE(port_is_open("lab0"));
 }
 
+TEST_F(Link, NameIsFreeOnceItsNetdevHasGone) {
+    EXPECT_NO_THROW(sh(R"(ip netns exec lab0 sh -ec 'for round in 1 2 3 4 5; do
+                              ip link add extra type dummy
+                              rdma link add lab0 type rxe netdev extra
+                              ip link delete extra
+                          done')"));
+}
+
 TEST_F(Link, BothEndsMayBeOnLoTunOrDummy) {
     sh(R"(modprobe tun
           printf '%s\n' 'tuntap add mode tun tun' 'link add dummy type dummy' \
