@@ -279,7 +279,8 @@ int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 	set_active_memcg(previous);
 	mem_cgroup_put(owner);
 	mmput_async(odp->notifier.mm);
-	return err ? -EACCES : 0;
+	/* If we outlived the process, its pages are about to go, and must take no more writes. */
+	return err || !atomic_read(&odp->notifier.mm->mm_users) ? -EACCES : 0;
 }
 
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)

@@ -213,8 +213,7 @@ TEST_P(OnDemand, ResponderMayExitUnderTraffic) {
     EXPECT_EQ(requester.sent().status, IBV_WC_SUCCESS);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    // A fault in progress keeps the address space, and with it the QP, a moment longer.
-    wait_until([&] { return requester.run(write) != IBV_WC_SUCCESS; }, "a WRITE to fail");
+    EXPECT_NE(requester.run(write), IBV_WC_SUCCESS);
 }
 
 TEST_P(OnDemand, FaultSuspendsOnlyItsOwnQp) {
