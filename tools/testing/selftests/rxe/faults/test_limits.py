@@ -67,12 +67,13 @@ class FrozenFile(Case):
         responder.close()
 
     def test_retransmissions_are_not_kept(self):
-        if os.path.exists("/proc/lockdep"):
-            self.skipTest("with the checkers on, a guest cannot keep up with 128 QPs' retries")
-        self.connect(128, 64 * KIB, timeout=18)
+        # With the checkers on, a guest cannot keep up with the retries of many.
+        count = 16 if os.path.exists("/proc/lockdep") else 128
+        self.connect(count, 64 * KIB, timeout=18)
         before, naks = available_memory(), self.initiator.counters("rcvd_rnr_err")
+        tries = 16 * count
         with self.stalled():
-            wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - naks).total() > 128 * 16,
+            wait_until(lambda: (self.initiator.counters("rcvd_rnr_err") - naks).total() > tries,
                        "each QP to try many times")
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")
