@@ -29,7 +29,8 @@ _BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
 _KERNEL_ARGUMENTS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic "
                      "mitigations=off no5lvl no_timer_check tsc=reliable "
                      "cryptomgr.notests audit=0 watchdog_thresh=30 "
-                     "rcupdate.rcu_cpu_stall_timeout=60")
+                     "rcupdate.rcu_cpu_stall_timeout=60 "
+                     "sysctl.net.core.netdev_unregister_timeout_secs=60")
 
 
 @dataclass(frozen=True)
