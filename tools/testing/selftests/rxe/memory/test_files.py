@@ -6,6 +6,7 @@ import fcntl
 import mmap
 import os
 import struct
+import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -172,6 +173,9 @@ class Ext4(FileCase):
         self.region.close()
         self.region.mapping.unmap()
         kill_under_traffic(self, start)
+        # A fault that is in progress keeps the address space until it ends.
+        wait_until(lambda: not subprocess.call(["mount", "-o", "remount,ro", self.files.root]),
+                   "the file to be closed")
         self.files.close()
 
     def test_a_full_filesystem_is_an_error(self):
