@@ -11,7 +11,7 @@ rxe-y := module.o trace.o \
 		responder.o) \
 	$(addprefix queue/,connection.o cq.o port.o recv.o) \
 	$(addprefix engine/,engine.o job.o) \
-	$(addprefix net/,batch.o buffer.o link.o path.o sender.o) \
+	$(addprefix net/,batch.o buffer.o hop.o link.o pace.o path.o sender.o socket.o) \
 	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
 	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += mem/file.o mem/odp.o

@@ -29,7 +29,7 @@ static inline u32 rxe_crc32(u32 crc, const void *data, size_t size)
 		u32 state;
 	} hash = { { .tfm = rxe_crc32_transform }, crc };
 
-	if (size < 128)
+	if (size < 80)
 		return crc32_le(crc, data, size);
 	crypto_shash_update(&hash.desc, data, size);
 	return hash.state;

@@ -25,6 +25,7 @@ _UNUSED = ["sound", "net/wireless", "net/bluetooth", "net/mac80211",
                "gpu", "media", "staging", "iio", "hid", "usb", "comedi",
                "input", "hwmon", "platform", "isdn", "bluetooth",
                "net/wireless", "net/ethernet", "infiniband/hw"))]
+_EMULATED_NICS = [f"drivers/net/ethernet/intel/{name}" for name in ("e1000e", "igb")]
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,8 @@ def _fetch(kernel: Kernel) -> None:
         (unmerged / "modules").rename(kernel.layer / "usr/lib/modules")
         shutil.rmtree(unmerged)
     modules = kernel.layer / "usr/lib/modules" / kernel.release / "kernel"
+    for name in _EMULATED_NICS:
+        (modules / name).rename(modules / "drivers/net" / Path(name).name)
     for name in _UNUSED:
         shutil.rmtree(modules / name, ignore_errors=True)
     step(f"decompressing the modules of {kernel.name}",
@@ -188,6 +191,12 @@ def _debug() -> Kernel:
     return kernel
 
 
+def _is_whole(kernel: Kernel) -> bool:
+    return kernel.disk.exists() and all(
+        any(kernel.layer.glob(f"usr/lib/modules/*/kernel/drivers/net/{Path(name).name}"))
+        for name in _EMULATED_NICS)
+
+
 @functools.cache
 def get(name: str) -> Kernel:
     """A kernel by its series, fetched on first use."""
@@ -197,10 +206,10 @@ def get(name: str) -> Kernel:
         raise Failure(f"unknown kernel '{name}'; choose one of "
                       f"{', '.join(SUITES)}, debug")
     kernel = Kernel(name)
-    if not kernel.disk.exists():
+    if not _is_whole(kernel):
         apt.install_host_packages()
         with locked(kernel.home):
-            if not kernel.disk.exists():
+            if not _is_whole(kernel):
                 shutil.rmtree(kernel.home, ignore_errors=True)
                 kernel.home.mkdir()
                 _fetch(kernel)

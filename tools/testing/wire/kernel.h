@@ -7,6 +7,7 @@
 #include <isa-l/crc.h>
 #include <linux/types.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <string.h>
 
 typedef __u8 u8;
@@ -16,6 +17,7 @@ typedef __u64 u64;
 typedef __s32 s32;
 
 #define __force
+#define __cold			__attribute__((cold))
 #define __packed		__attribute__((packed))
 #define __aligned(bytes)	__attribute__((aligned(bytes)))
 #define READ_ONCE(x)		(*(const volatile __typeof__(x) *)&(x))

@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <span>
+
 namespace wire {
 namespace {
 
@@ -159,6 +161,7 @@ u32 defined_icrc(Bytes ip) {
 }
 
 TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
+    rxe_icrc_init();
     EXPECT_TRUE(rc::check([](const Bytes& payload, bool v4) {
         const Bytes packet = build(any_packet(), payload);
         const u16 step = any_bits();
@@ -180,15 +183,22 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
             put(4, 8 + packet.size());
         }
         ip.insert(ip.end(), packet.begin(), packet.end() - RXE_ICRC_SIZE);
-        rxe_icrc icrc{};
-        rxe_icrc_prepare(&icrc, &batch, packet.size());
-        Bytes before(RXE_ICRC_HEADROOM);
-        std::generate(before.begin(), before.end(), any_bits);
-        before.insert(before.end(), packet.begin(), packet.end());
-        Bytes after = before;
-        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, step, &after[RXE_ICRC_HEADROOM])) ==
-                  defined_icrc(ip));
-        RC_ASSERT(after == before);
+        rxe_bth other{};
+        std::memcpy(&other, packet.data(), sizeof(other));
+        other.psn = *rc::gen::arbitrary<u32>();
+        const auto icrc_after = [&](const rxe_envelope& earlier) {
+            rxe_icrc icrc{};
+            rxe_icrc_prepare(&icrc, &earlier);
+            rxe_icrc_prepare(&icrc, &batch);
+            return le32_to_cpu(rxe_icrc_of(rxe_icrc_seed(&icrc, &other, packet.size()),
+                                           v4 ? rxe_envelope_id(&batch) + step : 0, packet.data(),
+                                           packet.size()));
+        };
+        // What is remembered of an envelope that differs in any one bit must not matter.
+        rxe_envelope earlier = batch;
+        const auto bit = *rc::gen::inRange<std::size_t>(0, 8 * rxe_envelope_size(&batch)).as("bit");
+        std::as_writable_bytes(std::span(&earlier, 1))[bit / 8] ^= std::byte{1} << bit % 8;
+        RC_ASSERT(icrc_after(earlier) == defined_icrc(ip));
     }));
 }
 

@@ -81,6 +81,7 @@ static int __init rxe_init(void)
 
 	if (err)
 		return err;
+	rxe_icrc_init();
 	err = rxe_batches_init();
 	if (err)
 		goto crc;

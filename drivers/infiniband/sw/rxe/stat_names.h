@@ -31,4 +31,8 @@ RXE_COUNTER(flush_refused_failed)
 RXE_COUNTER(persistent_refused)
 RXE_COUNTER(page_faults)
 RXE_COUNTER(backlog_drops)
+RXE_COUNTER(np_ecn_marked_roce_packets)
+RXE_COUNTER(np_cnp_sent)
+RXE_COUNTER(rp_cnp_handled)
+RXE_COUNTER(rp_cnp_ignored)
 #undef RXE_COUNTER

@@ -46,6 +46,7 @@ static void make_ready(struct rxe_engine *engine)
 /* Runs an engine once, then gives it up or lists it again. Returns the cost. */
 static int step_engine(struct rxe_engine *engine)
 {
+	bool has_turn;
 	int cost;
 
 	if (unlikely(atomic_fetch_andnot(PENDING, &engine->state) & STOP_WANTED)) {
@@ -53,9 +54,13 @@ static int step_engine(struct rxe_engine *engine)
 		wake_up_var(&engine->state);
 		return 0;
 	}
+	has_turn = rxe_hop_has_turn(&engine->sender.ticket);
 	engine->budget = RUN_BUDGET;
 	engine->run(engine);
 	engine->mem.cached = NULL;
+	/* A turn that came during the run has brought another run with it. */
+	if (unlikely(has_turn))
+		rxe_hop_end_turn(&engine->sender.ticket);
 
 	cost = RUN_BUDGET - engine->budget + 1;
 	if (engine->budget <= 0 || atomic_cmpxchg(&engine->state, OWNED, 0) != OWNED)
@@ -196,7 +201,7 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 			continue;
 		}
 		engine->budget--;
-		if (rxe_batch_read(skb, pkt, engine->mem.stats))
+		if (rxe_batch_read(skb, pkt, &engine->reader))
 			return skb;
 		rxe_engine_consume(engine, skb, 1);
 	}
@@ -240,6 +245,11 @@ static void on_job_done(struct rxe_job *job)
 	rxe_engine_kick(container_of(job, struct rxe_engine, job));
 }
 
+static void on_turn(struct rxe_ticket *ticket)
+{
+	rxe_engine_wake(container_of(ticket, struct rxe_engine, sender.ticket));
+}
+
 int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
 		    struct rxe_link *link)
 {
@@ -249,13 +259,15 @@ int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *en
 	timer_setup(&engine->timer, on_engine_timer, 0);
 	skb_queue_head_init(&engine->inbox);
 	__skb_queue_head_init(&engine->batches);
-	return rxe_sender_init(&engine->sender, link);
+	engine->reader = (struct rxe_reader){ .stats = link->stats, .last_id = U16_MAX };
+	return rxe_sender_init(&engine->sender, link, on_turn);
 }
 
 void rxe_engine_stop(struct rxe_engine *engine)
 {
 	if (atomic_fetch_or(OWNED | STOP_WANTED, &engine->state) & OWNED)
 		wait_var_event(&engine->state, atomic_read_acquire(&engine->state) & STOPPED);
+	rxe_hop_leave(&engine->sender.ticket);
 }
 
 void rxe_engine_start(struct rxe_engine *engine)

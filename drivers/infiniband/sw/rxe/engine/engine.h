@@ -10,7 +10,8 @@
  *   then one of
  *     a key's gate, then an on-demand region's gate;
  *     a CQ's handler lock, then whatever the handler's verbs take;
- *     a namespace's receiving lock, then an inbox's lock;
+ *     a socket's receiving lock, then an inbox's lock;
+ *     a hop's lock;
  *   and last a CQ's, a receive queue's or a send queue's lock.
  */
 #ifndef RXE_ENGINE_ENGINE_H
@@ -32,9 +33,6 @@
  */
 #define RXE_BACKLOG_LIMIT SZ_64M
 
-/* How many ticks an engine waits for a full netdev, before it takes packets for lost. */
-#define RXE_MAX_REFUSALS 50
-
 struct rxe_engine {
 	atomic_t state;
 	void (*run)(struct rxe_engine *engine);
@@ -50,6 +48,7 @@ struct rxe_engine {
 	bool dropped;	/* a batch found no room; the owner may clear this */
 	struct sk_buff_head batches;	/* taken from the inbox, and the owner's */
 
+	struct rxe_reader reader;
 	struct rxe_sender sender;
 	struct rxe_accessor mem;
 	struct rxe_job job;
@@ -116,7 +115,7 @@ static inline void rxe_engine_peek_train(struct rxe_engine *engine, struct sk_bu
 {
 	if (!rxe_opcode_is_middle(pkt->opcode))
 		return;
-	rxe_batch_read_train(skb, pkt, limit);
+	rxe_batch_read_train(skb, pkt, &engine->reader, limit);
 	engine->budget -= pkt->count - 1;
 }
 

@@ -50,7 +50,8 @@ static __always_inline bool move_payloads(void *memory, struct rxe_payloads *pay
 		payloads->at += piece;
 		payloads->left -= piece;
 		if (!payloads->left) {
-			payloads->at += payloads->gap;
+			payloads->at = write && payloads->next ? (u8 *)*payloads->next++ :
+								 payloads->at + payloads->gap;
 			payloads->left = payloads->size;
 		}
 	}

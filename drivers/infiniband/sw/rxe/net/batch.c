@@ -1,17 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <net/inet_ecn.h>
+
 #include "net/batch.h"
 #include "trace.h"
 
-/* Holds a packet whose ICRC cannot be taken where it lies. */
+/* Holds a packet that cannot be read where it lies. */
 static u8 __percpu *bounce;
 /* What follows the BTH is aligned, for the CRC. */
-#define BOUNCE_HEADROOM (ALIGN(RXE_ICRC_HEADROOM, 64) + 16 - sizeof(struct rxe_bth))
+#define BOUNCE_HEADROOM (16 - sizeof(struct rxe_bth))
+
+#define MAX_TRAIN 64u
+/* Where a train's payloads are, from the second on. A copy reads one place ahead. */
+static DEFINE_PER_CPU(const u8 *, later_payloads[MAX_TRAIN]);
 
 bool rxe_batch_init(struct sk_buff *skb, bool same_device)
 {
 	*rxe_batch(skb) = (struct rxe_batch){
 		.end = skb->len,
 		.packet_size = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len,
+		.id = rxe_envelope_id(rxe_batch_envelope(skb)),
+		.id_rise = rxe_envelope_is_v4(rxe_batch_envelope(skb)),
 		.same_device = same_device,
 	};
 	/* RoCE allows no IP options or extension headers. */
@@ -39,99 +47,166 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit)
 	return true;
 }
 
-/* Where the bytes end that are contiguous, and ours to write for rxe_icrc_of(). */
-static __always_inline u32 own_end(const struct sk_buff *skb)
+static const u8 *next_packet(struct sk_buff *skb, u32 size)
 {
-	if (unlikely(skb_cloned(skb) || skb_headroom(skb) < RXE_ICRC_HEADROOM))
-		return 0;
-	return min(rxe_batch(skb)->end, skb_headlen(skb));
-}
-
-static u8 *next_packet(struct sk_buff *skb, u32 size)
-{
-	u32 offset = rxe_batch(skb)->offset;
+	struct rxe_pieces walk = rxe_pieces_of(skb);
+	const u8 *bytes = rxe_pieces_find(&walk, rxe_batch(skb)->offset, size);
 	u8 *copy;
 
-	if (offset + size <= own_end(skb))
-		return skb->data + offset;
+	if (likely(bytes))
+		return bytes;
 	copy = this_cpu_ptr(bounce) + BOUNCE_HEADROOM;
-	return skb_copy_bits(skb, offset, copy, size) ? NULL : copy;
+	return skb_copy_bits(skb, rxe_batch(skb)->offset, copy, size) ? NULL : copy;
 }
 
-static __always_inline bool icrc_matches(const struct rxe_icrc *icrc, u16 id_step, u8 *bytes)
+static __always_inline __le32 icrc_given(const u8 *bytes, u32 size)
 {
-	__le32 due = rxe_icrc_of(icrc, id_step, bytes);
 	__le32 given;
 
-	memcpy(&given, bytes + icrc->size - RXE_ICRC_SIZE, sizeof(given));
-	return given == due ||
-	       (bytes[0] == RXE_FLUSH && given == rxe_icrc_of_stock_flush(due, bytes, icrc->size));
+	memcpy(&given, bytes + size - RXE_ICRC_SIZE, sizeof(given));
+	return given;
 }
 
-/* GRO merges packets whose IDs rise or stay, and does not say which they did. */
-static bool icrc_holds(struct sk_buff *skb, u8 *bytes, u32 size)
+static __always_inline bool is_marked(const struct sk_buff *skb)
 {
-	struct rxe_batch *batch = rxe_batch(skb);
-	struct rxe_icrc icrc;
+	const union rxe_envelope *env = rxe_batch_envelope(skb);
 
-	rxe_icrc_prepare(&icrc, rxe_batch_envelope(skb), size);
-	if (likely(icrc_matches(&icrc, batch->fixed_id ? 0 : batch->index, bytes)))
-		return true;
-	if (!batch->index || !icrc_matches(&icrc, batch->fixed_id ? batch->index : 0, bytes))
+	return INET_ECN_is_ce(rxe_envelope_is_v4(env) ? env->v4.ip.tos :
+							ipv6_get_dsfield(&env->v6.ip));
+}
+
+static __always_inline bool icrc_matches(u32 seed, u16 id, const u8 *bytes, u32 size)
+{
+	__le32 due = rxe_icrc_of(seed, id, bytes, size), given = icrc_given(bytes, size);
+
+	return given == due ||
+	       (bytes[0] == RXE_FLUSH && given == rxe_icrc_of_stock_flush(due, bytes, size));
+}
+
+/*
+ * GRO keeps only the first packet's ID. It also merges packets with equal IDs, those of
+ * several senders, and those around one that was lost. So the ID is one of these.
+ */
+static noinline bool find_lost_id(struct sk_buff *skb, u32 seed, const u8 *bytes, u32 size, u16 psn,
+				  const struct rxe_reader *reader)
+{
+	const union rxe_envelope *env = rxe_batch_envelope(skb);
+	struct rxe_batch *batch = rxe_batch(skb);
+	u16 ids[] = { reader->last_id + 1, reader->last_id + psn - reader->last_psn,
+		      rxe_envelope_id(env) };
+
+	for (int i = 0; i < ARRAY_SIZE(ids) && batch->offset && rxe_envelope_is_v4(env); i++) {
+		if (icrc_matches(seed, ids[i], bytes, size)) {
+			batch->id = ids[i];
+			batch->id_rise = ids[i] != rxe_envelope_id(env);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size, u16 psn,
+		       struct rxe_reader *reader)
+{
+	u32 seed;
+
+	rxe_icrc_prepare(&reader->icrc, rxe_batch_envelope(skb));
+	seed = rxe_icrc_seed(&reader->icrc, (const void *)bytes, size);
+	if (unlikely(!icrc_matches(seed, rxe_batch(skb)->id, bytes, size)) &&
+	    !find_lost_id(skb, seed, bytes, size, psn, reader))
 		return false;
-	batch->fixed_id = !batch->fixed_id;
+	reader->last_id = rxe_batch(skb)->id;
+	reader->last_psn = psn;
+	if (unlikely(is_marked(skb))) {
+		rxe_count(reader->stats, np_ecn_marked_roce_packets);
+		reader->congested = true;
+	}
 	return true;
 }
 
-bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats)
+bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader)
 {
 	struct rxe_batch *batch = rxe_batch(skb);
 	u32 size = min(batch->packet_size, batch->end - batch->offset);
-	u8 *bytes = next_packet(skb, size);
+	const u8 *bytes = next_packet(skb, size);
 
 	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
-		rxe_count(stats, bad_packet);
+		rxe_count(reader->stats, bad_packet);
 		return false;
 	}
-	if (!batch->same_device && !icrc_holds(skb, bytes, size)) {
-		rxe_count(stats, bad_icrc);
+	if (!batch->same_device && !icrc_holds(skb, bytes, size, pkt->psn, reader)) {
+		rxe_count(reader->stats, bad_icrc);
 		return false;
 	}
 	/* We are a full member, so a limited one may talk to us. */
 	if (unlikely((pkt->pkey | RXE_PKEY_FULL_MEMBER) != RXE_DEFAULT_PKEY)) {
-		rxe_count(stats, bad_pkey);
+		rxe_count(reader->stats, bad_pkey);
 		return false;
 	}
 	trace_rxe_receive(pkt);
 	return true;
 }
 
-void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit)
+/* Lists the payloads of the packets that continue @first's train, and returns its length. */
+static u32 gather_train(struct sk_buff *skb, const struct rxe_bth *first, u32 limit,
+			const u8 **later)
 {
-	const struct rxe_batch *batch = rxe_batch(skb);
-	u32 size = batch->packet_size, end = own_end(skb);
-	u8 *first = skb->data + batch->offset, *bytes = first + size;
-	struct rxe_icrc icrc;
-	u32 count;
+	u32 size = rxe_batch(skb)->packet_size, offset = rxe_batch(skb)->offset, count = 1;
+	u32 psn = be32_to_cpu(first->psn);
+	struct rxe_pieces walk = rxe_pieces_of(skb);
+	const u8 *bytes;
 
-	/* A clone may have gone since the first packet was bounced. */
-	if (batch->offset + 2 * size > end || pkt->payload != first + pkt->is.header_size ||
-	    pkt->payload_size % 4 || trace_rxe_receive_enabled())
-		return;
-	limit = min(limit, (end - batch->offset) / size);
-	rxe_icrc_prepare(&icrc, rxe_batch_envelope(skb), size);
-	for (count = 1; count < limit; count++, bytes += size) {
-		struct rxe_bth due = rxe_bth_in_train((const void *)first, count);
-		const struct rxe_bth *bth = (const void *)bytes;
+	while (count < limit && (bytes = rxe_pieces_find(&walk, offset + count * size, size))) {
+		u32 end = min(limit, (walk.end - offset) / size);
 
-		if (bth->opcode != due.opcode || bth->flags != due.flags || bth->pkey != due.pkey ||
-		    bth->qpn != due.qpn || bth->psn != due.psn)
-			break;
-		if (!batch->same_device &&
-		    !icrc_matches(&icrc, batch->fixed_id ? 0 : batch->index + count, bytes))
+		for (; count < end; count++, bytes += size) {
+			const struct rxe_bth *bth = (const void *)bytes;
+
+			if (memcmp(bth, first, offsetof(struct rxe_bth, psn)) ||
+			    be32_to_cpu(bth->psn) != ((psn + count) & RXE_24_BITS))
+				return count;
+			later[count - 1] = bytes + sizeof(*bth);
+		}
+	}
+	return count;
+}
+
+/* Cuts the train before its first wrong ICRC. */
+static u32 check_train(const struct rxe_batch *batch, const struct rxe_icrc *icrc,
+		       const struct rxe_bth *first, u32 count, const u8 **later)
+{
+	u32 size = batch->packet_size, seed = rxe_icrc_seed(icrc, first, size), i;
+	u16 id = batch->id;
+
+	for (i = 1; i < count; i++) {
+		const u8 *bytes = later[i - 1] - sizeof(*first);
+
+		id += batch->id_rise;
+		if (rxe_icrc_of(seed, id, bytes, size) != icrc_given(bytes, size))
 			break;
 	}
-	pkt->count = count;
+	return i;
+}
+
+void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader,
+			  u32 limit)
+{
+	const struct rxe_batch *batch = rxe_batch(skb);
+	const struct rxe_bth *first = (const struct rxe_bth *)pkt->payload - 1;
+	const u8 **later = this_cpu_ptr(later_payloads);
+
+	limit = min3(limit, MAX_TRAIN, (batch->end - batch->offset) / batch->packet_size);
+	if (limit < 2 || pkt->payload_size % 4 || trace_rxe_receive_enabled())
+		return;
+	pkt->later = later;
+	pkt->count = gather_train(skb, first, limit, later);
+	if (pkt->count == 1 || batch->same_device)
+		return;
+	pkt->count = check_train(batch, &reader->icrc, first, pkt->count, later);
+	reader->last_id += (pkt->count - 1) * batch->id_rise;
+	reader->last_psn += pkt->count - 1;
+	if (unlikely(reader->congested) && is_marked(skb))
+		rxe_count_add(reader->stats, np_ecn_marked_roce_packets, pkt->count - 1);
 }
 
 int rxe_batches_init(void)

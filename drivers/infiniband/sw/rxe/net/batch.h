@@ -10,16 +10,25 @@
 #include <net/ipv6.h>
 
 #include "net/link.h"
+#include "net/pieces.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
 
 struct rxe_batch {
 	u32 offset, end;	/* of the packets that are left */
 	u32 packet_size;
-	u16 index;		/* of the packet at the offset */
+	u16 id;			/* the IPv4 ID that the first of them should have */
+	u16 id_rise;		/* from each to the next: 0 or 1 */
 	bool same_device;	/* it never left the device, and has no ICRC */
-	bool fixed_id;		/* its packets all had the first one's IPv4 ID */
 	struct rxe_link *charged;	/* whose backlog it counts in, or NULL */
+};
+
+/* Whoever reads the packets of one sender. */
+struct rxe_reader {
+	struct rxe_stats __percpu *stats;
+	struct rxe_icrc icrc;
+	u16 last_id, last_psn;	/* of the latest sound packet */
+	bool congested;		/* a packet was marked CE; the owner clears this */
 };
 
 static inline struct rxe_batch *rxe_batch(const struct sk_buff *skb)
@@ -45,10 +54,11 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit);
  * Parses the next packet, whose payload is valid until the next call on this CPU.
  * False if it is malformed, or its ICRC or P_Key is wrong; that is counted.
  */
-bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_stats __percpu *stats);
+bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader);
 
 /* Makes the middle packet that was just read a train, of at most @limit sound packets. */
-void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, u32 limit);
+void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader,
+			  u32 limit);
 
 static inline bool rxe_batch_is_empty(const struct sk_buff *skb)
 {
@@ -65,7 +75,7 @@ static inline u32 rxe_batch_packets_left(const struct sk_buff *skb)
 static inline void rxe_batch_advance(struct sk_buff *skb, u32 count)
 {
 	rxe_batch(skb)->offset += count * rxe_batch(skb)->packet_size;
-	rxe_batch(skb)->index += count;
+	rxe_batch(skb)->id += count * rxe_batch(skb)->id_rise;
 }
 
 static inline void rxe_batch_source(const struct sk_buff *skb, struct in6_addr *ip)

@@ -57,6 +57,21 @@ struct sk_buff *rxe_buffer_alloc(u32 size)
 	return skb;
 }
 
+/* The fragment lies in the skb's own tailroom. Pulling it there moves each byte onto itself. */
+void rxe_buffer_make_paged(struct sk_buff *skb, u32 headers)
+{
+	u32 size = skb->len - headers;
+	struct page *block;
+
+	if (!skb->head_frag)
+		return;
+	block = virt_to_head_page(skb->head);
+	get_page(block);
+	skb_set_tail_pointer(skb, headers);
+	skb_fill_page_desc(skb, 0, block, skb_tail_pointer(skb) - (u8 *)page_address(block), size);
+	skb->data_len = size;
+}
+
 void rxe_buffers_exit(void)
 {
 	int cpu;

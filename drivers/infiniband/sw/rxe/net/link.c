@@ -4,12 +4,10 @@
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/netns/generic.h>
-#include <net/udp_tunnel.h>
 
 #include "net/batch.h"
 #include "net/link.h"
-
-#define RECEIVE_BUFFER SZ_16M
+#include "net/socket.h"
 
 struct rxe_link_address {
 	struct hlist_node node;
@@ -22,9 +20,7 @@ struct rxe_link_address {
 struct namespace {
 	struct list_head links;
 	unsigned int open_links, serials;
-	struct socket *v4, *v6;
-	/* Keeps packets in order from the sockets to the engines' inboxes. */
-	spinlock_t receiving;
+	struct rxe_sockets *sockets;
 	DECLARE_HASHTABLE(addresses, 6);
 };
 
@@ -138,8 +134,9 @@ static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 	}
 }
 
-static void receive_skb(struct namespace *ns, struct sk_buff *skb)
+static void receive_skb(struct net *net, struct sk_buff *skb)
 {
+	struct namespace *ns = namespace_of(net);
 	struct rxe_link *link;
 	struct in6_addr ip;
 
@@ -165,87 +162,30 @@ static void receive_skb(struct namespace *ns, struct sk_buff *skb)
 	consume_skb(skb);
 }
 
-static bool has_data(struct sock *sk)
+/* With more packets coming, one run and one answer can serve them all. */
+static void run_engines(bool more)
 {
-	return !skb_queue_empty_lockless(&sk->sk_receive_queue) ||
-	       !skb_queue_empty_lockless(&udp_sk(sk)->reader_queue);
-}
-
-/* A plain socket, since one with encap_rcv gets each batch cut into packets. */
-static void data_ready(struct sock *sk)
-{
-	struct namespace *ns = sk->sk_user_data;
-
-	rcu_read_lock();
-	spin_lock(&ns->receiving);
-	while (has_data(sk)) {
-		int offset = 0, err;
-		struct sk_buff *skb = __skb_recv_udp(sk, MSG_DONTWAIT, &offset, &err);
-
-		if (!skb)
-			break;
-		/* The socket kept its own notes there. */
-		skb->dev = NULL;
-		receive_skb(ns, skb);
-	}
-	spin_unlock(&ns->receiving);
-	/* With more packets in this CPU's backlog, one run and one answer can serve them all. */
-	if (skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue)))
-		rxe_link_ops->run();
-	else
+	if (more)
 		rxe_link_ops->run_soon();
-	rcu_read_unlock();
+	else
+		rxe_link_ops->run();
 }
 
-static int open_socket(struct net *net, u8 family, struct socket **opened)
-{
-	/* A RoCE packet's UDP checksum may be 0, over IPv6 too. */
-	struct udp_port_cfg config = {
-		.family = family,
-		.local_udp_port = htons(RXE_UDP_PORT),
-		.ipv6_v6only = true,
-	};
-	struct socket *sock;
-	int on = 1, err;
-
-	err = udp_sock_create(net, &config, &sock);
-	if (err)
-		return err;
-	*opened = sock;
-	sock_set_rcvbuf(sock->sk, RECEIVE_BUFFER);
-	sock->sk->sk_user_data = namespace_of(net);
-	/* The socket is bound already, so a packet may call this at once. */
-	smp_store_release(&sock->sk->sk_data_ready, data_ready);
-	return sock->ops->setsockopt(sock, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on));
-}
-
-static void close_sockets(struct namespace *ns)
-{
-	if (ns->v4)
-		sock_release(ns->v4);
-	if (ns->v6)
-		sock_release(ns->v6);
-	ns->v4 = NULL;
-	ns->v6 = NULL;
-}
+static const struct rxe_socket_ops socket_ops = { receive_skb, run_engines };
 
 int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
 {
 	struct namespace *ns = namespace_of(dev_net(ndev));
-	int err;
 
 	link->stats = alloc_percpu(struct rxe_stats);
 	if (!link->stats)
 		return -ENOMEM;
 
 	guard(mutex)(&sockets_lock);
-	err = ns->v4 ? 0 : open_socket(dev_net(ndev), AF_INET, &ns->v4);
-	if (!err && !ns->v6 && ipv6_mod_enabled())
-		err = open_socket(dev_net(ndev), AF_INET6, &ns->v6);
-	if (err) {
-		close_sockets(ns);
-		return err;
-	}
+	if (!ns->open_links)
+		ns->sockets = rxe_sockets_open(dev_net(ndev), &socket_ops);
+	if (IS_ERR(ns->sockets))
+		return PTR_ERR(ns->sockets);
 	ns->open_links++;
 	link->serial = ns->serials++;
 	list_add_tail_rcu(&link->node, &ns->links);
@@ -265,8 +205,9 @@ void rxe_link_close(struct rxe_link *link)
 	guard(mutex)(&sockets_lock);
 	list_del_rcu(&link->node);
 	if (ns->open_links == 1)
-		close_sockets(ns);
-	synchronize_net();
+		rxe_sockets_close(ns->sockets);
+	else
+		synchronize_net();
 	dev_put(link->ndev);
 	WRITE_ONCE(ns->open_links, ns->open_links - 1);
 	wake_up_all(&link_closed);
@@ -298,7 +239,6 @@ int rxe_link_set_member(struct rxe_link *link, const struct in6_addr *group, boo
 static int namespace_init(struct net *net)
 {
 	INIT_LIST_HEAD(&namespace_of(net)->links);
-	spin_lock_init(&namespace_of(net)->receiving);
 	return 0;
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <net/ip6_route.h>
 #include <net/route.h>
-#include <net/rtnetlink.h>
 
 #include "net/path.h"
 #include "wire/headers.h"
@@ -67,11 +66,13 @@ struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
 	return dst;
 }
 
-/* The loopback and veth advertise segmentation, but hand a batch on whole, to this kernel. */
-bool rxe_route_takes_batches(const struct dst_entry *dst)
+bool rxe_route_is_resolved(const struct dst_entry *dst, const struct rxe_path *path)
 {
-	const struct net_device *dev = dst->dev;
+	const struct in6_addr *ip = &path->destination;
+	struct neighbour *next = dst_neigh_lookup(dst, ip->s6_addr + 12 * ipv6_addr_v4mapped(ip));
+	bool resolved = next && READ_ONCE(next->nud_state) & NUD_VALID;
 
-	return !(dev->features & NETIF_F_GSO_UDP_L4) || dev->flags & IFF_LOOPBACK ||
-	       (dev->rtnl_link_ops && !strcmp(dev->rtnl_link_ops->kind, "veth"));
+	if (next)
+		neigh_release(next);
+	return resolved;
 }

@@ -23,7 +23,7 @@ struct rxe_path {
 struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
 				const struct rxe_path *path, u16 source_port);
 
-/* Whether the packets of a batch will get the IPv4 IDs that their ICRCs assume. */
-bool rxe_route_takes_batches(const struct dst_entry *dst);
+/* Whether packets to @path can leave without waiting for ARP or neighbour discovery. */
+bool rxe_route_is_resolved(const struct dst_entry *dst, const struct rxe_path *path);
 
 #endif

@@ -13,10 +13,15 @@
 #define BTH_OFFSET		(128 - sizeof(struct rxe_bth))
 #define MAX_BATCH_PACKETS	64u
 #define MAX_BATCH_BYTES		(RXE_MAX_BUFFER - BTH_OFFSET)
+/* Smaller ones are bounded by their windows, and answers should not wait behind data. */
+#define MIN_METERED_PAYLOAD	256
 
-int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link)
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
+		    void (*on_turn)(struct rxe_ticket *ticket))
 {
 	sender->link = link;
+	sender->ticket.wake = on_turn;
+	INIT_LIST_HEAD(&sender->ticket.node);
 	return dst_cache_init(&sender->route, GFP_KERNEL_ACCOUNT);
 }
 
@@ -33,6 +38,8 @@ void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 
 	dst_cache_reset(&sender->route);
 	sender->path = *path;
 	sender->source_port = source_port;
+	sender->has_batched = false;
+	sender->is_charged = false;
 	sender->to_self = rxe_link_owns_address(sender->link, &path->destination);
 }
 
@@ -77,36 +84,37 @@ static void note_refusal(struct rxe_sender *sender, u32 psn)
 	sender->refused_psn = psn;
 }
 
-static bool open_batch(struct rxe_sender *sender, u32 psn, u32 size, u32 followers)
+static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, u32 followers)
 {
-	struct dst_entry *dst = NULL;
+	u32 size = rxe_packet_size(pkt), limit = MAX_BATCH_BYTES, room = 1;
 	struct sk_buff *skb;
-	u32 room = 1;
 
 	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path);
-	if (!sender->same_device)
-		dst = rxe_route_get(&sender->route, sender->link->net, &sender->path,
-				    sender->source_port);
-	if (followers && READ_ONCE(rxe_batching) &&
-	    (sender->same_device || (dst && rxe_route_takes_batches(dst))))
-		room = min3(followers + 1, MAX_BATCH_PACKETS, (u32)MAX_BATCH_BYTES / size);
+	sender->metered = !sender->same_device &&
+			  (pkt->payload_size >= MIN_METERED_PAYLOAD ||
+			   rxe_opcode_is_unreliable(pkt->opcode));
+	if (sender->metered) {
+		limit = min(limit, rxe_hop_admit(&sender->ticket));
+		if (!limit)
+			return false;
+	}
+	if (followers && READ_ONCE(rxe_batching))
+		room = min3(followers + 1, MAX_BATCH_PACKETS, max(limit / size, 1u));
 
 	while (!(skb = rxe_buffer_alloc(BTH_OFFSET + room * size))) {
 		room /= 2;
 		if (!room) {
-			dst_release(dst);
-			note_refusal(sender, psn);
+			note_refusal(sender, pkt->psn);
 			return false;
 		}
 	}
 	skb_reserve(skb, BTH_OFFSET);
-	skb_dst_set(skb, dst);
 	put_envelope(sender, skb);
 	sender->skb = skb;
 	sender->count = 0;
 	sender->room = room;
 	sender->packet_size = size;
-	sender->first_psn = psn;
+	sender->first_psn = pkt->psn;
 	return true;
 }
 
@@ -114,8 +122,7 @@ u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 foll
 {
 	if (!rxe_sender_has_room(sender, pkt)) {
 		rxe_sender_finish(sender);
-		if (sender->refused ||
-		    !open_batch(sender, pkt->psn, rxe_packet_size(pkt), followers))
+		if (sender->refused || !open_batch(sender, pkt, followers))
 			return NULL;
 	}
 	/* Only the last packet of a batch may be shorter; and each is traced by itself. */
@@ -128,11 +135,15 @@ u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 foll
 static void seal_with_icrc(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes,
 			   u32 size)
 {
-	struct rxe_icrc icrc;
+	const union rxe_envelope *env = (void *)sender->skb->data;
+	u16 rise = rxe_envelope_is_v4(env), id = rise * (sender->ip_id + sender->count);
+	u32 seed;
 
-	rxe_icrc_prepare(&icrc, (void *)sender->skb->data, size);
-	for (u32 i = 0; i < pkt->count; i++, bytes += size) {
-		__le32 value = rxe_icrc_of(&icrc, sender->count + i, bytes);
+	if (!sender->count)
+		rxe_icrc_prepare(&sender->icrc, env);
+	seed = rxe_icrc_seed(&sender->icrc, (void *)bytes, size);
+	for (u32 i = 0; i < pkt->count; i++, bytes += size, id += rise) {
+		__le32 value = rxe_icrc_of(seed, id, bytes, size);
 
 		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
 			value = rxe_icrc_of_stock_flush(value, bytes, size);
@@ -154,15 +165,27 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 	trace_rxe_send(pkt);
 }
 
-/* Segmentation derives each packet's UDP checksum from the batch's. */
+/*
+ * The ICRCs assume IPv4 IDs that rise by one, which NICs do not promise when they
+ * segment. Virtual netdevs pass SCTP's kind of batch on, no NIC takes it, and the
+ * kernel's own segmentation ignores the mark. So that runs, just above the last netdev.
+ */
 static void mark_batch(struct sk_buff *skb, u32 count, u32 packet_size)
+{
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4 | SKB_GSO_SCTP;
+	skb_shinfo(skb)->gso_size = packet_size;
+	skb_shinfo(skb)->gso_segs = count;
+}
+
+/*
+ * Segmentation needs a UDP checksum. A receiver's GRO holds packets that have one and
+ * lets others overtake them, so single packets need it too once there has been a batch.
+ */
+static void ask_for_checksum(struct sk_buff *skb)
 {
 	union rxe_envelope *env = (void *)skb->data;
 	struct udphdr *udp = udp_hdr(skb);
 
-	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
-	skb_shinfo(skb)->gso_size = packet_size;
-	skb_shinfo(skb)->gso_segs = count;
 	skb->ip_summed = CHECKSUM_PARTIAL;
 	skb->csum_start = skb_transport_header(skb) - skb->head;
 	skb->csum_offset = offsetof(struct udphdr, check);
@@ -192,10 +215,25 @@ static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 
 static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 {
-	if (!skb_dst(skb)) {
+	struct dst_entry *dst = rxe_route_get(&sender->route, sender->link->net, &sender->path,
+					      sender->source_port);
+
+	if (!dst) {
 		kfree_skb(skb);
 		return -ENETUNREACH;
 	}
+	skb_dst_set(skb, dst);
+	sender->has_batched |= sender->count > 1;
+	if (sender->has_batched)
+		ask_for_checksum(skb);
+	if (sender->count > 1 && sender->metered)
+		rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
+	/* A veth's GRO keeps packets in order only if they belong to the same socket. */
+	sender->is_charged |= sender->metered || sender->has_batched;
+	/* Datagrams share their hop, where those for a dead peer would hold up the others. */
+	if (sender->is_charged &&
+	    (!sender->ticket.hop->for_datagrams || rxe_route_is_resolved(dst, &sender->path)))
+		rxe_hop_charge(&sender->ticket, skb);
 	if (skb->protocol == htons(ETH_P_IP) || !IS_ENABLED(CONFIG_IPV6))
 		return ip_local_out(sender->link->net, NULL, skb);
 	return ip6_local_out(sender->link->net, NULL, skb);

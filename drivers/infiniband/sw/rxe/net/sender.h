@@ -7,7 +7,8 @@
 #ifndef RXE_NET_SENDER_H
 #define RXE_NET_SENDER_H
 
-#include "net/path.h"
+#include "net/hop.h"
+#include "wire/icrc.h"
 #include "wire/packet.h"
 
 struct rxe_sender {
@@ -17,9 +18,14 @@ struct rxe_sender {
 	u16 source_port;
 	u16 ip_id;
 	bool to_self;
+	bool has_batched;	/* on this path, so that a receiver's GRO may be holding packets */
+	bool is_charged;	/* its packets count against the hop, small ones too */
+	struct rxe_ticket ticket;
+	struct rxe_icrc icrc;
 
 	struct sk_buff *skb;
 	bool same_device;	/* the batch will not leave the device */
+	bool metered;		/* it needs room at the hop */
 	u16 count, room;	/* packets in the batch, and how many more may follow */
 	u32 packet_size;	/* the first one's */
 	u32 first_psn;
@@ -33,16 +39,19 @@ struct rxe_sender {
 };
 
 /* Sleeps. -ENOMEM; it may be destroyed even so. */
-int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link);
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
+		    void (*on_turn)(struct rxe_ticket *ticket));
 void rxe_sender_destroy(struct rxe_sender *sender);
 
 /* Where the next packets go. If that is elsewhere, the open batch is sent first. */
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port);
 
-/* The next aim then counts as elsewhere. */
-static inline void rxe_sender_reset(struct rxe_sender *sender)
+/* For a stopped sender, before its first packet. The next aim then counts as elsewhere. */
+static inline void rxe_sender_reset(struct rxe_sender *sender, struct rxe_hop *hop)
 {
 	sender->source_port = 0;
+	sender->ip_id = 0;
+	sender->ticket.hop = hop;
 }
 
 static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
@@ -53,9 +62,9 @@ static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
 }
 
 /*
- * Starts a packet and returns where its payload belongs, or NULL if it is
- * refused. It is sent only if rxe_sender_commit() follows. If it opens a batch,
- * that gets room for @followers more packets. A train is cut to the room that there is.
+ * Starts a packet and returns where its payload belongs; or NULL, if it is refused or
+ * has to wait for a turn at the hop. It is sent only if rxe_sender_commit() follows. If
+ * it opens a batch, that gets room for @followers more. A train is cut to that room.
  */
 u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 followers);
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt);

@@ -41,15 +41,20 @@ static void configure_connection(struct rxe_connection *conn, const struct ib_qp
 	}
 }
 
-static void aim_connection(struct rxe_connection *conn, const struct rxe_path *path)
+/* Takes over @hop. A datagram QP has no @path. */
+static void aim_connection(struct rxe_connection *conn, const struct rxe_path *path,
+			   struct rxe_hop *hop)
 {
-	u16 port = rdma_get_udp_sport(path->flow_label, conn->qpn, conn->dest_qpn);
-
+	rxe_hop_put(conn->hop);
+	conn->hop = hop;
+	for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
+		rxe_sender_reset(&conn->engines[i]->sender, hop);
+	if (!path)
+		return;
 	conn->path = *path;
-	for (int i = 0; i < ARRAY_SIZE(conn->engines); i++) {
-		rxe_sender_reset(&conn->engines[i]->sender);
-		rxe_sender_aim(&conn->engines[i]->sender, path, port);
-	}
+	for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
+		rxe_sender_aim(&conn->engines[i]->sender, path,
+			       rdma_get_udp_sport(path->flow_label, conn->qpn, conn->dest_qpn));
 }
 
 /* The engines are stopped. */
@@ -58,15 +63,22 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 {
 	struct rxe_connection *conn = &qp->conn;
 	enum ib_qp_state from = conn->state, to = mask & IB_QP_STATE ? attr->qp_state : from;
+	bool aims = mask & IB_QP_AV || (to == IB_QPS_RTR && from == IB_QPS_INIT);
+	struct rxe_hop *hop = NULL;
 
 	if ((mask & IB_QP_CUR_STATE && attr->cur_qp_state != from) ||
 	    !ib_modify_qp_is_ok(from, to, conn->ibqp->qp_type, mask))
 		return rxe_refuse(conn->ibqp->device, -EINVAL, "no such transition");
 	if (from == IB_QPS_SQD && to == IB_QPS_SQD && rxe_requester_is_draining(&qp->requester))
 		return rxe_refuse(conn->ibqp->device, -EINVAL, "the send queue is still draining");
-	/* First, since it alone can fail. */
-	if (rxe_responder_configure(&qp->responder, attr, mask))
+	path = mask & IB_QP_AV ? path : NULL;
+	/* First, since these alone can fail. */
+	if (aims)
+		hop = rxe_hop_get(&conn->port->link, path);
+	if ((aims && !hop) || rxe_responder_configure(&qp->responder, attr, mask)) {
+		rxe_hop_put(hop);
 		return -ENOMEM;
+	}
 
 	if (to == IB_QPS_RESET) {
 		rxe_requester_reset(&qp->requester);
@@ -75,8 +87,8 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 	}
 	record_attr(&qp->attr, attr, mask);
 	configure_connection(conn, &qp->attr);
-	if (mask & IB_QP_AV)
-		aim_connection(conn, path);
+	if (aims)
+		aim_connection(conn, path, hop);
 	rxe_requester_configure(&qp->requester, &qp->attr, mask,
 				from == IB_QPS_RTS && to == IB_QPS_SQD);
 	WRITE_ONCE(conn->state, to);

@@ -51,6 +51,7 @@ static void free_qp(struct rxe_qp *qp)
 {
 	rxe_requester_destroy(&qp->requester);
 	rxe_responder_destroy(&qp->responder);
+	rxe_hop_put(qp->conn.hop);
 	if (qp->workers)
 		rxe_workers_put(qp->workers);
 	kfree_rcu(qp, rcu);

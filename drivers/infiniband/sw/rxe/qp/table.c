@@ -140,15 +140,24 @@ static void deliver_to_group(struct rxe_qp_table *table, struct sk_buff *skb,
 /* A packet's QP number, with a bit above it if it is a response. */
 #define IS_RESPONSE BIT(24)
 
-static u32 target_at(const struct sk_buff *skb, u32 offset)
+static u32 target_of(const struct rxe_bth *bth)
 {
-	struct rxe_bth copy;
-	const struct rxe_bth *bth = skb_header_pointer(skb, offset, sizeof(copy), &copy);
-
-	if (!bth)
-		return 0;
 	return (be32_to_cpu(bth->qpn) & RXE_24_BITS) |
 	       (rxe_kind_is_response(rxe_opcodes[bth->opcode].kind) ? IS_RESPONSE : 0);
+}
+
+static noinline u32 copy_target_at(const struct sk_buff *skb, u32 offset)
+{
+	struct rxe_bth bth;
+
+	return skb_copy_bits(skb, offset, &bth, sizeof(bth)) ? 0 : target_of(&bth);
+}
+
+static __always_inline u32 target_at(const struct sk_buff *skb, struct rxe_pieces *walk, u32 offset)
+{
+	const void *bth = rxe_pieces_find(walk, offset, sizeof(struct rxe_bth));
+
+	return likely(bth) ? target_of(bth) : copy_target_at(skb, offset);
 }
 
 /* A connected QP hears only its peer. */
@@ -181,7 +190,7 @@ static bool has_target(struct rxe_link *link, const struct sk_buff *skb)
 {
 	struct rxe_qp_table *table = link->owner;
 
-	return rxe_number_find(&table->qps, target_at(skb, 0) & RXE_24_BITS, struct rxe_qp);
+	return rxe_number_find(&table->qps, copy_target_at(skb, 0) & RXE_24_BITS, struct rxe_qp);
 }
 
 /* GRO may have merged packets for several engines. Each gets a batch of its own. */
@@ -189,15 +198,15 @@ static void deliver_batch(struct rxe_link *link, struct sk_buff *skb)
 {
 	struct rxe_qp_table *table = link->owner;
 	struct rxe_batch *batch = rxe_batch(skb);
-	u32 target = target_at(skb, 0);
-	u16 index = 1;
+	struct rxe_pieces walk = rxe_pieces_of(skb);
+	u32 target = target_at(skb, &walk, 0);
 
 	rxe_count_add(link->stats, rcvd_pkts, DIV_ROUND_UP(batch->end, batch->packet_size));
 	rxe_count_add(link->stats, rcvd_bytes, batch->end);
 
 	for (u32 offset = batch->packet_size; offset < batch->end && !batch->same_device;
-	     offset += batch->packet_size, index++) {
-		u32 next = target_at(skb, offset);
+	     offset += batch->packet_size) {
+		u32 next = target_at(skb, &walk, offset);
 		struct sk_buff *part;
 
 		if (likely(next == target))
@@ -207,8 +216,7 @@ static void deliver_batch(struct rxe_link *link, struct sk_buff *skb)
 			rxe_batch(part)->end = offset;
 			deliver_to_target(table, part, target);
 		}
-		batch->offset = offset;
-		batch->index = index;
+		rxe_batch_advance(skb, (offset - batch->offset) / batch->packet_size);
 		target = next;
 	}
 	deliver_to_target(table, skb, target);

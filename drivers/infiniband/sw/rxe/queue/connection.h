@@ -23,11 +23,24 @@ struct rxe_connection {
 	u32 access;
 	u32 mtu;
 	u8 mtu_shift;
+	struct rxe_hop *hop;
+	u64 notified_at;	/* when a CNP last left; either engine may set it */
 };
 
 /* The owner of either engine calls these. This one moves to the error state, and wakes both. */
 void rxe_connection_fail(struct rxe_connection *conn);
 /* Runs the consumer's event handler. */
 void rxe_connection_report(struct rxe_connection *conn, enum ib_event_type type);
+
+void rxe_connection_send_cnp(struct rxe_connection *conn, struct rxe_engine *engine);
+/* The peer has sent one. */
+void rxe_connection_take_cnp(struct rxe_connection *conn);
+
+/* With no batch open: tells the peer, if a congested network marked what @engine has read. */
+static inline void rxe_connection_notify(struct rxe_connection *conn, struct rxe_engine *engine)
+{
+	if (unlikely(engine->reader.congested))
+		rxe_connection_send_cnp(conn, engine);
+}
 
 #endif

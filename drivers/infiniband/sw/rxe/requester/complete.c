@@ -6,7 +6,7 @@
 /* Everything before @psn is done. */
 static void advance_to(struct rxe_requester *req, u32 psn)
 {
-	rxe_window_on_progress(&req->window, psn - req->unacked);
+	rxe_window_on_progress(&req->window, psn - req->unacked, psn, req->sent);
 	req->unacked = psn;
 	if (rxe_psn_before(req->cursor, psn))
 		req->cursor = psn;
@@ -93,7 +93,7 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 	struct rxe_accessor *mem = &req->engine.mem;
 	struct rxe_work *work;
 	struct rxe_payloads payloads;
-	u32 index, offset, part_left;
+	u32 offset;
 	int err;
 
 	if (!acknowledge_to(req, psn)) {
@@ -101,20 +101,18 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 		return true;
 	}
 	work = rxe_oldest_work(req);
-	index = psn - work->psn;
-	offset = index << req->conn->mtu_shift;
+	offset = (psn - work->psn) << req->conn->mtu_shift;
 	if (!answers_work(req, pkt, &work->wr, offset)) {
 		rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR);
 		return true;
 	}
 
-	/* A train stops short of the last response to a request. */
-	part_left = min(work->end - psn, RXE_READ_PART - index % RXE_READ_PART);
-	rxe_engine_peek_train(&req->engine, skb, pkt, part_left - 1);
+	/* A train stops short of the last response that has been asked for. */
+	rxe_engine_peek_train(&req->engine, skb, pkt, min(work->end - psn, req->sent - psn) - 1);
 	if (work->wr.kind == RXE_KIND_ATOMIC)
 		payloads = rxe_payloads_flat(&pkt->original, RXE_ATOMIC_SIZE);
 	else
-		payloads = rxe_payloads_of(pkt, pkt->payload);
+		payloads = rxe_payloads_in(pkt);
 	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
 	if (err == -EAGAIN && rxe_job_fault(&req->engine.job, mem) == -EAGAIN)
 		return false;
@@ -126,7 +124,7 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 	}
 	if (work->wr.kind == RXE_KIND_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
 		rxe_form_flush_done(req, work);
-	if (part_left == 1)
+	if (pkt->is.traits & RXE_LAST)
 		rxe_window_return_credit(&req->window);
 	advance_to(req, psn + pkt->count);
 	return true;

@@ -71,7 +71,7 @@ static inline void rxe_set_psn(struct rxe_requester *req, u32 psn)
 /* kinds.c: one row for each kind of request. */
 struct rxe_request_kind {
 	/* Adds the kind's own fields to the packet at the cursor. Returns its PSNs. */
-	u32 (*describe)(const struct rxe_requester *req, const struct rxe_work *work,
+	u32 (*describe)(struct rxe_requester *req, const struct rxe_work *work,
 			struct rxe_packet *pkt);
 	/* Whether @pkt is the response that is due, with @size bytes. NULL if an ACK will do. */
 	bool (*is_answer)(const struct rxe_packet *pkt, u32 size);

@@ -2,7 +2,7 @@
 /* What is particular to each kind of request, at the requester. */
 #include "requester/internal.h"
 
-static u32 describe_data(const struct rxe_requester *req, const struct rxe_work *work,
+static u32 describe_data(struct rxe_requester *req, const struct rxe_work *work,
 			 struct rxe_packet *pkt)
 {
 	const struct rxe_connection *conn = req->conn;
@@ -17,17 +17,18 @@ static u32 describe_data(const struct rxe_requester *req, const struct rxe_work 
 	return 1;
 }
 
-static u32 describe_read(const struct rxe_requester *req, const struct rxe_work *work,
+static u32 describe_read(struct rxe_requester *req, const struct rxe_work *work,
 			 struct rxe_packet *pkt)
 {
 	u32 index = req->cursor - work->psn, shift = req->conn->mtu_shift;
-	u32 psns = min(work->end - req->cursor, RXE_READ_PART - index % RXE_READ_PART);
+	u32 psns = rxe_window_read_part(&req->window, index, work->end - req->cursor,
+					req->cursor != req->sent);
 
 	pkt->length = min(work->wr.length - (index << shift), psns << shift);
 	return psns;
 }
 
-static u32 describe_atomic(const struct rxe_requester *req, const struct rxe_work *work,
+static u32 describe_atomic(struct rxe_requester *req, const struct rxe_work *work,
 			   struct rxe_packet *pkt)
 {
 	pkt->swap_add = work->wr.remote.swap_add;
@@ -35,7 +36,7 @@ static u32 describe_atomic(const struct rxe_requester *req, const struct rxe_wor
 	return 1;
 }
 
-static u32 describe_flush(const struct rxe_requester *req, const struct rxe_work *work,
+static u32 describe_flush(struct rxe_requester *req, const struct rxe_work *work,
 			  struct rxe_packet *pkt)
 {
 	pkt->placement = work->wr.placement;

@@ -3,7 +3,6 @@
 #include "mem/access.h"
 #include "requester/internal.h"
 
-#define ACK_INTERVAL		64
 /* Small requests are not worth a larger buffer, which may stay mostly empty. */
 #define SMALL_BATCH_BYTES	SZ_8K
 #define QKEY_FROM_QP		BIT(31)
@@ -38,8 +37,8 @@ static bool start_work(struct rxe_requester *req, struct rxe_work *work)
 
 	if (READ_ONCE(req->conn->state) != IB_QPS_RTS)
 		return false;
-	if (work->wr.flags & RXE_SEND_FENCE &&
-	    (local ? req->unacked != req->sent : rxe_window_has_credits_out(&req->window)))
+	if (work->wr.flags & RXE_SEND_FENCE && req->unacked != req->sent &&
+	    (local || rxe_window_has_credits_out(&req->window)))
 		return false;
 	if (local)
 		work->status = change_key(&req->engine.mem, &work->wr);
@@ -54,7 +53,7 @@ static u32 describe_packet(struct rxe_requester *req, const struct rxe_work *wor
 	const struct rxe_connection *conn = req->conn;
 	const struct rxe_wr *wr = &work->wr;
 	u32 index = req->cursor - work->psn, left = work->end - req->cursor;
-	u32 psns;
+	u32 psns, interval, since_asking;
 
 	pkt->opcode = conn->service | wr->operation;
 	pkt->solicited = false;
@@ -67,14 +66,18 @@ static u32 describe_packet(struct rxe_requester *req, const struct rxe_work *wor
 	pkt->payload_size = 0;
 	pkt->count = 1;
 	psns = rxe_request_kinds[wr->kind].describe(req, work, pkt);
+	pkt->ack_request = conn->service == RXE_RC;
+	if (left == psns)
+		return psns;
 
+	/* In a long message, packets 1 + n * interval ask for an ACK. */
+	interval = rxe_window_ack_interval(&req->window);
+	since_asking = (index - 1) & (interval - 1);
 	if (pkt->payload_size && index && left > 2 && !(wr->flags & RXE_SEND_INLINE))
-		pkt->count = min3(left - 1, max(room - 1, 1u),
-				  ACK_INTERVAL - (index - 1) % ACK_INTERVAL);
+		pkt->count = min3(left - 1, max(room - 1, 1u), interval - since_asking);
 	/* On a slow link, the next time-out may come before any later packet that asks. */
-	pkt->ack_request = conn->service == RXE_RC &&
-			   (left == psns || room == 1 || (index > 1 && index % ACK_INTERVAL == 1) ||
-			    (req->retries && req->cursor == req->unacked));
+	pkt->ack_request &= room == 1 || (index > 1 && !since_asking) ||
+			    (req->retries && req->cursor == req->unacked);
 	return psns;
 }
 
@@ -132,7 +135,7 @@ static bool fill_payload(struct rxe_requester *req, struct rxe_work *work,
 
 static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 {
-	bool needs_credit = req->cursor == req->sent && rxe_kind_takes_credit(work->wr.kind);
+	bool needs_credit = rxe_kind_takes_credit(work->wr.kind);
 	struct rxe_packet pkt;
 	u32 psns, room = U32_MAX;
 	u8 *payload;
@@ -142,6 +145,10 @@ static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 	if (!room)
 		return false;
 	psns = describe_packet(req, work, &pkt, room);
+	if (unlikely(psns > room) && req->cursor != req->unacked) {
+		rxe_window_note_limit(&req->window);
+		return false;
+	}
 	if (req->conn->service == RXE_UD)
 		aim_datagram(req, work, &pkt);
 	payload = begin_request(req, work, &pkt);
@@ -155,10 +162,12 @@ static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 
 	if (req->sent == req->unacked)
 		req->deadline = jiffies + req->timeout;
-	if (req->cursor == req->sent)
+	if (req->cursor == req->sent) {
 		req->sent += psns;
-	else
+		rxe_window_on_send(&req->window, req->sent - 1, req->sent - req->unacked);
+	} else {
 		rxe_count(req->conn->stats, retransmits);
+	}
 	req->cursor += psns;
 	if (needs_credit)
 		rxe_window_take_credit(&req->window);

@@ -3,6 +3,8 @@
 
 #define MAX_RETRIES	7
 #define TIMEOUT_UNIT_NS	4096ull
+/* For how many ticks UC and UD wait for a full netdev, before they take packets for lost. */
+#define MAX_REFUSALS	50
 
 /* A full netdev is no loss: the same packets are offered again a tick later. */
 static void send_or_pause(struct rxe_requester *req)
@@ -16,9 +18,9 @@ static void send_or_pause(struct rxe_requester *req)
 
 	if (likely(!sender->refused)) {
 		req->refusals = 0;
-	} else if (req->conn->service == RXE_RC || req->refusals < RXE_MAX_REFUSALS ||
+	} else if (req->conn->service == RXE_RC || req->refusals < MAX_REFUSALS ||
 		   sender->refused_psn == req->cursor) {
-		req->refusals += req->refusals < RXE_MAX_REFUSALS;
+		req->refusals += req->refusals < MAX_REFUSALS;
 		rxe_rewind(req, sender->refused_psn);
 		rxe_pause(req, 1);
 	} else {
@@ -58,9 +60,10 @@ static void run_requester(struct rxe_engine *engine)
 
 	if (likely(state == IB_QPS_RTS || state == IB_QPS_SQD)) {
 		rxe_take_responses(req);
+		rxe_connection_notify(req->conn, engine);
 		if (unlikely(READ_ONCE(engine->dropped)))
 			rxe_retry_dropped(req);
-		if (!rxe_has_failed(req))
+		if (req->sent != req->unacked && !rxe_has_failed(req))
 			rxe_retry_if_timed_out(req);
 		if (!rxe_has_failed(req))
 			send_or_pause(req);

@@ -26,7 +26,7 @@ void rxe_retry_quickly(struct rxe_requester *req)
 		return;
 	if (req->quick_retries < req->retry_limit) {
 		req->quick_retries++;
-		rxe_window_on_loss(&req->window);
+		rxe_window_on_loss(&req->window, req->cursor - req->unacked);
 		retry_unacked(req);
 	} else if (!req->timeout) {
 		rxe_count(req->conn->stats, retry_exceeded_err);
@@ -73,7 +73,7 @@ void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code)
 	/* The peer is alive, however long it stays busy. */
 	req->retries = 0;
 	req->batch_timeouts = 0;
-	rxe_window_on_stall(&req->window);
+	rxe_window_on_rnr(&req->window);
 	go_back(req);
 	rxe_pause(req, rnr_delay(timer_code));
 	req->deadline = req->resume_at + req->timeout;
@@ -81,6 +81,10 @@ void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code)
 
 void rxe_retry_if_timed_out(struct rxe_requester *req)
 {
+	/* The packet that asks for an ACK may be among those that wait. */
+	if (unlikely(rxe_hop_holds_back(&req->engine.sender.ticket)) &&
+	    time_before(req->deadline, jiffies + req->timeout))
+		req->deadline = jiffies + req->timeout;
 	if (!rxe_awaits_peer(req) || time_before(jiffies, req->deadline) || req->engine.budget <= 0)
 		return;
 	if (rxe_job_is_running(&req->engine.job)) {
@@ -89,7 +93,7 @@ void rxe_retry_if_timed_out(struct rxe_requester *req)
 	} else if (req->retries++ < req->retry_limit) {
 		if (req->retries == 1 && req->batch_timeouts < RXE_MAX_BATCH_TIMEOUTS)
 			req->batch_timeouts++;
-		rxe_window_on_stall(&req->window);
+		rxe_window_on_silence(&req->window, req->cursor - req->unacked);
 		retry_unacked(req);
 	} else {
 		rxe_count(req->conn->stats, retry_exceeded_err);

@@ -36,6 +36,31 @@ void rxe_respond(struct rxe_responder *resp, u8 opcode, u32 psn, u8 syndrome, u6
 			       rxe_sender_begin_alone(sender, &pkt))
 		rxe_sender_commit(sender, &pkt);
 	rxe_note_answer(resp, psn);
+	resp->answer = (struct rxe_answer){ original, psn, opcode, syndrome, true,
+					    resp->answer.refusals };
+}
+
+/*
+ * A full netdev is no loss: the latest answer is offered again. It shows the
+ * requester any earlier one that is missing.
+ */
+void rxe_finish_refused_answers(struct rxe_responder *resp)
+{
+	struct rxe_answer *answer = &resp->answer;
+	struct rxe_sender *sender = &resp->engine.sender;
+	/* A NAK is stale once its request has run. */
+	bool stands = (answer->syndrome & RXE_SYNDROME_KIND) == RXE_SYNDROME_ACK ||
+		      !rxe_psn_before(answer->psn, rxe_barrier_psn(resp));
+
+	if (answer->refusals && !answer->in_this_run && stands) {
+		rxe_respond(resp, answer->opcode, answer->psn, answer->syndrome, answer->original);
+		rxe_sender_finish(sender);
+	}
+	if (sender->refused && answer->in_this_run)
+		rxe_offer_again(resp, &answer->refusals);
+	else
+		answer->refusals = 0;
+	sender->refused = false;
 }
 
 void rxe_send_ack(struct rxe_responder *resp, u32 psn, u8 syndrome)

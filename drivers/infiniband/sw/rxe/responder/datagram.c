@@ -75,8 +75,7 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_responder *resp, const struct r
 		return RXE_IGNORED;
 
 	make_grh(&grh, rxe_batch_envelope(skb), rxe_packet_size(pkt));
-	verdict = rxe_receive_into(resp, RXE_GRH_SIZE, rxe_payloads_of(pkt, pkt->payload),
-				   pkt->payload_size);
+	verdict = rxe_receive_into(resp, RXE_GRH_SIZE, rxe_payloads_in(pkt), pkt->payload_size);
 	if (verdict == RXE_DONE)
 		verdict = rxe_receive_into(resp, 0, rxe_payloads_flat(&grh, sizeof(grh)),
 					   sizeof(grh));

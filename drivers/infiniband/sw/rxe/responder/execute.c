@@ -79,7 +79,7 @@ enum rxe_verdict rxe_execute_send(struct rxe_responder *resp, const struct rxe_p
 
 	if (pkt->is.traits & RXE_FIRST)
 		resp->received = 0;
-	verdict = rxe_receive_into(resp, resp->received, rxe_payloads_of(pkt, pkt->payload),
+	verdict = rxe_receive_into(resp, resp->received, rxe_payloads_in(pkt),
 				   rxe_payloads_size(pkt));
 	if (verdict != RXE_DONE)
 		return verdict;
@@ -111,7 +111,7 @@ enum rxe_verdict rxe_execute_write(struct rxe_responder *resp, const struct rxe_
 
 	/* An empty WRITE names no memory, so its key means nothing. */
 	if (size) {
-		struct rxe_payloads payloads = rxe_payloads_of(pkt, pkt->payload);
+		struct rxe_payloads payloads = rxe_payloads_in(pkt);
 		int err = rxe_mem_copy(&resp->engine.mem, write, &payloads, size);
 
 		if (unlikely(err))

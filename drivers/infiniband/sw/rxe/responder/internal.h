@@ -42,6 +42,13 @@ static inline bool rxe_is_receiving(const struct rxe_responder *resp)
 	return state >= IB_QPS_RTR && state != IB_QPS_ERR;
 }
 
+/* The netdev has refused something once more. The wait grows by a tick each time. */
+static inline void rxe_offer_again(struct rxe_responder *resp, u8 *refusals)
+{
+	*refusals += *refusals < U8_MAX;
+	rxe_engine_wake_at(&resp->engine, jiffies + *refusals);
+}
+
 /* respond.c: reads the inbox, and answers. */
 void rxe_take_requests(struct rxe_responder *resp);
 
@@ -53,6 +60,15 @@ void rxe_send_rnr(struct rxe_responder *resp, u32 psn);
 void rxe_send_nak(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict);
 void rxe_fail_request(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict);
 void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status);
+void rxe_finish_refused_answers(struct rxe_responder *resp);
+
+/* At the end of each run, with no batch open. It clears the sender's refusal. */
+static inline void rxe_finish_answers(struct rxe_responder *resp)
+{
+	if (unlikely(resp->engine.sender.refused || resp->answer.refusals))
+		rxe_finish_refused_answers(resp);
+	resp->answer.in_this_run = false;
+}
 
 /* Each carries out the expected request. Unless it is done, it may be repeated. */
 enum rxe_verdict rxe_execute_send(struct rxe_responder *resp, const struct rxe_packet *pkt);

@@ -59,7 +59,7 @@ static u8 *begin_response(struct rxe_responder *resp, struct rxe_packet *pkt)
 	return rxe_sender_begin(&resp->engine.sender, pkt, followers);
 }
 
-/* -ENOBUFS if the sender refuses it. */
+/* -ENOBUFS if the sender refuses it, or has to wait for its turn. */
 static int send_response(struct rxe_responder *resp, struct rxe_packet *pkt)
 {
 	struct rxe_engine *engine = &resp->engine;
@@ -145,7 +145,7 @@ enum rxe_verdict rxe_continue_read(struct rxe_responder *resp)
 	return verdict;
 }
 
-/* A full netdev is no loss: the same responses are offered again a tick later. */
+/* A full netdev is no loss: the same responses are offered again. */
 void rxe_schedule_read(struct rxe_responder *resp)
 {
 	struct rxe_reading *reading = &resp->reading;
@@ -155,7 +155,8 @@ void rxe_schedule_read(struct rxe_responder *resp)
 	reading->in_this_run = false;
 	if (!engine->sender.refused) {
 		reading->refusals = 0;
-		if (reading->active && !awaits_page(resp))
+		if (reading->active && !awaits_page(resp) &&
+		    !rxe_hop_is_in_line(&engine->sender.ticket))
 			engine->budget = 0;
 		return;
 	}
@@ -164,6 +165,6 @@ void rxe_schedule_read(struct rxe_responder *resp)
 	if (rxe_psn_before(refused, reading->psn))
 		reading->psn = rxe_psn_before(refused, reading->first_psn) ? reading->first_psn :
 									     refused;
-	reading->active = reading->psn != reading->end && reading->refusals++ < RXE_MAX_REFUSALS;
-	rxe_engine_wake_at(engine, jiffies + 1);
+	reading->active = reading->psn != reading->end;
+	rxe_offer_again(resp, &reading->refusals);
 }

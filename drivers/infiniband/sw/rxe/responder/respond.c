@@ -217,6 +217,11 @@ static void read_inbox(struct rxe_responder *resp)
 		skb = rxe_is_receiving(resp) ? rxe_engine_peek(engine, &pkt) : NULL;
 		if (!skb)
 			return;
+		if (unlikely(pkt.opcode == RXE_CNP)) {
+			rxe_connection_take_cnp(resp->conn);
+			rxe_engine_consume(engine, skb, 1);
+			continue;
+		}
 		if (unlikely(resp->conn->state == IB_QPS_RTR && !resp->established) &&
 		    resp->conn->service != RXE_UD) {
 			resp->established = true;
@@ -249,5 +254,6 @@ void rxe_take_requests(struct rxe_responder *resp)
 	rxe_sender_finish(&engine->sender);
 	if (resp->reading.in_this_run)
 		rxe_schedule_read(resp);
-	engine->sender.refused = false;
+	rxe_finish_answers(resp);
+	rxe_connection_notify(resp->conn, engine);
 }

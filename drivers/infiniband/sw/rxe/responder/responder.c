@@ -25,6 +25,7 @@ static void run_responder(struct rxe_engine *engine)
 		return;
 	}
 	rxe_engine_drop_packets(engine);
+	rxe_finish_answers(resp);
 	if (READ_ONCE(resp->conn->state) == IB_QPS_ERR)
 		abort_receives(resp);
 }

@@ -20,6 +20,15 @@ struct rxe_reading {
 	struct rxe_range range;	/* all of it */
 };
 
+/* The latest answer without a payload. */
+struct rxe_answer {
+	u64 original;
+	u32 psn;
+	u8 opcode, syndrome;
+	bool in_this_run;
+	u8 refusals;	/* in a row; while there are any, it is owed */
+};
+
 /* Outside this folder, only the engine is used. */
 struct rxe_responder {
 	struct rxe_engine engine;
@@ -50,6 +59,7 @@ struct rxe_responder {
 		u32 received;
 		struct rxe_range write;	/* what is left of it */
 
+		struct rxe_answer answer;
 		struct rxe_reading reading;
 		bool established, last_wqe_reported;
 	);

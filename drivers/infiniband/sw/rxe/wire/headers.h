@@ -32,6 +32,7 @@ struct rxe_bth {
 #define RXE_BTH_SOLICITED	BIT(7)
 #define RXE_BTH_PAD		GENMASK(5, 4)
 #define RXE_BTH_VERSION		GENMASK(3, 0)
+#define RXE_BTH_BECN		BIT(30)
 #define RXE_BTH_ACK_REQUEST	BIT(31)
 
 struct rxe_deth {

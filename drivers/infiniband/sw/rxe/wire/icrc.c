@@ -4,62 +4,137 @@
 
 #include "wire/icrc.h"
 
-static void mask_udp(struct udphdr *masked, const struct udphdr *udp, u32 size)
+/*
+ * The headers have masked bytes, and do not lie before each packet of a batch. But a CRC
+ * is linear: each byte adds a term to it, which depends only on how many bytes follow.
+ * Looking those up, instead of building headers for the kernel's CRC, saves a small
+ * operation 5% in `make bench`.
+ */
+typedef u32 terms_of_byte[256];
+
+static terms_of_byte bth_terms[sizeof(struct rxe_bth)], udp_length_terms[2], v4_id_terms[2],
+		     v4_length_terms[2], v6_length_terms[2];
+
+#define LRH_SIZE	8
+#define HEADERS_SIZE	(LRH_SIZE + sizeof(union rxe_envelope) + sizeof(struct rxe_bth))
+/* How many bytes there are from the start of an envelope's field to the end of the BTH. */
+#define DISTANCE(version, field)							\
+	(sizeof(((union rxe_envelope *)0)->version) + sizeof(struct rxe_bth) -		\
+	 offsetof(union rxe_envelope, version.field))
+
+static void fill_terms(terms_of_byte *terms, size_t count, size_t distance)
 {
-	*masked = *udp;
-	masked->len = cpu_to_be16(sizeof(*udp) + size);
-	masked->check = (__force __sum16)0xffff;
+	u8 bytes[HEADERS_SIZE] = {};
+
+	for (size_t i = 0; i < count; i++) {
+		for (int value = 0; value < 256; value++) {
+			bytes[0] = value;
+			terms[i][value] = rxe_crc32(0, bytes, distance - i);
+		}
+	}
 }
 
-void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env, u32 size)
+void rxe_icrc_init(void)
 {
-	union rxe_icrc_prefix *prefix = &icrc->prefix;
+	fill_terms(bth_terms, sizeof(struct rxe_bth), sizeof(struct rxe_bth));
+	fill_terms(udp_length_terms, 2, DISTANCE(v4, udp.len));
+	fill_terms(v4_id_terms, 2, DISTANCE(v4, ip.id));
+	fill_terms(v4_length_terms, 2, DISTANCE(v4, ip.tot_len));
+	fill_terms(v6_length_terms, 2, DISTANCE(v6, ip.payload_len));
+}
 
-	icrc->size = size;
-	icrc->is_v4 = rxe_envelope_is_v4(env);
-	if (icrc->is_v4) {
-		struct iphdr *ip = &prefix->v4.ip;
+static inline u32 term_of_word(terms_of_byte *terms, u16 word)
+{
+	return terms[0][word >> 8] ^ terms[1][word & 0xff];
+}
 
-		memset(prefix->v4.lrh, 0xff, sizeof(prefix->v4.lrh));
-		*ip = env->v4.ip;
-		icrc->first_id = be16_to_cpu(ip->id);
-		ip->tos = 0xff;
-		ip->tot_len = cpu_to_be16(sizeof(env->v4) + size);
-		ip->ttl = 0xff;
-		ip->check = (__force __sum16)0xffff;
-		mask_udp(&prefix->v4.udp, &env->v4.udp, size);
+/* The kernel's memcmp() is a call, and goes byte by byte. */
+static __always_inline bool same_words(const u8 *a, const u8 *b, int count)
+{
+	for (int i = 0; i < count; i++) {
+		u32 x, y;
+
+		memcpy(&x, a + i * sizeof(x), sizeof(x));
+		memcpy(&y, b + i * sizeof(y), sizeof(y));
+		if (x != y)
+			return false;
+	}
+	return true;
+}
+
+/* All that is not variant, an ID or a length: the addresses and ports lie together. */
+static bool is_same_flow(const union rxe_envelope *a, const union rxe_envelope *b)
+{
+	const u8 *x = (const u8 *)a, *y = (const u8 *)b;
+	size_t v4 = offsetof(struct iphdr, saddr), v6 = offsetof(struct ipv6hdr, saddr);
+
+	if (rxe_envelope_is_v4(a))
+		return x[0] == y[0] && a->v4.ip.frag_off == b->v4.ip.frag_off &&
+		       a->v4.ip.protocol == b->v4.ip.protocol && same_words(x + v4, y + v4, 3);
+	return a->v6.ip.version == b->v6.ip.version && a->v6.ip.nexthdr == b->v6.ip.nexthdr &&
+	       same_words(x + v6, y + v6, 9);
+}
+
+static __cold void begin_flow(struct rxe_icrc *icrc, const union rxe_envelope *env)
+{
+	union rxe_envelope *flow = &icrc->flow;
+	u32 size = rxe_envelope_size(env);
+	u8 headers[HEADERS_SIZE] = {};
+	struct udphdr *udp;
+
+	memcpy(flow, env, size);
+	if (rxe_envelope_is_v4(flow)) {
+		flow->v4.ip.tos = 0xff;
+		flow->v4.ip.tot_len = 0;
+		flow->v4.ip.id = 0;
+		flow->v4.ip.ttl = 0xff;
+		flow->v4.ip.check = (__force __sum16)0xffff;
+		udp = &flow->v4.udp;
 	} else {
-		struct ipv6hdr *ip = &prefix->v6.ip;
-
-		memset(prefix->v6.lrh, 0xff, sizeof(prefix->v6.lrh));
-		*ip = env->v6.ip;
-		ip->priority = 0xf;
-		memset(ip->flow_lbl, 0xff, sizeof(ip->flow_lbl));
-		ip->payload_len = cpu_to_be16(sizeof(struct udphdr) + size);
-		ip->hop_limit = 0xff;
-		mask_udp(&prefix->v6.udp, &env->v6.udp, size);
+		flow->v6.ip.priority = 0xf;
+		memset(flow->v6.ip.flow_lbl, 0xff, sizeof(flow->v6.ip.flow_lbl));
+		flow->v6.ip.payload_len = 0;
+		flow->v6.ip.hop_limit = 0xff;
+		udp = &flow->v6.udp;
 	}
+	udp->len = 0;
+	udp->check = (__force __sum16)0xffff;
+
+	/* Ones stand for InfiniBand's LRH, and for the BTH's congestion marks. */
+	memset(headers, 0xff, LRH_SIZE);
+	memcpy(headers + LRH_SIZE, flow, size);
+	headers[LRH_SIZE + size + offsetof(struct rxe_bth, qpn)] = 0xff;
+	icrc->base = rxe_crc32(~0u, headers, LRH_SIZE + size + sizeof(struct rxe_bth));
 }
 
-__le32 rxe_icrc_of(const struct rxe_icrc *icrc, u16 id_step, u8 *packet)
+void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env)
 {
-	union rxe_icrc_prefix *prefix = (void *)(packet - RXE_ICRC_HEADROOM);
-	union rxe_icrc_prefix borrowed = *prefix;
-	struct rxe_bth *bth = (void *)packet;
-	const u8 *start = prefix->v6.lrh;
-	__be32 qpn = bth->qpn;
-	u32 crc;
+	if (!is_same_flow(env, &icrc->flow))
+		begin_flow(icrc, env);
+}
 
-	*prefix = icrc->prefix;
-	if (icrc->is_v4) {
-		prefix->v4.ip.id = cpu_to_be16(icrc->first_id + id_step);
-		start = prefix->v4.lrh;
-	}
-	bth->qpn |= cpu_to_be32(~RXE_24_BITS);
-	crc = rxe_crc32(~0u, start, packet + icrc->size - RXE_ICRC_SIZE - start);
-	bth->qpn = qpn;
-	*prefix = borrowed;
-	return cpu_to_le32(~crc);
+#define BTH_TERM(bytes, i) bth_terms[i][(bytes)[i]]
+
+u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size)
+{
+	const u8 *bytes = (const u8 *)bth;
+	u16 length = sizeof(struct udphdr) + size;
+	u32 seed = icrc->base ^ term_of_word(udp_length_terms, length);
+
+	if (rxe_envelope_is_v4(&icrc->flow))
+		seed ^= term_of_word(v4_length_terms, sizeof(struct iphdr) + length);
+	else
+		seed ^= term_of_word(v6_length_terms, length);
+	return seed ^ BTH_TERM(bytes, 0) ^ BTH_TERM(bytes, 1) ^ BTH_TERM(bytes, 2) ^
+	       BTH_TERM(bytes, 3) ^ BTH_TERM(bytes, 5) ^ BTH_TERM(bytes, 6) ^ BTH_TERM(bytes, 7);
+}
+
+__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size)
+{
+	seed ^= term_of_word(v4_id_terms, id) ^ BTH_TERM(packet, 8) ^ BTH_TERM(packet, 9) ^
+		BTH_TERM(packet, 10) ^ BTH_TERM(packet, 11);
+	return cpu_to_le32(~rxe_crc32(seed, packet + sizeof(struct rxe_bth),
+				      size - sizeof(struct rxe_bth) - RXE_ICRC_SIZE));
 }
 
 __le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size)

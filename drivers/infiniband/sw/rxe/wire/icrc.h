@@ -31,39 +31,32 @@ static inline u32 rxe_envelope_size(const union rxe_envelope *env)
 	return rxe_envelope_is_v4(env) ? sizeof(env->v4) : sizeof(env->v6);
 }
 
-/* What the ICRC covers before the BTH: eight bytes for InfiniBand's LRH, and the envelope. */
-union rxe_icrc_prefix {
-	struct {
-		u8 unused[sizeof(struct ipv6hdr) - sizeof(struct iphdr)];
-		u8 lrh[8];
-		struct iphdr ip;
-		struct udphdr udp;
-	} v4;
-	struct {
-		u8 lrh[8];
-		struct ipv6hdr ip;
-		struct udphdr udp;
-	} v6;
-};
-
-#define RXE_ICRC_HEADROOM sizeof(union rxe_icrc_prefix)
-
-/* What the ICRCs of equal packets under one envelope have in common. */
-struct rxe_icrc {
-	union rxe_icrc_prefix prefix;
-	u32 size;
-	u16 first_id;
-	bool is_v4;
-};
-
-/* @size includes the ICRC itself. A batch's envelope has the wrong lengths: they are ignored. */
-void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env, u32 size);
+/* 0 over IPv6, where the ICRC covers none. */
+static inline u16 rxe_envelope_id(const union rxe_envelope *env)
+{
+	return rxe_envelope_is_v4(env) ? be16_to_cpu(env->v4.ip.id) : 0;
+}
 
 /*
- * The ICRC of the packet whose IPv4 ID is @id_step above the envelope's. To be one
- * run of bytes, it borrows the BTH and the headroom before it, and restores them.
+ * An ICRC is taken in three steps, so that packets share what they have in common.
+ * None writes to a packet. This is the first step's outcome, and may start as zeros.
  */
-__le32 rxe_icrc_of(const struct rxe_icrc *icrc, u16 id_step, u8 *packet);
+struct rxe_icrc {
+	union rxe_envelope flow;	/* an envelope without its variant fields, ID and lengths */
+	u32 base;
+};
+
+/* Fills the tables, once. */
+void rxe_icrc_init(void);
+
+/* Cheap if the last envelope was of the same flow. Its lengths are ignored: it may be a batch's. */
+void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env);
+
+/* For packets of @size bytes in all, whose BTHs differ from @bth only in the last word. */
+u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size);
+
+/* The ICRC of such a packet, if its envelope has this @id. */
+__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size);
 
 /*
  * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over

@@ -60,6 +60,8 @@ const struct rxe_opcode rxe_opcodes[256] = {
 
 	[RXE_UD | RXE_SEND_ONLY]	= DATA(SEND, RXE_ONLY | RXE_DETH),
 	[RXE_UD | RXE_SEND_ONLY_IMM]	= DATA(SEND, RXE_ONLY | RXE_DETH | RXE_IMM),
+
+	[RXE_CNP]			= DATA(CNP, RXE_ONLY),
 };
 
 static const struct {

@@ -43,6 +43,10 @@ enum rxe_operation {
 	RXE_ATOMIC_WRITE,
 };
 
+/* A congestion notification belongs to no service. Its payload is reserved, and zero. */
+#define RXE_CNP		0x81
+#define RXE_CNP_SIZE	16
+
 enum rxe_kind {
 	RXE_KIND_NONE,
 	RXE_KIND_SEND,
@@ -56,6 +60,8 @@ enum rxe_kind {
 	RXE_KIND_ACK,
 	RXE_KIND_READ_RESPONSE,
 	RXE_KIND_ATOMIC_RESPONSE,
+	/* Neither. */
+	RXE_KIND_CNP,
 };
 
 enum rxe_trait {
@@ -83,9 +89,14 @@ struct rxe_opcode {
 
 extern const struct rxe_opcode rxe_opcodes[256];
 
+static inline bool rxe_opcode_is_unreliable(u8 opcode)
+{
+	return opcode & RXE_UC; /* UD has this bit too */
+}
+
 static inline bool rxe_kind_is_response(enum rxe_kind kind)
 {
-	return kind >= RXE_KIND_ACK;
+	return kind >= RXE_KIND_ACK && kind <= RXE_KIND_ATOMIC_RESPONSE;
 }
 
 static inline bool rxe_kind_takes_credit(enum rxe_kind kind)

@@ -75,6 +75,7 @@ bool rxe_packet_parse(struct rxe_packet *pkt, const u8 *bytes, u32 size)
 	pkt->payload = bytes + pkt->is.header_size;
 	pkt->payload_size = size - overhead;
 	pkt->count = 1;
+	pkt->later = NULL;
 	if (pkt->is.header_size > sizeof(*bth))
 		parse_extensions(pkt, bytes + sizeof(*bth));
 	return true;
@@ -136,7 +137,8 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes)
 	bth->opcode = pkt->opcode;
 	bth->flags = (pkt->solicited ? RXE_BTH_SOLICITED : 0) | FIELD_PREP(RXE_BTH_PAD, pad);
 	bth->pkey = cpu_to_be16(RXE_DEFAULT_PKEY);
-	bth->qpn = cpu_to_be32(pkt->qpn & RXE_24_BITS);
+	bth->qpn = cpu_to_be32((pkt->qpn & RXE_24_BITS) |
+			       (pkt->opcode == RXE_CNP ? RXE_BTH_BECN : 0));
 	bth->psn = cpu_to_be32((pkt->psn & RXE_24_BITS) |
 			       (pkt->ack_request ? RXE_BTH_ACK_REQUEST : 0));
 	if (is.header_size > sizeof(*bth))

@@ -40,6 +40,7 @@ struct rxe_packet {
 
 	/* Set by parsing, and not read by building. */
 	const u8 *payload;
+	const u8 *const *later;		/* the payloads of a train's other packets */
 	struct rxe_opcode is;
 };
 
@@ -60,17 +61,25 @@ struct rxe_payloads {
 	u8 *at;
 	u32 left;	/* of the present run */
 	u32 size, gap;
+	const u8 *const *next;	/* if not NULL, the later runs are at these places instead */
 };
 
 static inline struct rxe_payloads rxe_payloads_flat(const void *data, u32 size)
 {
-	return (struct rxe_payloads){ (u8 *)data, size, size, 0 };
+	return (struct rxe_payloads){ (u8 *)data, size, size, 0, NULL };
 }
 
 static inline struct rxe_payloads rxe_payloads_of(const struct rxe_packet *pkt, const u8 *first)
 {
 	return (struct rxe_payloads){ (u8 *)first, pkt->payload_size, pkt->payload_size,
-				      (u32)sizeof(struct rxe_bth) + RXE_ICRC_SIZE };
+				      (u32)sizeof(struct rxe_bth) + RXE_ICRC_SIZE, NULL };
+}
+
+/* Of a packet or train that was received. */
+static inline struct rxe_payloads rxe_payloads_in(const struct rxe_packet *pkt)
+{
+	return (struct rxe_payloads){ (u8 *)pkt->payload, pkt->payload_size, pkt->payload_size, 0,
+				      pkt->later };
 }
 
 static inline u32 rxe_payloads_size(const struct rxe_packet *pkt)

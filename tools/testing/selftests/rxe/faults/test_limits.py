@@ -14,7 +14,7 @@ from rig.filesystem import EXT4_CACHED, Filesystem, LoopDisk
 from rig.mapping import KIB, MIB, Piece
 from rig.owner import Owner
 from rig.qp import PERSISTENT, Qp, Settings
-from rig.system import available_memory, setting
+from rig.system import available_memory
 
 NOBODY = 65534
 
@@ -22,8 +22,6 @@ NOBODY = 65534
 class FrozenFile(Case):
     def setUp(self):
         machine.need_scratch()
-        # So many QPs can fill veth's queue, and an answer that finds it full is lost.
-        self.enterContext(setting(Path("/proc/sys/net/core/netdev_max_backlog"), "200000"))
         self.files = self.own(Filesystem(EXT4_CACHED, self.own(LoopDisk()).path))
 
     def connect(self, count, size, timeout, **options):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from kselftest import machine
 from kselftest.waiting import DEADLINE
 from peer import datagram
-from peer.packet import PSN_MODULUS, Packet, decode
+from peer.packet import PSN_MODULUS, Op, Packet, decode
 from peer.wire import ADDRESSES, Wire
 from rig.device import gid_of
 
@@ -26,6 +26,7 @@ class Peer:
         self.like_stock = machine.driver() == machine.STOCK
         # The forms of ICRC that it takes in a FLUSH: True is stock's. It drops the others.
         self.flush_forms = {True}
+        self.traffic_class = 0
         self.heard: list[bytes] = []
 
     def encode(self, packet: Packet) -> bytes:
@@ -33,7 +34,8 @@ class Peer:
             self.first_psn + packet.psn) % PSN_MODULUS).encode()
 
     def wrap(self, transport: bytes) -> bytes:
-        return datagram.wrap(transport, self.gid, self.device_gid, like_stock=self.like_stock)
+        return datagram.wrap(transport, self.gid, self.device_gid,
+                             traffic_class=self.traffic_class, like_stock=self.like_stock)
 
     def send(self, *packets: Packet) -> None:
         self.send_raw(self.encode(packet) for packet in packets)
@@ -49,6 +51,8 @@ class Peer:
             if packet.qp == self.number and any(datagram.has_icrc(data, form)
                                                 for form in self.flush_forms):
                 self.heard.append(data)
+                if packet.opcode == Op.CNP:
+                    return packet
                 half = PSN_MODULUS // 2
                 return replace(packet, psn=(
                     packet.psn - self.first_psn + half) % PSN_MODULUS - half)

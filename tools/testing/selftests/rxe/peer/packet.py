@@ -12,6 +12,7 @@ ACK = 0x1f
 RNR_NAK = 0x20
 NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = range(0x60, 0x64)
 
+_BECN = 1 << 30
 _BTH = struct.Struct(">BBHII")
 # In the order in which they follow the BTH.
 _HEADERS = {
@@ -45,6 +46,7 @@ class Op(IntEnum):
     FLUSH = 0x1c
     ATOMIC_WRITE = 0x1d
     UD_SEND_ONLY = 0x64
+    CNP = 0x81
 
 
 _LAYOUT = {
@@ -94,7 +96,8 @@ class Packet:
     def encode(self) -> bytes:
         pad = -len(self.payload) % 4
         data = _BTH.pack(self.opcode, pad << 4 | self.version, self.pkey,
-                         self.qp, self.ack_request << 31 | self.psn)
+                         _BECN * (self.opcode == Op.CNP) | self.qp,
+                         self.ack_request << 31 | self.psn)
         for name, layout in _HEADERS.items():
             if name in self.headers:
                 msn = [self.msn.to_bytes(3, "big")] if name == "aeth" else []
@@ -106,6 +109,7 @@ def decode(data: bytes) -> Packet:
     """Refuse whatever a correct sender could not have produced."""
     opcode, flags, pkey, qp, psn = _BTH.unpack_from(data)
     pad = flags >> 4 & 3
+    qp ^= _BECN * (opcode == Op.CNP)
     if qp >> 24 or psn >> 24 & 0x7f:
         raise ValueError(f"reserved BTH bits are set: {data[:12].hex()}")
     if len(data) % 4 or any(data[len(data) - pad:]):

@@ -82,7 +82,7 @@ class Framing(PeerCase):
                                  self.peer.device_gid, **fields)
 
         self.wire.send(build(5, ident=1)[:-4] + build(5, ident=2)[-4:])
-        self.wire.send(build(0, traffic_class=0xbb)[:-4] + build(0)[-4:])
+        self.wire.send(build(0, traffic_class=0xba)[:-4] + build(0)[-4:])
         self.expect(ack(0))
         self.wire.send(build(1, ident=0xbeef))
         self.expect(ack(1))

@@ -9,7 +9,9 @@ import os
 import select
 import struct
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from unittest import SkipTest
 
 from kselftest import machine
 from kselftest.shell import run
@@ -27,7 +29,8 @@ _DEVICE_MAC = "02:00:00:7a:90:01"
 _PEER_MAC = "02:00:00:7a:90:02"
 _MACS = bytes.fromhex((_DEVICE_MAC + _PEER_MAC).replace(":", ""))
 _ETHERTYPES = {4: b"\x08\x00", 6: b"\x86\xdd"}
-_TUNSETIFF = 0x400454ca
+_TUNSETIFF, _TUNSETOFFLOAD = 0x400454ca, 0x400454d0
+_TUN_F_CSUM, _TUN_F_USO = 0x01, 0x60
 _IFF_TAP, _IFF_NO_PI = 0x0002, 0x1000
 
 
@@ -56,6 +59,18 @@ class Wire:
         wait_until(lambda: can_open(DEVICE), f"the node of {DEVICE}")
         with closing(Device(DEVICE)) as device:
             wait_until(lambda: gids <= device.gids().keys(), "the GIDs")
+
+    @contextmanager
+    def segmenting(self) -> Iterator[None]:
+        """Advertise that we cut UDP batches ourselves, as a modern NIC does."""
+        try:
+            fcntl.ioctl(self._fd, _TUNSETOFFLOAD, _TUN_F_CSUM | _TUN_F_USO)
+        except OSError as error:
+            raise SkipTest("before Linux 6.2, a TAP cannot offer to segment UDP") from error
+        try:
+            yield
+        finally:
+            fcntl.ioctl(self._fd, _TUNSETOFFLOAD, 0)
 
     def close(self) -> None:
         if (machine.DEVICES / DEVICE).exists():

@@ -59,6 +59,7 @@ class Settings:
     replay_records: int = 16
     access: Access = Access.REMOTE
     mtu: int = e.IBV_MTU_1024
+    traffic_class: int = 0
 
 
 class Qp:
@@ -81,7 +82,8 @@ class Qp:
     def connect(self, local: IPv6Address, remote: IPv6Address, number: int,
                 settings: Settings) -> None:
         route = GlobalRoute(dgid=GID(remote.packed.hex(":", 2)), hop_limit=64,
-                            sgid_index=self.device.gid_index(local))
+                            sgid_index=self.device.gid_index(local),
+                            traffic_class=settings.traffic_class)
         attr = QPAttr(path_mtu=settings.mtu)
         attr.ah_attr = AHAttr(is_global=1, gr=route)
         attr.dest_qp_num = number

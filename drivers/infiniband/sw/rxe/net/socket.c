@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <net/ipv6.h>
+#include <net/udp.h>
+
+#include "net/socket.h"
+#include "wire/headers.h"
+
+#define RECEIVE_BUFFER	SZ_16M
+/* The stack looks through a port's sockets for the CPU's own. Beyond this many, CPUs share. */
+#define MAX_RECEIVERS	64u
+
+struct receiver {
+	/* Keeps packets in order from the sockets to the engines' inboxes. */
+	spinlock_t lock;
+	const struct rxe_socket_ops *ops;
+	struct socket *v4, *v6;
+} ____cacheline_aligned;
+
+struct rxe_sockets {
+	unsigned int count;
+	struct receiver receivers[];
+};
+
+static bool has_data(struct sock *sk)
+{
+	return !skb_queue_empty_lockless(&sk->sk_receive_queue) ||
+	       !skb_queue_empty_lockless(&udp_sk(sk)->reader_queue);
+}
+
+/* A plain socket, since one with encap_rcv gets each batch cut into packets. */
+static void on_socket_data(struct sock *sk)
+{
+	struct receiver *receiver = sk->sk_user_data;
+	bool more = !skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue));
+
+	guard(rcu)();
+	spin_lock(&receiver->lock);
+	while (has_data(sk)) {
+		int offset = 0, err;
+		struct sk_buff *skb = __skb_recv_udp(sk, MSG_DONTWAIT, &offset, &err);
+
+		if (!skb)
+			break;
+		/* A NIC's poll does not show what else it has, but bulk data seldom comes alone. */
+		more |= skb->len >= SZ_1K && skb_napi_id(skb) > NR_CPUS;
+		/* The socket kept its own notes there. */
+		skb->dev = NULL;
+		receiver->ops->receive(sock_net(sk), skb);
+	}
+	spin_unlock(&receiver->lock);
+	receiver->ops->received(more);
+}
+
+static int bind_socket(struct socket *sock)
+{
+	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = htons(RXE_UDP_PORT) };
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = htons(RXE_UDP_PORT) };
+
+	if (sock->sk->sk_family == AF_INET)
+		return kernel_bind(sock, (void *)&v4, sizeof(v4));
+	/* A RoCE packet's UDP checksum may be 0, over IPv6 too. */
+	udp_set_no_check6_rx(sock->sk, true);
+	return ip6_sock_set_v6only(sock->sk) ?: kernel_bind(sock, (void *)&v6, sizeof(v6));
+}
+
+/* @cpu is -1 for a socket that is alone on the port. */
+static int open_socket(struct net *net, int family, int cpu, struct receiver *receiver)
+{
+	struct socket **sock = family == AF_INET ? &receiver->v4 : &receiver->v6;
+	int on = 1, err = sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, sock);
+
+	if (err)
+		return err;
+	sock_set_rcvbuf((*sock)->sk, RECEIVE_BUFFER);
+	(*sock)->sk->sk_user_data = receiver;
+	(*sock)->sk->sk_data_ready = on_socket_data;
+	if (cpu >= 0) {
+		sock_set_reuseport((*sock)->sk);
+		/* The group counts such sockets as they join it. */
+		(*sock)->sk->sk_incoming_cpu = cpu;
+	}
+	return (*sock)->ops->setsockopt(*sock, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on)) ?:
+	       bind_socket(*sock);
+}
+
+struct rxe_sockets *rxe_sockets_open(struct net *net, const struct rxe_socket_ops *ops)
+{
+	unsigned int count = min(num_online_cpus(), MAX_RECEIVERS);
+	struct rxe_sockets *sockets = kzalloc(struct_size(sockets, receivers, count), GFP_KERNEL);
+	int err = 0;
+
+	if (!sockets)
+		return ERR_PTR(-ENOMEM);
+	sockets->count = count;
+	for (unsigned int i = 0; i < count && !err; i++) {
+		struct receiver *receiver = &sockets->receivers[i];
+		int cpu = count > 1 ? cpumask_nth(i, cpu_online_mask) : -1;
+
+		spin_lock_init(&receiver->lock);
+		receiver->ops = ops;
+		err = open_socket(net, AF_INET, cpu, receiver);
+		if (!err && ipv6_mod_enabled())
+			err = open_socket(net, AF_INET6, cpu, receiver);
+	}
+	if (!err)
+		return sockets;
+	rxe_sockets_close(sockets);
+	return ERR_PTR(err);
+}
+
+void rxe_sockets_close(struct rxe_sockets *sockets)
+{
+	for (unsigned int i = 0; i < sockets->count; i++) {
+		if (sockets->receivers[i].v4)
+			sock_release(sockets->receivers[i].v4);
+		if (sockets->receivers[i].v6)
+			sock_release(sockets->receivers[i].v6);
+	}
+	synchronize_net();
+	kfree(sockets);
+}
