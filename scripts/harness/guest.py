@@ -174,7 +174,7 @@ class Guest:
         ours, theirs = socket.socketpair()
         sockets = [theirs]
         argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
-                *qemu.processor(kernel, self.cpus, self.icount),
+                *qemu.processor(kernel, self.cpus, self.icount, "-netdev" in self.qemu_args),
                 *qemu.memory(self.memory_mib, self.pmem),
                 *qemu.system(kernel, self.kernel_args, self.console,
                              theirs.fileno()), *self.qemu_args]

@@ -19,6 +19,7 @@ struct Job {
     Placement placement = Placement::persistent;
     bool raw = false;
     bool on_demand = false;
+    bool busy = false;
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
     std::uint64_t depth = 1;
@@ -63,6 +64,7 @@ std::unique_ptr<Mover> make_mover(const Job& job, Connection& control, MutableBy
 struct Result {
     std::chrono::nanoseconds start{};
     std::chrono::nanoseconds end{};
+    std::chrono::nanoseconds busy{}; ///< of all CPUs, if the job asked for it
     std::vector<std::chrono::nanoseconds> latencies; ///< sorted
 };
 

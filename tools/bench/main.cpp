@@ -67,6 +67,7 @@ void describe(CLI::App& app, Arguments& to) {
     app.add_option("--regions", to.job.regions, "Regions at each end, used in turn [1]")
         ->check(up_to(100'000));
     app.add_flag("--on-demand", to.job.on_demand, "The server's regions are paged on demand");
+    app.add_flag("--busy", to.job.busy, "Report this machine's CPU time too; needs root");
     program::add_size(app, "--offset", to.job.offset, "Keeps simultaneous clients apart [0]");
     app.add_option("--retransmit-after", to.retransmit_after, "In milliseconds")
         ->capture_default_str();
@@ -106,6 +107,12 @@ void print(const bench::Job& job, const bench::Result& result, bool first) {
             {"max_ns", percentile(1000)},
             {"start_ns", static_cast<std::uint64_t>(result.start.count())},
             {"end_ns", static_cast<std::uint64_t>(result.end.count())}});
+    if (job.busy) {
+        const double busy =
+            static_cast<double>(result.busy.count()) / static_cast<double>(job.count);
+        report(fmt::format("  CPU time: {:.1f} us per operation", busy / 1e3),
+               {{"busy_ns_per_op", busy}});
+    }
 }
 
 void measure_all(const Arguments& given, bench::Job job) {

@@ -5,7 +5,9 @@
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 
+#include <fstream>
 #include <random>
+#include <thread>
 
 namespace rflush::bench {
 namespace {
@@ -15,6 +17,22 @@ using detail::fail;
 
 std::chrono::nanoseconds now() {
     return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+/// For how long this machine's CPUs have been idle, all together.
+std::chrono::nanoseconds idle_time() {
+    std::ifstream list("/proc/timer_list");
+    std::chrono::nanoseconds sum{-1};
+    for (std::string word; list >> word;) {
+        if (std::int64_t idle = 0; word == ".idle_sleeptime" && list >> word >> idle) {
+            sum = std::max(sum, {}) + std::chrono::nanoseconds(idle);
+        }
+    }
+    if (sum.count() < 0) {
+        fail(std::make_error_code(std::errc::permission_denied),
+             "--busy needs the idle times in /proc/timer_list, which only root may read");
+    }
+    return sum;
 }
 
 class Run {
@@ -129,7 +147,12 @@ Result measure(Job job) {
     }
     Run run(job, control);
     run.time(std::max({job.count / 10, job.depth, job.qps, job.regions})); // warms everything up
+    const auto idle_before = job.busy ? idle_time() : std::chrono::nanoseconds{};
     Result result = run.time(job.count);
+    if (job.busy) {
+        result.busy = (result.end - result.start) * std::thread::hardware_concurrency() -
+                      (idle_time() - idle_before);
+    }
     run.verify();
     return result;
 }

@@ -3,17 +3,21 @@
 
 import argparse
 import json
+import math
 import re
 
+import bench_congestion
 import bench_report
 import bench_rows
 import bench_wall
+from bench_links import LINKS, VETH
 from bench_rows import Figures, Row
 from harness import kernels
 from harness.guest import Guest
-from harness.host import BUILD, Failure, say, setting
+from harness.host import BUILD, Failure, locked, say, setting
 
 STORE = BUILD / "bench.json"
+_LINKS = [link.name for link in LINKS if link != VETH]
 IDLE_QPS = 500
 IDLE_SECONDS = 100
 IDLE = f"""
@@ -49,30 +53,35 @@ def idle(guest: Guest) -> Figures:
     return dict(zip(("bytes", "switches_without", "switches"), map(float, words), strict=True))
 
 
+def store(known: bench_report.Results, key: str, name: str, figures: Figures) -> None:
+    """Another run may be storing other rows."""
+    with locked(STORE):
+        known.update(json.loads(STORE.read_text()) if STORE.exists() else {})
+        known.setdefault(key, {})[name] = figures
+        STORE.write_text(json.dumps(known))
+
+
 def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
             known: bench_report.Results) -> None:
-    results = known.setdefault(f"{kernel} {driver}", {})
-    with bench_rows.counting_guest(kernel, driver, setting("MODULE_ARGS").split()) as guest:
-        if whole:
-            results["idle"] = idle(guest)
-        for row in rows:
-            if driver == "stock" and not row.stock:
-                continue
-            results.pop(row.name, None)
-            try:
-                results[row.name] = figures = bench_rows.run(guest, row)
-            except Failure as failure:
-                # One driver's refusal is a result: the table shows a gap.
-                if not re.search(r"ended with status \d+:", str(failure)):
-                    raise
-                say(f"{kernel} {driver} {row.name}: {str(failure).splitlines()[-1]}")
-                continue
-            cost = figures["ns_per_op"]
-            stock = known.get(f"{kernel} stock", {}).get(row.name) if driver == "ours" else None
-            say(f"{kernel} {driver:5} {row.name:18} {cost:11,.0f}"
-                + (f"  {stock['ns_per_op'] / cost:5.2f}x stock" if stock else "")
-                + (f" (floor {row.floor:g}x)" if stock and row.floor else ""))
-            STORE.write_text(json.dumps(known))
+    key = f"{kernel} {driver}"
+    rows = [row for row in rows if row.stock or driver != "stock"]
+    for guest, row in bench_rows.in_guests(kernel, driver, rows):
+        if whole and row is rows[0]:
+            store(known, key, "idle", idle(guest))
+        try:
+            figures = bench_rows.run(guest, row)
+        except Failure as failure:
+            # One driver's refusal is a result: the table shows a gap.
+            if not re.search(r"ended with status \d+:", str(failure)):
+                raise
+            say(f"{kernel} {driver} {row.name}: {str(failure).splitlines()[-1]}")
+            figures = {"ns_per_op": math.nan}
+        store(known, key, row.name, figures)
+        cost = figures["ns_per_op"]
+        stock = known.get(f"{kernel} stock", {}).get(row.name) if driver == "ours" else None
+        say(f"{kernel} {driver:5} {row.name:22} {cost:11,.0f}"
+            + (f"  {stock['ns_per_op'] / cost:5.2f}x stock" if stock else "")
+            + (f" (floor {row.floor:g}x)" if stock and row.floor else ""))
 
 
 def main() -> None:
@@ -80,9 +89,12 @@ def main() -> None:
         prog="make bench ARGS=", description=__doc__,
         epilog="KERNEL, DRIVER (default: both) and MODULE_ARGS choose the guests. A ratio uses "
                f"stock's latest figure in build/{STORE.name}. Rows: "
-               + " ".join(row.name for row in bench_rows.ROWS))
+               + " ".join([*(row.name for row in bench_rows.ROWS if row.link == VETH),
+                           *(path.name for path in bench_congestion.PATHS)])
+               + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, wall), with * as a wildcard; without any, everything")
+                        "scale, loss, congestion, wall, or a link), with * as a wildcard; "
+                        "without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
                              "the plot of Documentation/performance.md")
@@ -92,7 +104,9 @@ def main() -> None:
     if given.docs and (given.rows or setting("DRIVER")) and not given.stored:
         parser.error("--docs measures everything, unless --stored is given")
     whole = not given.rows and not given.stored
-    rows = bench_rows.choose(["*"] if whole else [one for one in given.rows if one != "wall"])
+    paths = bench_congestion.choose(["*"] if whole else given.rows)
+    rows = bench_rows.choose(["*"] if whole else [
+        one for one in given.rows if one != "wall" and not bench_congestion.choose([one])])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
@@ -100,11 +114,14 @@ def main() -> None:
         if rows:
             counted(kernel, driver, rows, whole, known)
         if whole and given.docs:
-            counted("7.3", driver, bench_rows.choose(["driver", "tcp"]), False, known)
+            counted("7.3", driver, bench_rows.choose(["driver", "tcp", *_LINKS]), False, known)
+        if paths:
+            for name, figures in bench_congestion.measure(kernel, driver, paths):
+                store(known, f"{kernel} {driver}", name, figures)
     if whole or "wall" in given.rows:
         for driver, results in bench_wall.measure(kernel, drivers).items():
-            known.setdefault(f"{kernel} {driver}", {}).update(results)
-    STORE.write_text(json.dumps(known))
+            for name, figures in results.items():
+                store(known, f"{kernel} {driver}", name, figures)
     if given.docs:
         bench_report.rewrite(known)
     if whole or given.stored:

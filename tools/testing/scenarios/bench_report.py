@@ -6,13 +6,16 @@ import math
 import re
 from collections.abc import Iterable
 
-from bench_rows import Figures, choose
+from bench_congestion import OPERATIONS, PATHS
+from bench_links import LINKS, VETH
+from bench_rows import Figures, Row, choose
 from harness import root
 from harness.host import CHECKOUT, output
 
 # By "KERNEL DRIVER", then by row.
 Results = dict[str, dict[str, Figures]]
 PAGE = CHECKOUT / "Documentation/performance.md"
+PLOTTED = "virtio", "e1000e", "veth"
 
 
 def _table(heads: list[str], lines: Iterable[list[str]]) -> str:
@@ -42,17 +45,35 @@ class _Kernel:
         better = ours / stock if key == "mb_per_s" else stock / ours
         return [f"{stock / unit:,.{digits}f}", f"{ours / unit:,.{digits}f}", f"{better:.1f}×"]
 
-    def driver_table(self) -> str:
-        return _table(["Work", "Stock", "rxe-flush", "Stock ÷ ours", "Kernel TCP"], (
-            [row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
-            for row in choose(["driver"])))
+    def links_table(self) -> str:
+        return _table(["Link and work", "Stock", "rxe-flush", "Stock ÷ ours", "Kernel TCP"], (
+            line for link in LINKS for line in (
+                [f"**{link.title}**", "", "", "", ""],
+                *([row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
+                  for row in _rows_on(link.name)))))
+
+    def goodput(self, row: str) -> list[str]:
+        return [f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
+                for mbit, tcp, dead in zip(*(self.both(row, key)
+                                             for key in ("mbit", "tcp_mbit", "dead")))]
+
+
+def _rows_on(link: str) -> list[Row]:
+    return [row for row in choose(["driver" if link == VETH.name else link])
+            if "tcp" not in row.name]
 
 
 def tables(known: Results, kernel: str) -> dict[str, str]:
     one = _Kernel(known, kernel)
     drivers = ["Stock", "rxe-flush"]
     return {
-        "driver": one.driver_table(),
+        "links": one.links_table(),
+        "congestion": _table(
+            ["Goodput, Mbit/s", *(f"{operation.upper()}: {driver}" for operation in OPERATIONS
+                                  for driver in ("stock", "ours"))],
+            ([path.title, *(cell for operation in OPERATIONS
+                            for cell in one.goodput(f"{path.name}-{operation}"))]
+             for path in PATHS)),
         "methods": _table(["Work", *drivers, "Stock ÷ ours"], (
             [row.title, *one.costs(row.name)] for row in choose(["methods"]))),
         "library": _table(["Added to raw verbs", *drivers], (
@@ -78,11 +99,13 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
 
 def rewrite(known: Results) -> None:
     """Replace what stands between <!-- NAME --> and <!-- end -->, and draw the plot."""
-    fresh = {**tables(known, "6.12"), "driver-7.3": _Kernel(known, "7.3").driver_table()}
+    fresh = {**tables(known, "6.12"), "links-7.3": _Kernel(known, "7.3").links_table()}
     PAGE.write_text(re.sub(r"(<!-- (\S+) -->\n).*?(<!-- end -->)",
                            lambda found: f"{found[1]}\n{fresh[found[2]]}\n\n{found[3]}",
                            PAGE.read_text(), flags=re.DOTALL))
     one = _Kernel(known, "6.12")
-    bars = {row.title: [*one.both(row.name), one.both(row.base)[1]] for row in choose(["driver"])}
+    bars = {link.title: {row.title: [*one.both(row.name), one.both(row.base)[1]]
+                         for row in _rows_on(link.name) if not row.one_device}
+            for link in LINKS if link.name in PLOTTED}
     output(root.inside(["python3", "tools/testing/scenarios/bench_plot.py",
                         PAGE.with_suffix(".svg"), json.dumps(bars)]))

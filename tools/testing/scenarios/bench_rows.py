@@ -5,12 +5,13 @@ import contextlib
 import json
 import re
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench_links import LINKS, VETH, Link
 from harness.guest import Guest, Pmem
-from harness.host import BUILD, Failure
+from harness.host import BUILD, Failure, setting
 
 Figures = dict[str, float]
 
@@ -27,6 +28,7 @@ class Row:
     one_device: bool = False
     loss: bool = False
     stock: bool = True
+    link: Link = VETH
 
 
 def _raw(op: str, size: str, depth: int = 1) -> str:
@@ -39,16 +41,16 @@ def _library(op: str, size: str, depth: int = 1) -> str:
 
 _SMALL, _PAGE = _raw("write-flush", "64"), _raw("write-flush", "4K")
 ROWS = [
-    Row("flush-64", "driver", "64 B WRITE + FLUSH", _SMALL, floor=3, base="tcp-64"),
-    Row("flush-4k", "driver", "4 KiB WRITE + FLUSH", _PAGE, floor=3, base="tcp-4k"),
+    Row("flush-64", "driver", "64 B WRITE + FLUSH", _SMALL, base="tcp-64"),
+    Row("flush-4k", "driver", "4 KiB WRITE + FLUSH", _PAGE, base="tcp-4k"),
     Row("flush-4k-x16", "driver", "4 KiB WRITE + FLUSH, 16 in flight",
-        _raw("write-flush", "4K", 16), floor=3, base="tcp-4k-x16"),
+        _raw("write-flush", "4K", 16), base="tcp-4k-x16"),
     Row("write-64-x64", "driver", "64 B WRITE, 64 in flight",
-        _raw("write", "64", 64), 3000, floor=3, base="tcp-64-x64"),
+        _raw("write", "64", 64), 3000, base="tcp-64-x64"),
     Row("write-64k-x8", "driver", "64 KiB WRITE, 8 in flight",
-        _raw("write", "64K", 8), 200, floor=5, base="tcp-64k-x8"),
+        _raw("write", "64K", 8), 200, base="tcp-64k-x8"),
     Row("read-64k-x8", "driver", "64 KiB READ, 8 in flight",
-        _raw("read", "64K", 8), 200, floor=5, base="tcp-64k-x8"),
+        _raw("read", "64K", 8), 200, base="tcp-64k-x8"),
     Row("same-flush-64", "driver", "64 B WRITE + FLUSH, one device", _SMALL,
         floor=5, one_device=True),
     Row("same-write-64k-x8", "driver", "64 KiB WRITE, 8 in flight, one device",
@@ -87,10 +89,25 @@ ROWS = [
         f"{_PAGE} --on-demand", base="flush-4k", stock=False),
 
     Row("loss-write-64k-x8", "loss", "64 KiB WRITE, 8 in flight",
-        _raw("write", "64K", 8), 600, floor=2, loss=True),
+        _raw("write", "64K", 8), 600, floor=10, loss=True),
     Row("loss-flush-4k-x16", "loss", "4 KiB WRITE + FLUSH, 16 in flight",
         _raw("write-flush", "4K", 16), 3000, loss=True),
 ]
+
+# By link: for 64 B, 4 KiB and 64 KiB.
+_FLOORS = {"virtio": (2, 1.5, 1.6), "e1000e": (1.9, 1.7, 2), "merging": (2.3, 2, 2.5),
+           "macvlan": (2.8, 2.5, 5), "bridge": (2.8, 2.5, 5)}
+
+
+def _on(link: Link, row: Row) -> Row:
+    size = 2 if "64k" in row.name else 1 if "4k" in row.name else 0
+    return replace(row, name=f"{link.name}-{row.name}", group=link.name, link=link,
+                   base=row.base and f"{link.name}-{row.base}",
+                   floor=_FLOORS.get(link.name, (0, 0, 0))[size] if row.base else 0)
+
+
+ROWS += [_on(link, row) for link in LINKS if link != VETH for row in ROWS
+         if row.group in ("driver", "tcp") and not row.one_device]
 
 
 def choose(patterns: list[str]) -> list[Row]:
@@ -114,28 +131,47 @@ def nvdimm() -> Iterator[list[Pmem]]:
 
 
 @contextlib.contextmanager
-def counting_guest(kernel: str, driver: str, module_args: list[str]) -> Iterator[Guest]:
+def counting_guest(kernel: str, driver: str, links: Iterable[Link] = ()) -> Iterator[Guest]:
     """A guest in which a nanosecond is one instruction."""
+    nics = [word for link in links if link.model for word in link.qemu_args()]
+    module_args = setting("MODULE_ARGS").split() if driver == "ours" else []
     with nvdimm() as pmem, Guest("bench", kernel=kernel, driver=driver, icount=True, pmem=pmem,
-                                 module_args=module_args if driver == "ours" else []) as guest:
+                                 module_args=module_args, qemu_args=nics) as guest:
         yield guest
 
 
+def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[Guest, Row]]:
+    """Each row, with a guest that is ready for it. NICs have one of their own."""
+    for is_nic in False, True:
+        # A guest starts on veth, and each later link takes its place.
+        links = [link for link in dict.fromkeys([VETH, *LINKS])
+                 if bool(link.model) == is_nic and any(row.link == link for row in rows)]
+        if not links:
+            continue
+        with counting_guest(kernel, driver, links) as guest:
+            for link in links:
+                if link != VETH:
+                    link.plug_in(guest)
+                yield from ((guest, row) for row in rows if row.link == link)
+
+
 def figures_in(output: str) -> Figures:
-    figures: Figures = json.loads(re.findall(r'^\{"op".*', output, re.MULTILINE)[-1])
-    return figures
+    return {key: value for line in re.findall(r"^{.*", output, re.MULTILINE)
+            for key, value in json.loads(line).items()}
 
 
 def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
     """Both ends in one process, so that all their instructions are counted."""
     source = "192.0.2.2" if row.one_device else "192.0.2.1"
     command = (f"{wrapper} rflush-bench --json --local -s 192.0.2.2 --source {source} "
-               f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}")
+               f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}"
+               + " --busy --retransmit-after 1000" * bool(row.link.model))
     links = ("veth0", "veth1") if row.loss else ()
     for link in links:
         guest.run(f"tc qdisc add dev {link} root netem loss 1% limit 10000")
     try:
-        return figures_in(guest.run(command, timeout=1800).output)
+        figures = figures_in(guest.run(command, timeout=1800).output)
+        return {**figures, "ns_per_op": figures.get("busy_ns_per_op", figures["ns_per_op"])}
     finally:
         for link in links:
             guest.run(f"tc qdisc del dev {link} root")

@@ -12,6 +12,8 @@ from harness.host import setting
 
 # Several timers, since one alone can fall in step with the operations.
 PERIODS = (170003, 190027, 211007, 239017)
+# Where a guest waits for its NICs.
+IDLE = ("default_idle", "pv_native_safe_halt", "native_safe_halt")
 
 
 def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None:
@@ -28,6 +30,8 @@ def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None
     modules: Counter[str] = Counter()
     functions: Counter[str] = Counter()
     for count, module, symbol in re.findall(r"^ *(\d+) *\|(.*?) *\|\[.\] (.*?) *$", report, re.M):
+        if symbol in IDLE:
+            continue
         if module == "[kernel.kallsyms]":
             module = homes.get(symbol, "[kernel]")
         modules[module] += int(count)
@@ -50,10 +54,8 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=50)
     given = parser.parse_args()
     rows = bench_rows.choose(given.rows)
-    with bench_rows.counting_guest(kernels.chosen(), setting("DRIVER", "ours"),
-                                   setting("MODULE_ARGS").split()) as guest:
-        for row in rows:
-            profile(guest, row, given.samples, given.lines)
+    for guest, row in bench_rows.in_guests(kernels.chosen(), setting("DRIVER", "ours"), rows):
+        profile(guest, row, given.samples, given.lines)
 
 
 if __name__ == "__main__":

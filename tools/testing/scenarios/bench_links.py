@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The links that can join rxe0 and rxe1 in one guest."""
+
+from dataclasses import dataclass
+
+from harness.guest import Guest
+
+_MAC = "02:00:00:01:0"
+_SEGMENTS = "tso off tx-udp-segmentation off tx-gso-list off"
+
+
+@dataclass(frozen=True)
+class Link:
+    """Its script makes the netdevs ${link}0 and ${link}1."""
+
+    name: str
+    title: str
+    script: str = ""
+    # QEMU's name for a NIC, and Linux's for its driver.
+    model: str = ""
+    module: str = ""
+    hub: int = 0
+
+    def qemu_args(self) -> list[str]:
+        """Two NICs on a hub of their own."""
+        return [word for end in (0, 1) for word in (
+            "-netdev", f"hubport,id={self.name}{end},hubid={self.hub}", "-device",
+            f"{self.model},netdev={self.name}{end},romfile=,mac={_MAC}{self.hub}:0{end}"
+            # An igb's virtual functions take two more slots, 16 further on.
+            + f",addr={12 + 2 * end:x}" * (self.model == "igb"))]
+
+    def plug_in(self, guest: Guest) -> None:
+        find = f"""modprobe {self.module}
+                   for end in 0 1; do
+                       file=$(grep -l {_MAC}{self.hub}:0$end /sys/class/net/*/address)
+                       ip link set "$(basename "${{file%/*}}")" name $link$end
+                   done"""
+        guest.run(["sh", "-ec", f"""link={self.name}
+            {find if self.model else self.script}
+            scripts/guest/pair.sh ${{link}}0 ${{link}}1
+            ping -c1 -i0.2 -w30 -I 192.0.2.1 192.0.2.2"""])
+
+
+def _above_veth(make: str) -> str:
+    return f"""ip link add low-${{link}}0 type veth peer name low-${{link}}1
+               for netdev in ${{link}}0 ${{link}}1; do
+                   ip link set low-$netdev up
+                   {make}
+               done"""
+
+
+VETH = Link("veth", "bare veth")
+LINKS = [
+    Link("virtio", "virtio-net", model="virtio-net-pci", module="virtio_net", hub=1),
+    Link("e1000e", "e1000e", model="e1000e", module="e1000e", hub=2),
+    Link("igb", "igb, which offers to segment UDP", model="igb", module="igb", hub=3),
+    Link("merging", "veth that segments and merges",
+         f"""ip link add merging0 type veth peer name merging1
+             for end in 0 1; do ethtool -K merging$end {_SEGMENTS} gro on; done"""),
+    Link("macvlan", "macvlan on veth",
+         _above_veth("ip link add $netdev link low-$netdev type macvlan")),
+    Link("bridge", "a bridge on veth",
+         _above_veth("ip link add $netdev type bridge; ip link set low-$netdev master $netdev")),
+    VETH,
+]
+
+# What happens in the router is hidden from the ends, as it would be in a switch.
+ROUTED = Link("routed", "veth through a router", """
+    ip netns add router
+    for end in 0 1; do
+        ip link add routed$end type veth peer name port$end netns router
+        ethtool -K routed$end tso off
+        ip -n router link set port$end up
+        ip -n router address add 192.0.2.254/32 dev port$end
+        ip -n router route add 192.0.2.$((end + 1)) dev port$end
+        ip netns exec router sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.port$end.proxy_arp=1 \\
+            net.ipv4.neigh.port$end.proxy_delay=0
+    done""")
