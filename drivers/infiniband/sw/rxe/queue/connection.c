@@ -37,7 +37,7 @@ void rxe_connection_send_cnp(struct rxe_connection *conn, struct rxe_engine *eng
 	WRITE_ONCE(conn->notified_at, now);
 	reserved = rxe_sender_begin_alone(&engine->sender, &pkt);
 	if (reserved) {
-		memset(reserved, 0, RXE_CNP_SIZE);
+		rxe_packet_finish_cnp(reserved);
 		rxe_sender_commit(&engine->sender, &pkt);
 		rxe_sender_finish(&engine->sender);
 		if (!engine->sender.refused)

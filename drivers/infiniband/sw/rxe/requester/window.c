@@ -53,6 +53,15 @@ void rxe_window_set_credits(struct rxe_window *window, u8 max_rd_atomic)
 	window->credits = max_rd_atomic ?: 1;
 }
 
+/* The credits should fill the window, with at least two parts if there are two. */
+static u32 wanted_part(const struct rxe_window *window)
+{
+	u32 share = window->size / window->credits;
+
+	/* It will be rounded down. A part comes as a burst, so after a loss let it be too small. */
+	return window->credits < 4 || is_wary(window) ? share : 2 * share;
+}
+
 /*
  * Nothing paces READ responses but the size of the parts that are asked for. A responder
  * answers a duplicate only within one request that it has seen. So parts are aligned
@@ -61,9 +70,7 @@ void rxe_window_set_credits(struct rxe_window *window, u8 max_rd_atomic)
 u32 rxe_window_read_part(struct rxe_window *window, u32 index, u32 left, bool again)
 {
 	u32 least = window->stride < MAX_STRIDE ? window->stride : 2 * MAX_STRIDE;
-	/* Large enough for the credits to fill the window, but two in flight if there are two. */
-	u32 wanted = min(2 * window->size / window->credits, window->size >> (window->credits > 1));
-	u16 part = rounddown_pow_of_two(max(wanted, least));
+	u16 part = rounddown_pow_of_two(max(wanted_part(window), least));
 	u32 psns;
 
 	if (again)

@@ -137,8 +137,7 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes)
 	bth->opcode = pkt->opcode;
 	bth->flags = (pkt->solicited ? RXE_BTH_SOLICITED : 0) | FIELD_PREP(RXE_BTH_PAD, pad);
 	bth->pkey = cpu_to_be16(RXE_DEFAULT_PKEY);
-	bth->qpn = cpu_to_be32((pkt->qpn & RXE_24_BITS) |
-			       (pkt->opcode == RXE_CNP ? RXE_BTH_BECN : 0));
+	bth->qpn = cpu_to_be32(pkt->qpn & RXE_24_BITS);
 	bth->psn = cpu_to_be32((pkt->psn & RXE_24_BITS) |
 			       (pkt->ack_request ? RXE_BTH_ACK_REQUEST : 0));
 	if (is.header_size > sizeof(*bth))
@@ -146,6 +145,12 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes)
 	if (pad)
 		memset(payload + pkt->payload_size, 0, pad);
 	return payload;
+}
+
+void rxe_packet_finish_cnp(u8 *payload)
+{
+	((struct rxe_bth *)payload - 1)->qpn |= cpu_to_be32(RXE_BTH_BECN);
+	memset(payload, 0, RXE_CNP_SIZE);
 }
 
 bool rxe_flush_is_valid(u8 placement, u8 selectivity, u32 length)

@@ -104,6 +104,8 @@ bool rxe_packet_parse(struct rxe_packet *pkt, const u8 *bytes, u32 size);
 
 /* Writes the headers and the pad, and returns where the payload belongs. */
 u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *bytes);
+/* Turns a built packet into a CNP, by its mark and its payload. */
+void rxe_packet_finish_cnp(u8 *payload);
 
 bool rxe_flush_is_valid(u8 placement, u8 selectivity, u32 length);
 
