@@ -64,7 +64,7 @@ std::unique_ptr<Mover> make_mover(const Job& job, Connection& control, MutableBy
 struct Result {
     std::chrono::nanoseconds start{};
     std::chrono::nanoseconds end{};
-    std::chrono::nanoseconds busy{}; ///< of all CPUs, if the job asked for it
+    std::chrono::nanoseconds busy{};                 ///< of all CPUs, if the job asked for it
     std::vector<std::chrono::nanoseconds> latencies; ///< sorted
 };
 

@@ -34,7 +34,9 @@ TEST(Packet, HeaderSizesAreTheSpecifications) {
     for (const auto& [opcode, size] : sizes) {
         EXPECT_EQ(rxe_opcodes[opcode].header_size, size) << opcode;
     }
-    for (const int foreign : {0x15, 0x1e, 0x2c, 0x3c, 0x40, 0x60, 0x7c, 0x81, 0xff}) {
+    EXPECT_EQ(rxe_opcodes[0x81].kind, RXE_KIND_CNP);
+    EXPECT_EQ(rxe_opcodes[0x81].header_size, 12);
+    for (const int foreign : {0x15, 0x1e, 0x2c, 0x3c, 0x40, 0x60, 0x7c, 0x80, 0x82, 0xff}) {
         EXPECT_EQ(rxe_opcodes[foreign].kind, RXE_KIND_NONE) << foreign;
     }
 }

@@ -79,7 +79,13 @@ static struct rxe_key *lock_to_change(struct rxe_accessor *acc, u32 value)
 	return NULL;
 }
 
-DEFINE_FREE(unlock_changed, struct rxe_key *, if (_T) rxe_gate_write_unlock(&_T->gate))
+static void unlock_changed(struct rxe_key *key)
+{
+	if (key)
+		rxe_gate_write_unlock(&key->gate);
+}
+
+DEFINE_FREE(unlock_changed, struct rxe_key *, unlock_changed(_T))
 
 static bool may_invalidate(const struct rxe_key *key, u32 value, u32 qpn)
 {

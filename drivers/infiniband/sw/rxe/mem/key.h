@@ -91,8 +91,14 @@ static inline struct rxe_key *rxe_key_lock(struct rxe_accessor *acc, u32 value, 
 	return NULL;
 }
 
+static inline void rxe_key_unlock(struct rxe_key *key)
+{
+	if (key)
+		rxe_gate_read_unlock(&key->gate);
+}
+
 /* A variable with __free(rxe_key_unlock) unlocks its key at the end of its scope. */
-DEFINE_FREE(rxe_key_unlock, struct rxe_key *, if (_T) rxe_gate_read_unlock(&_T->gate))
+DEFINE_FREE(rxe_key_unlock, struct rxe_key *, rxe_key_unlock(_T))
 
 static inline bool rxe_key_covers(const struct rxe_key *key, u64 va, u64 length)
 {

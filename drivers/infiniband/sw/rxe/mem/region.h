@@ -49,11 +49,11 @@ void rxe_region_destroy(struct rxe_region *region);
 
 static inline void rxe_region_put(struct rxe_region *region)
 {
-	if (refcount_dec_and_test(&region->users))
+	if (region && refcount_dec_and_test(&region->users))
 		complete(&region->unused);
 }
 
-DEFINE_FREE(rxe_region_put, struct rxe_region *, if (_T) rxe_region_put(_T))
+DEFINE_FREE(rxe_region_put, struct rxe_region *, rxe_region_put(_T))
 
 static inline bool rxe_region_has_dax(const struct rxe_region *region)
 {

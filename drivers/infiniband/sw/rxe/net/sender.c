@@ -198,19 +198,17 @@ static void ask_for_checksum(struct sk_buff *skb)
 
 static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 {
-	union rxe_envelope *env = (void *)skb->data;
-
-	/* A datagram's receiver sees the IP header, and checks it. */
-	if (rxe_envelope_is_v4(env)) {
-		env->v4.ip.tot_len = htons(skb->len);
-		ip_send_check(&env->v4.ip);
-	} else {
-		env->v6.ip.payload_len = udp_hdr(skb)->len;
-	}
 	skb->skb_iif = sender->path.ifindex;
-	__skb_pull(skb, rxe_envelope_size(env));
+	__skb_pull(skb, rxe_envelope_size((void *)skb->data));
 	rxe_batch_init(skb, true);
 	rxe_link_ops->deliver(sender->link, skb);
+}
+
+/* Segmentation copies a linear batch. A short one that may stay whole is cheaper as it is. */
+static bool pays_to_page(const struct sk_buff *skb, const struct net_device *dev)
+{
+	return skb_shinfo(skb)->gso_segs > 4 ||
+	       !net_gso_ok(dev->features, skb_shinfo(skb)->gso_type);
 }
 
 static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
@@ -226,7 +224,7 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 	sender->has_batched |= sender->count > 1;
 	if (sender->has_batched)
 		ask_for_checksum(skb);
-	if (sender->count > 1 && sender->metered)
+	if (sender->count > 1 && sender->metered && pays_to_page(skb, dst->dev))
 		rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
 	/* A veth's GRO keeps packets in order only if they belong to the same socket. */
 	sender->is_charged |= sender->metered || sender->has_batched;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <net/busy_poll.h>
 #include <net/ipv6.h>
 #include <net/udp.h>
 
@@ -42,7 +43,7 @@ static void on_socket_data(struct sock *sk)
 		if (!skb)
 			break;
 		/* A NIC's poll does not show what else it has, but bulk data seldom comes alone. */
-		more |= skb->len >= SZ_1K && skb_napi_id(skb) > NR_CPUS;
+		more |= skb->len >= SZ_1K && skb_napi_id(skb) >= MIN_NAPI_ID;
 		/* The socket kept its own notes there. */
 		skb->dev = NULL;
 		receiver->ops->receive(sock_net(sk), skb);
@@ -63,11 +64,25 @@ static int bind_socket(struct socket *sock)
 	return ip6_sock_set_v6only(sock->sk) ?: kernel_bind(sock, (void *)&v6, sizeof(v6));
 }
 
+static int set_option(struct socket *sock, int level, int name, int value)
+{
+	return sock->ops->setsockopt(sock, level, name, KERNEL_SOCKPTR(&value), sizeof(value));
+}
+
+/* A multicast packet goes to every socket that would take it, so only one may. */
+static int set_multicast(struct socket *sock, bool on)
+{
+	if (sock->sk->sk_family == AF_INET)
+		return set_option(sock, SOL_IP, IP_MULTICAST_ALL, on);
+	return set_option(sock, SOL_IPV6, IPV6_MULTICAST_ALL, on);
+}
+
 /* @cpu is -1 for a socket that is alone on the port. */
-static int open_socket(struct net *net, int family, int cpu, struct receiver *receiver)
+static int open_socket(struct net *net, int family, int cpu, bool is_first,
+		       struct receiver *receiver)
 {
 	struct socket **sock = family == AF_INET ? &receiver->v4 : &receiver->v6;
-	int on = 1, err = sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, sock);
+	int err = sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, sock);
 
 	if (err)
 		return err;
@@ -79,7 +94,7 @@ static int open_socket(struct net *net, int family, int cpu, struct receiver *re
 		/* The group counts such sockets as they join it. */
 		(*sock)->sk->sk_incoming_cpu = cpu;
 	}
-	return (*sock)->ops->setsockopt(*sock, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on), sizeof(on)) ?:
+	return set_option(*sock, SOL_UDP, UDP_GRO, 1) ?: set_multicast(*sock, is_first) ?:
 	       bind_socket(*sock);
 }
 
@@ -98,9 +113,9 @@ struct rxe_sockets *rxe_sockets_open(struct net *net, const struct rxe_socket_op
 
 		spin_lock_init(&receiver->lock);
 		receiver->ops = ops;
-		err = open_socket(net, AF_INET, cpu, receiver);
+		err = open_socket(net, AF_INET, cpu, !i, receiver);
 		if (!err && ipv6_mod_enabled())
-			err = open_socket(net, AF_INET6, cpu, receiver);
+			err = open_socket(net, AF_INET6, cpu, !i, receiver);
 	}
 	if (!err)
 		return sockets;

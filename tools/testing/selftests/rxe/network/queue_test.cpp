@@ -120,7 +120,8 @@ TEST_F(SlowLink, UnreliableSendsAllArrive) {
         for (unsigned i = 0; i < count; i++) {
             receiver.receive(pair.remote);
         }
-        sender.post(std::vector(count, type == IBV_QPT_UD ? send.to(path, receiver.number()) : send));
+        sender.post(
+            std::vector(count, type == IBV_QPT_UD ? send.to(path, receiver.number()) : send));
         for (unsigned i = 0; i < count; i++) {
             ASSERT_EQ(receiver.received().status, IBV_WC_SUCCESS);
         }
