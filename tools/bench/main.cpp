@@ -67,7 +67,7 @@ void describe(CLI::App& app, Arguments& to) {
     app.add_option("--regions", to.job.regions, "Regions at each end, used in turn [1]")
         ->check(up_to(100'000));
     app.add_flag("--on-demand", to.job.on_demand, "The server's regions are paged on demand");
-    app.add_flag("--busy", to.job.busy, "Report this machine's CPU time too; needs root");
+    app.add_flag("--busy", to.job.busy, "Report this machine's CPU time too");
     program::add_size(app, "--offset", to.job.offset, "Keeps simultaneous clients apart [0]");
     app.add_option("--retransmit-after", to.retransmit_after, "In milliseconds")
         ->capture_default_str();

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <random>
 #include <thread>
+#include <unistd.h>
 
 namespace rflush::bench {
 namespace {
@@ -21,18 +22,17 @@ std::chrono::nanoseconds now() {
 
 /// For how long this machine's CPUs have been idle, all together.
 std::chrono::nanoseconds idle_time() {
-    std::ifstream list("/proc/timer_list");
-    std::chrono::nanoseconds sum{-1};
-    for (std::string word; list >> word;) {
-        if (std::int64_t idle = 0; word == ".idle_sleeptime" && list >> word >> idle) {
-            sum = std::max(sum, {}) + std::chrono::nanoseconds(idle);
-        }
+    std::string name;
+    std::int64_t user = 0;
+    std::int64_t nice = 0;
+    std::int64_t system = 0;
+    std::int64_t idle = 0;
+    std::int64_t iowait = 0;
+    if (!(std::ifstream("/proc/stat") >> name >> user >> nice >> system >> idle >> iowait)) {
+        fail(std::make_error_code(std::errc::not_supported), "--busy cannot read /proc/stat");
     }
-    if (sum.count() < 0) {
-        fail(std::make_error_code(std::errc::permission_denied),
-             "--busy needs the idle times in /proc/timer_list, which only root may read");
-    }
-    return sum;
+    return std::chrono::nanoseconds(std::chrono::seconds(1)) / sysconf(_SC_CLK_TCK) *
+           (idle + iowait);
 }
 
 class Run {

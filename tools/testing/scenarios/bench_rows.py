@@ -56,11 +56,11 @@ ROWS = [
     Row("same-write-64k-x8", "driver", "64 KiB WRITE, 8 in flight, one device",
         _raw("write", "64K", 8), 200, floor=10, one_device=True),
 
-    Row("tcp-64", "tcp", "", _library("tcp", "64")),
-    Row("tcp-4k", "tcp", "", _library("tcp", "4K")),
-    Row("tcp-4k-x16", "tcp", "", _library("tcp", "4K", 16)),
-    Row("tcp-64-x64", "tcp", "", _library("tcp", "64", 64), 3000),
-    Row("tcp-64k-x8", "tcp", "", _library("tcp", "64K", 8), 200),
+    Row("tcp-64", "tcp", "", _library("tcp", "64"), stock=False),
+    Row("tcp-4k", "tcp", "", _library("tcp", "4K"), stock=False),
+    Row("tcp-4k-x16", "tcp", "", _library("tcp", "4K", 16), stock=False),
+    Row("tcp-64-x64", "tcp", "", _library("tcp", "64", 64), 3000, stock=False),
+    Row("tcp-64k-x8", "tcp", "", _library("tcp", "64K", 8), 200, stock=False),
 
     Row("lib-flush-64", "library", "64 B durable write",
         _library("write-flush", "64"), base="flush-64"),
@@ -102,6 +102,8 @@ _FLOORS = {"virtio": (2, 1.5, 1.6), "e1000e": (1.9, 1.7, 2), "merging": (2.3, 2,
 def _on(link: Link, row: Row) -> Row:
     size = 2 if "64k" in row.name else 1 if "4k" in row.name else 0
     return replace(row, name=f"{link.name}-{row.name}", group=link.name, link=link,
+                   # Idle time is known only to 10 ms.
+                   count=row.count * (8 if link.model else 1),
                    base=row.base and f"{link.name}-{row.base}",
                    floor=_FLOORS.get(link.name, (0, 0, 0))[size] if row.base else 0)
 
