@@ -211,6 +211,14 @@ static bool pays_to_page(const struct sk_buff *skb, const struct net_device *dev
 	       !net_gso_ok(dev->features, skb_shinfo(skb)->gso_type);
 }
 
+/* A NIC may have a queue for each CPU, and engines move. Packets must not change queues. */
+static void keep_to_one_queue(const struct rxe_sender *sender, struct sk_buff *skb)
+{
+#ifdef CONFIG_XPS
+	skb->sender_cpu = sender->source_port % nr_cpu_ids + 1;
+#endif
+}
+
 static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 {
 	struct dst_entry *dst = rxe_route_get(&sender->route, sender->link->net, &sender->path,
@@ -221,6 +229,7 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 		return -ENETUNREACH;
 	}
 	skb_dst_set(skb, dst);
+	keep_to_one_queue(sender, skb);
 	sender->has_batched |= sender->count > 1;
 	if (sender->has_batched)
 		ask_for_checksum(skb);

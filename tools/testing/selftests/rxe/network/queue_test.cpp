@@ -3,6 +3,9 @@
 #include "lab.hpp"
 
 #include <list>
+#include <thread>
+
+#include <sched.h>
 
 namespace selftest {
 namespace {
@@ -127,6 +130,32 @@ TEST_F(SlowLink, UnreliableSendsAllArrive) {
         }
         EXPECT_FALSE(has_dropped()) << size;
     }
+}
+
+struct SeveralQueues : testing::Test, Lab {};
+
+// Packets that wait in different queues would overtake each other.
+TEST_F(SeveralQueues, AQpKeepsToOneWhicheverCpuPosts) {
+    if (std::thread::hardware_concurrency() < 2) {
+        GTEST_SKIP() << "needs two CPUs";
+    }
+    at_both_ends("ethtool -L wire rx 2 tx 2; tc qdisc add dev wire root handle 1: mq");
+    sh(R"(for queue in 0 1; do
+              ip netns exec lab0 sh -c \
+                  "echo $((queue + 1)) > /sys/class/net/wire/queues/tx-$queue/xps_cpus"
+          done)");
+    const auto pair = add_pair();
+    const auto connection = pair.connect({.timeout = 22});
+    for (int round = 0; round < 20; round++) {
+        std::jthread([&] {
+            cpu_set_t cpus{};
+            CPU_SET(round % 2, &cpus);
+            ASSERT_EQ(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
+            EXPECT_EQ(connection.requester.run(Work::write(pair.local.first(message), pair.remote)),
+                      IBV_WC_SUCCESS);
+        }).join();
+    }
+    EXPECT_EQ(sh("tc -n lab0 -s class show dev wire | awk '/Sent/ && $2 > 65536' | wc -l"), "1\n");
 }
 
 struct DeadPeer : testing::Test, Lab {};

@@ -83,6 +83,12 @@ class Programs(Case):
                             "--depth", 4, "--count", 20)
         self.assertEqual([row["op"] for row in rows], operations)
 
+    def test_the_benchmark_reports_cpu_time(self):
+        result, cpu = self.objects("rflush-bench", "--local", "-s", self.address, "-p", 0, "--op",
+                                   "write", "--size", "64K", "--count", 1000, "--busy")
+        self.assertGreater(cpu["busy_ns_per_op"], 0)
+        self.assertLess(cpu["busy_ns_per_op"], result["ns_per_op"] * os.cpu_count())
+
 
 class Mistakes(Case):
     def test_wrong_addresses(self):
