@@ -113,11 +113,11 @@ void rxe_hop_leave(struct rxe_ticket *ticket)
 	spin_unlock_bh(&hop->lock);
 }
 
-void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb)
+void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted)
 {
 	struct rxe_hop *hop = ticket->hop;
 
-	if (unlikely(hop->uses_ecn || rxe_hop_has_turn(ticket))) {
+	if (unlikely(hop->uses_ecn || rxe_hop_has_turn(ticket)) && admitted) {
 		guard(spinlock)(&hop->lock);
 		ticket->turn -= ticket->has_turn ? skb->len : 0;
 		if (hop->uses_ecn)

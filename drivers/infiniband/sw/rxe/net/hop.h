@@ -64,8 +64,8 @@ void rxe_hop_leave(struct rxe_ticket *ticket);
 u32 rxe_hop_queue_up(struct rxe_ticket *ticket);
 /* Whoever has the turn at the start of a run calls this at its end. */
 void rxe_hop_end_turn(struct rxe_ticket *ticket);
-/* Counts @skb until the queues have passed it on. */
-void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb);
+/* Counts @skb until the queues have passed it on. Turns and rates count only what was @admitted. */
+void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted);
 /* The peer has sent a congestion notification. False if the path does not use ECN. */
 bool rxe_hop_slow_down(struct rxe_hop *hop);
 

@@ -33,8 +33,9 @@ void rxe_pace_sent(struct rxe_pace *pace, u32 bytes, u64 now)
 {
 	follow_epochs(pace, now);
 	pace->bytes += bytes;
+	/* A stuck hop lets everything in. That must not leave a long wait behind. */
 	if (pace->rate)
-		pace->next = max(pace->next, now - SLACK_NS) +
+		pace->next = clamp_t(u64, pace->next, now - SLACK_NS, now + EPOCH_NS) +
 			     div_u64((u64)bytes * NSEC_PER_MSEC, pace->rate);
 }
 

@@ -13,8 +13,7 @@
 #define BTH_OFFSET		(128 - sizeof(struct rxe_bth))
 #define MAX_BATCH_PACKETS	64u
 #define MAX_BATCH_BYTES		(RXE_MAX_BUFFER - BTH_OFFSET)
-/* Smaller ones are bounded by their windows, and answers should not wait behind data. */
-#define MIN_METERED_PAYLOAD	256
+#define MIN_PAGED_PACKET	256
 
 int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
 		    void (*on_turn)(struct rxe_ticket *ticket))
@@ -84,15 +83,20 @@ static void note_refusal(struct rxe_sender *sender, u32 psn)
 	sender->refused_psn = psn;
 }
 
+/* Windows and credits bound the others, and answers should not wait behind data. */
+static bool needs_turn(const struct rxe_packet *pkt)
+{
+	return (pkt->payload_size && pkt->opcode != RXE_CNP) ||
+	       rxe_opcode_is_unreliable(pkt->opcode);
+}
+
 static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, u32 followers)
 {
 	u32 size = rxe_packet_size(pkt), limit = MAX_BATCH_BYTES, room = 1;
 	struct sk_buff *skb;
 
 	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path);
-	sender->metered = !sender->same_device &&
-			  (pkt->payload_size >= MIN_METERED_PAYLOAD ||
-			   rxe_opcode_is_unreliable(pkt->opcode));
+	sender->metered = !sender->same_device && needs_turn(pkt);
 	if (sender->metered) {
 		limit = min(limit, rxe_hop_admit(&sender->ticket));
 		if (!limit)
@@ -207,8 +211,10 @@ static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 /* Segmentation copies a linear batch. A short one that may stay whole is cheaper as it is. */
 static bool pays_to_page(const struct sk_buff *skb, const struct net_device *dev)
 {
-	return skb_shinfo(skb)->gso_segs > 4 ||
-	       !net_gso_ok(dev->features, skb_shinfo(skb)->gso_type);
+	const struct skb_shared_info *batch = skb_shinfo(skb);
+
+	return batch->gso_size >= MIN_PAGED_PACKET &&
+	       (batch->gso_segs > 4 || !net_gso_ok(dev->features, batch->gso_type));
 }
 
 /* A NIC may have a queue for each CPU, and engines move. Packets must not change queues. */
@@ -233,14 +239,14 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 	sender->has_batched |= sender->count > 1;
 	if (sender->has_batched)
 		ask_for_checksum(skb);
-	if (sender->count > 1 && sender->metered && pays_to_page(skb, dst->dev))
+	if (sender->count > 1 && pays_to_page(skb, dst->dev))
 		rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
 	/* A veth's GRO keeps packets in order only if they belong to the same socket. */
 	sender->is_charged |= sender->metered || sender->has_batched;
 	/* Datagrams share their hop, where those for a dead peer would hold up the others. */
 	if (sender->is_charged &&
 	    (!sender->ticket.hop->for_datagrams || rxe_route_is_resolved(dst, &sender->path)))
-		rxe_hop_charge(&sender->ticket, skb);
+		rxe_hop_charge(&sender->ticket, skb, sender->metered);
 	if (skb->protocol == htons(ETH_P_IP) || !IS_ENABLED(CONFIG_IPV6))
 		return ip_local_out(sender->link->net, NULL, skb);
 	return ip6_local_out(sender->link->net, NULL, skb);

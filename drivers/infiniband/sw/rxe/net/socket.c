@@ -91,6 +91,9 @@ static int open_socket(struct net *net, int family, int cpu, bool is_first,
 	(*sock)->sk->sk_data_ready = on_socket_data;
 	if (cpu >= 0) {
 		sock_set_reuseport((*sock)->sk);
+		/* Only sockets of one owner may share a port, and no program can be this one. */
+		SOCK_INODE(*sock)->i_uid = INVALID_UID;
+		(*sock)->sk->sk_uid = INVALID_UID;
 		/* The group counts such sockets as they join it. */
 		(*sock)->sk->sk_incoming_cpu = cpu;
 	}

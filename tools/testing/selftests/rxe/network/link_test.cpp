@@ -19,6 +19,16 @@ TEST_F(Link, PortIsOpenFromANamespacesFirstLinkToItsLast) {
     EXPECT_FALSE(port_is_open("lab0"));
 }
 
+TEST_F(Link, NoProgramSharesThePort) {
+    const std::string share = R"(nsenter --net=/run/netns/lab0 python3 -c 'import socket
+sharer = socket.socket(type=socket.SOCK_DGRAM)
+sharer.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+sharer.bind(("198.51.100.1", 4791))')";
+    EXPECT_NO_THROW(sh(share));
+    add_link("lab0", "lab0", "wire");
+    EXPECT_ANY_THROW(sh(share));
+}
+
 TEST_F(Link, RefusedLinkLeavesNothing) {
     add_link("lab0", "lab0", "wire");
     EXPECT_ANY_THROW(add_link("lab0", "lab2", "wire"));

@@ -113,6 +113,27 @@ TEST_F(SlowLink, ManyQpsOverflowNoQueue) {
     EXPECT_EQ(total(pair, "retransmits"), 0U);
 }
 
+TEST_F(SlowLink, SmallWritesOverflowNoQueue) {
+    constexpr unsigned count = 256;
+    at_both_ends("tc qdisc change dev wire root handle 1: tbf rate 2mbit burst 4k limit 1m;"
+                 "tc qdisc replace dev wire parent 1: pfifo limit 1200");
+    const auto pair = add_pair();
+    std::list<Connection> connections;
+    while (connections.size() < 12) {
+        connections.emplace_back(pair.near, pair.far, QpOptions{.depth = count, .timeout = 22});
+    }
+    for (const auto& connection : connections) {
+        connection.requester.post(
+            std::vector(count, Work::write(pair.local.first(200), pair.remote)));
+    }
+    for (const auto& connection : connections) {
+        for (unsigned i = 0; i < count; i++) {
+            ASSERT_EQ(connection.requester.sent().status, IBV_WC_SUCCESS);
+        }
+    }
+    EXPECT_FALSE(has_dropped());
+}
+
 TEST_F(SlowLink, UnreliableSendsAllArrive) {
     const auto pair = add_pair();
     for (const auto& [type, size, count] :
