@@ -174,8 +174,8 @@ class Ext4(FileCase):
         self.region.mapping.unmap()
         kill_under_traffic(self, start)
         # A fault that is in progress keeps the address space until it ends.
-        wait_until(lambda: not subprocess.call(["mount", "-o", "remount,ro", self.files.root]),
-                   "the file to be closed")
+        read_only = ["mount", "--options-mode", "ignore", "-o", "remount,ro", self.files.root]
+        wait_until(lambda: not subprocess.call(read_only), "the file to be closed")
         self.files.close()
 
     def test_a_full_filesystem_is_an_error(self):
