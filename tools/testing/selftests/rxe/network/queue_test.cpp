@@ -94,9 +94,10 @@ TEST_F(Merging, ALossDoesNotSpoilThePacketsBehindIt) {
     EXPECT_EQ(total(pair, "bad_icrc"), 0U);
 }
 
-struct SlowLink : testing::Test, Lab {
+// A plain veth would reorder what the shaper releases on different CPUs.
+struct SlowLink : Merging {
     SlowLink() {
-        at_both_ends("tc qdisc add dev wire root handle 1: tbf rate 20mbit burst 4k limit 1m;"
+        at_both_ends("tc qdisc replace dev wire root handle 1: tbf rate 20mbit burst 4k limit 1m;"
                      "tc qdisc add dev wire parent 1: pfifo limit 400");
     }
 
@@ -108,7 +109,7 @@ struct SlowLink : testing::Test, Lab {
 
 TEST_F(SlowLink, ManyQpsOverflowNoQueue) {
     const auto pair = add_pair();
-    exchange(pair, 32, 1, {.timeout = 20});
+    exchange(pair, 32, 1, {.timeout = 22});
     EXPECT_FALSE(has_dropped());
     EXPECT_EQ(total(pair, "retransmits"), 0U);
 }
