@@ -115,7 +115,8 @@ def main() -> None:
             counted(kernel, driver, rows, whole, known)
         if whole and given.docs:
             counted("7.3", driver, bench_rows.choose(["driver", "tcp", *_LINKS]), False, known)
-        if paths:
+        # Stock takes minutes for each path.
+        if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):
                 store(known, f"{kernel} {driver}", name, figures)
     if whole or "wall" in given.rows:

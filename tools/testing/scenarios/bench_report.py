@@ -52,10 +52,9 @@ class _Kernel:
                 *([row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
                   for row in _rows_on(link.name)))))
 
-    def goodput(self, row: str) -> list[str]:
-        return [f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
-                for mbit, tcp, dead in zip(*(self.both(row, key)
-                                             for key in ("mbit", "tcp_mbit", "dead")))]
+    def goodput(self, row: str) -> str:
+        mbit, tcp, dead = (self.both(row, key)[1] for key in ("mbit", "tcp_mbit", "dead"))
+        return f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
 
 
 def _rows_on(link: str) -> list[Row]:
@@ -69,10 +68,8 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
     return {
         "links": one.links_table(),
         "congestion": _table(
-            ["Goodput, Mbit/s", *(f"{operation.upper()}: {driver}" for operation in OPERATIONS
-                                  for driver in ("stock", "ours"))],
-            ([path.title, *(cell for operation in OPERATIONS
-                            for cell in one.goodput(f"{path.name}-{operation}"))]
+            ["Goodput, Mbit/s", *map(str.upper, OPERATIONS)],
+            ([path.title, *(one.goodput(f"{path.name}-{operation}") for operation in OPERATIONS)]
              for path in PATHS)),
         "methods": _table(["Work", *drivers, "Stock ÷ ours"], (
             [row.title, *one.costs(row.name)] for row in choose(["methods"]))),
