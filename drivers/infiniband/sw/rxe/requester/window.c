@@ -125,11 +125,20 @@ static void grow_window(struct rxe_window *window, u32 psns)
 	window->earned %= cost;
 }
 
+/*
+ * On a short path one batch can fill a window that is just large enough. If that batch or
+ * its ACK is lost, nothing follows to show it, and the QP waits for its time-out.
+ */
+static bool lacks_headroom(const struct rxe_window *window)
+{
+	return window->size < FIRST_SIZE && is_short(window) && is_wary(window);
+}
+
 void rxe_window_review(struct rxe_window *window, u32 psns, u32 unacked, u32 sent)
 {
 	if (window->timed_at && rxe_psn_before(window->timed_psn, unacked))
 		end_timing(window);
-	if (window->limited[0] || window->limited[1])
+	if (window->limited[0] || window->limited[1] || lacks_headroom(window))
 		grow_window(window, psns);
 	if (window->has_round_end && rxe_psn_before(unacked, window->round_end))
 		return;
