@@ -14,7 +14,7 @@ rxe-y := module.o trace.o \
 	$(addprefix net/,batch.o buffer.o hop.o link.o pace.o path.o sender.o socket.o) \
 	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
 	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
-rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += mem/file.o mem/odp.o
+rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += $(addprefix mem/,disk.o file.o odp.o sync.o)
 
 obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))

@@ -9,7 +9,7 @@ from harness.host import echo
 from memory import SELFTESTS, SMALL, make_disk
 
 SWITCH = "trust_memmap"
-CALLS = {"drivers/infiniband/sw/rxe/mem/file.c": "vfs_fsync_range(",
+CALLS = {"drivers/infiniband/sw/rxe/mem/sync.c": "vfs_fsync_range(",
          "drivers/infiniband/sw/rxe/mem/nvdimm.c": "nvdimm_flush("}
 
 

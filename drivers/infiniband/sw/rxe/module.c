@@ -14,6 +14,7 @@
 
 static char *implementation = "rxe-flush";
 bool rxe_batching = true;
+bool rxe_disk_flush;
 bool rxe_same_device_path = true;
 bool rxe_trust_memmap;
 
@@ -21,6 +22,8 @@ module_param(implementation, charp, 0444);
 MODULE_PARM_DESC(implementation, "Tells this driver from the kernel's own rdma_rxe");
 module_param_named(batching, rxe_batching, bool, 0644);
 MODULE_PARM_DESC(batching, "Pass packets through the network stack in batches (default: Y)");
+module_param_named(disk_flush, rxe_disk_flush, bool, 0644);
+MODULE_PARM_DESC(disk_flush, "Accept files and block devices on disks as persistent (default: N)");
 module_param_named(same_device_path, rxe_same_device_path, bool, 0644);
 MODULE_PARM_DESC(same_device_path, "Skip IP between QPs of one device (default: Y)");
 module_param_named(trust_memmap, rxe_trust_memmap, bool, 0644);

@@ -6,6 +6,7 @@
 #include <linux/types.h>
 
 extern bool rxe_batching;
+extern bool rxe_disk_flush;
 extern bool rxe_same_device_path;
 extern bool rxe_trust_memmap;
 

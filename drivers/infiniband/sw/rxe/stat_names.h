@@ -35,4 +35,5 @@ RXE_COUNTER(np_ecn_marked_roce_packets)
 RXE_COUNTER(np_cnp_sent)
 RXE_COUNTER(rp_cnp_handled)
 RXE_COUNTER(rp_cnp_ignored)
+RXE_COUNTER(flush_syncs)
 #undef RXE_COUNTER

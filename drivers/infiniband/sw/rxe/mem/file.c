@@ -1,13 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/backing-dev.h>
 #include <linux/file.h>
 #include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 
 #include "mem/file.h"
+#include "mem/sync.h"
+
+bool rxe_vma_is_cached(struct vm_area_struct *vma)
+{
+	umode_t mode = vma && vma->vm_file ? file_inode(vma->vm_file)->i_mode : 0;
+
+	return (S_ISREG(mode) || S_ISBLK(mode)) && !vma_is_dax(vma) &&
+	       mapping_can_writeback(vma->vm_file->f_mapping);
+}
 
 static bool vma_needs_sync(struct vm_area_struct *vma)
 {
-	return vma_is_fsdax(vma) && !(vma->vm_flags & VM_SYNC);
+	return rxe_vma_is_cached(vma) || (vma_is_fsdax(vma) && !(vma->vm_flags & VM_SYNC));
 }
 
 static struct rxe_file_view view_of(const struct rxe_file *file, struct vm_area_struct *vma)
@@ -18,6 +28,7 @@ static struct rxe_file_view view_of(const struct rxe_file *file, struct vm_area_
 		.dev = inode->i_sb->s_dev,
 		.generation = inode->i_generation,
 		.ino = inode->i_ino,
+		.cache = rxe_vma_is_cached(vma) ? vma->vm_file->f_mapping : NULL,
 		.start = ((loff_t)vma->vm_pgoff << PAGE_SHIFT) +
 			 (long)(file->address - vma->vm_start),
 	};
@@ -35,7 +46,9 @@ bool rxe_file_can_persist(const struct rxe_file *file, struct vm_area_struct *vm
 {
 	struct rxe_file_view view;
 
-	if (!vma || !vma_is_dax(vma) || !(vma->vm_flags & VM_MAYSHARE))
+	if (!vma || !(vma_is_dax(vma) || rxe_vma_is_cached(vma)) || !(vma->vm_flags & VM_MAYSHARE))
+		return false;
+	if (rxe_file_is_cached(file) && READ_ONCE(file->was_unmapped))
 		return false;
 	if (!file->needs_sync)
 		return !vma_needs_sync(vma);
@@ -43,39 +56,55 @@ bool rxe_file_can_persist(const struct rxe_file *file, struct vm_area_struct *vm
 	return !memcmp(&view, &file->view, sizeof(view));
 }
 
-/* An error is reported once to each open file, so leave the application's alone. */
-static int sync_range(struct rxe_file *file, struct file *mapped, loff_t position, u64 length)
-{
-	struct file *own = dentry_open(&mapped->f_path, O_RDONLY | O_LARGEFILE, mapped->f_cred);
-
-	if (IS_ERR(own))
-		return -EIO;
-	if (vfs_fsync_range(own, position, position + length - 1, true) ||
-	    filemap_check_wb_err(mapped->f_mapping, file->errors_seen))
-		WRITE_ONCE(file->sync_failed, true);
-	__fput_sync(own);
-	return READ_ONCE(file->sync_failed) ? -EIO : 0;
-}
-
-/* The file is held only for the call, or it would keep its filesystem mounted. */
-int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length)
+/* The file is held only for a call, or it would keep its filesystem mounted. */
+struct file *rxe_file_get(const struct rxe_file *file, struct mm_struct *mm, u64 offset)
 {
 	struct vm_area_struct *vma;
 	struct file *mapped = NULL;
-	int err;
 
 	if (!mmget_not_zero(mm))
-		return -EIO;
+		return NULL;
 	mmap_read_lock(mm);
 	vma = vma_lookup(mm, file->address + offset);
 	if (rxe_file_can_persist(file, vma))
 		mapped = get_file(vma->vm_file);
 	mmap_read_unlock(mm);
 	mmput_async(mm);
+	return mapped;
+}
+
+void rxe_file_read_in(const struct rxe_file *file, struct mm_struct *mm, unsigned long first,
+		      unsigned long last, bool write)
+{
+	unsigned int flags = FAULT_FLAG_REMOTE | (write ? FAULT_FLAG_WRITE : 0);
+	bool unlocked;
+
+	mmap_read_lock(mm);
+	for (unsigned long page = first; page <= last; page++) {
+		unsigned long address = file->address + page * PAGE_SIZE;
+
+		if (!rxe_file_can_persist(file, vma_lookup(mm, address)) ||
+		    fixup_user_fault(mm, address, flags, &unlocked))
+			break;
+	}
+	mmap_read_unlock(mm);
+}
+
+int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length,
+		  struct rxe_stats __percpu *stats)
+{
+	struct file *mapped = READ_ONCE(file->sync_failed) ? NULL : rxe_file_get(file, mm, offset);
+	loff_t first = file->view.start + offset, last = first + length - 1;
+	int err;
+
 	if (!mapped)
 		return -EIO;
-
-	err = sync_range(file, mapped, file->view.start + offset, length);
+	err = rxe_sync_file(mapped, first, last, stats);
+	if (filemap_check_wb_err(mapped->f_mapping, file->errors_seen))
+		WRITE_ONCE(file->sync_failed, true);
+	/* The rest of a file's last page takes writes too, but is not kept. */
+	if (READ_ONCE(file->sync_failed) || last >= i_size_read(mapped->f_mapping->host))
+		err = -EIO;
 	fput(mapped);
 	return err;
 }

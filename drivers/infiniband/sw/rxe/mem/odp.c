@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <compat/kernel.h>
 #include <linux/backing-dev.h>
+#include <linux/file.h>
 #include <linux/hmm.h>
 #include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
 #include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 
+#include "mem/disk.h"
 #include "mem/file.h"
 #include "mem/gate.h"
 #include "mem/lines.h"
@@ -152,6 +154,8 @@ static bool invalidate_range(struct mmu_interval_notifier *notifier,
 {
 	struct rxe_odp *odp = container_of(notifier, struct rxe_odp, notifier);
 
+	if (range->event == MMU_NOTIFY_UNMAP)
+		WRITE_ONCE(odp->file.was_unmapped, true);
 	rxe_gate_write_lock(&odp->gate);
 	mmu_interval_set_seq(notifier, sequence);
 	rxe_gate_write_unlock(&odp->gate);
@@ -173,6 +177,10 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
 
 	if (IS_ERR(medium))
 		return PTR_ERR(medium);
+	*found = entry;
+	/* The page cache keeps track of what a sync has to write. */
+	if (rxe_file_is_cached(&odp->file))
+		return 0;
 	if (rxe_file_can_persist(&odp->file, vma_lookup(mm, address))) {
 		/* The only RAM in a shared DAX mapping is the zero page. */
 		if (!medium && !write)
@@ -270,6 +278,8 @@ int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 	/* A worker would charge our table, and the process's own, to nobody. */
 	owner = get_mem_cgroup_from_mm(odp->notifier.mm);
 	previous = set_active_memcg(owner);
+	if (rxe_file_is_cached(&odp->file))
+		rxe_file_read_in(&odp->file, odp->notifier.mm, first, last, write);
 	mutex_lock(&odp->faulting);
 	while (err == -EBUSY && !READ_ONCE(odp->region->closing)) {
 		err = try_fault(odp, first, last - first + 1, write);
@@ -295,27 +305,45 @@ bool rxe_odp_needs_sync(const struct rxe_odp *odp)
 	return odp->file.needs_sync;
 }
 
-int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length)
+bool rxe_odp_is_cached(const struct rxe_odp *odp)
 {
-	return rxe_file_sync(&odp->file, odp->notifier.mm, offset, length);
+	return rxe_file_is_cached(&odp->file);
+}
+
+int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length, struct rxe_stats __percpu *stats)
+{
+	return rxe_file_sync(&odp->file, odp->notifier.mm, offset, length, stats);
 }
 
 static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
 {
 	if (!vma)
 		return "not mapped";
-	if (!vma_is_dax(vma))
+	if (!vma_is_dax(vma) && !rxe_vma_is_cached(vma))
 		return rxe_medium_refusal(NULL);
 	if (!(vma->vm_flags & VM_MAYSHARE))
 		return "a private mapping";
 	if (vma->vm_start <= odp->start)
 		rxe_file_adopt(&odp->file, vma);
 	if (!rxe_file_can_persist(&odp->file, vma))
-		return "a second mapping, where one lacks MAP_SYNC";
+		return "a second mapping, where a FLUSH can sync only one file, mapped linearly";
 	/* A hole has no page to judge, so ask the filesystem's device. */
 	if (vma_is_fsdax(vma))
 		rxe_media_add_filesystem(&odp->region->media, file_inode(vma->vm_file)->i_sb);
 	return NULL;
+}
+
+static const char *judge_disk_of(struct rxe_odp *odp)
+{
+	struct file *file = rxe_file_get(&odp->file, current->mm, 0);
+	const char *refusal;
+
+	odp->region->refused_at = odp->start;
+	if (!file)
+		return "not mapped";
+	refusal = rxe_disk_refusal(file);
+	fput(file);
+	return refusal;
 }
 
 /* Judges the mappings as they are now. A FLUSH judges each page again. */
@@ -333,11 +361,13 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 		region->refusal = judge_mapping(odp, vma);
 		address = vma ? vma->vm_end : end;
 		mmap_read_unlock(current->mm);
-		if (!region->refusal) {
+		if (!region->refusal && !rxe_file_is_cached(&odp->file)) {
 			rxe_odp_fault_all(odp, region->refused_at - odp->start, 1, false);
 			region->refusal = rxe_media_refusal(&region->media);
 		}
 	}
+	if (!region->refusal && rxe_file_is_cached(&odp->file))
+		region->refusal = judge_disk_of(odp);
 }
 
 int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)

@@ -4,6 +4,7 @@
 #define RXE_MEM_ODP_H
 
 #include "mem/region.h"
+#include "stats.h"
 
 /*
  * Sets @region->odp for the current process, and the region's refusal if it is not
@@ -36,6 +37,8 @@ int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write);
 
 /* Whether the region lies in a file that is durable only once it is synced. See file.h. */
 bool rxe_odp_needs_sync(const struct rxe_odp *odp);
-int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length);
+/* Whether that is all it takes, because its pages are only a cache of a disk. */
+bool rxe_odp_is_cached(const struct rxe_odp *odp);
+int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length, struct rxe_stats __percpu *stats);
 
 #endif

@@ -90,8 +90,10 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 
 	if (!region)
 		return -EACCES;
+	if (rxe_region_is_on_demand(region) && rxe_odp_is_cached(region->odp))
+		return rxe_odp_sync(region->odp, offset, range->length, acc->stats);
 	err = write_back_slices(acc, region, offset, range->length, cancelled);
 	if (!err && rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp))
-		err = rxe_odp_sync(region->odp, offset, range->length);
+		err = rxe_odp_sync(region->odp, offset, range->length, acc->stats);
 	return err ?: rxe_media_sync(&region->media);
 }

@@ -4,6 +4,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_umem.h>
 
+#include "mem/file.h"
 #include "mem/medium.h"
 #include "mem/odp.h"
 #include "mem/region.h"
@@ -80,6 +81,18 @@ struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, 
 	err = err ?: list_pages(region, start & PAGE_MASK);
 	mmap_read_unlock(current->mm);
 	return unless_failed(region, err);
+}
+
+bool rxe_address_is_cached(u64 address)
+{
+	bool cached;
+
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		return false;
+	mmap_read_lock(current->mm);
+	cached = rxe_vma_is_cached(vma_lookup(current->mm, address));
+	mmap_read_unlock(current->mm);
+	return cached;
 }
 
 struct rxe_region *rxe_region_on_demand(u64 start, u64 length)

@@ -44,6 +44,9 @@ struct rxe_region *rxe_region_on_demand(u64 start, u64 length);
 struct rxe_region *rxe_region_fast(u32 max_pages);
 struct rxe_region *rxe_region_dma(void);
 
+/* Whether the process has a file's page cache there, which only on-demand regions can persist. */
+bool rxe_address_is_cached(u64 address);
+
 /* No key may still lead to it. Waits for the jobs that are in it. */
 void rxe_region_destroy(struct rxe_region *region);
 

@@ -16,14 +16,18 @@ struct rxe_mw {
 
 static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, u64 start)
 {
-	if (!(key->access & RDMA_ACCESS_FLUSH_PERSISTENT) || !key->region->refusal)
+	/* librpma takes EOPNOTSUPP as its cue to register on demand. */
+	bool lacks_flag = rxe_region_is_on_demand(key->region) && !key->region->refusal &&
+			  !(key->access & IB_ACCESS_ON_DEMAND);
+
+	if (!(key->access & RDMA_ACCESS_FLUSH_PERSISTENT) || !(key->region->refusal || lacks_flag))
 		return 0;
 	rxe_count(dev->port.link.stats, persistent_refused);
 	guard(mutex)(&dev->lock);
-	dev->refusal = key->region->refusal;
+	dev->refusal = key->region->refusal ?: "on a disk, which needs IBV_ACCESS_ON_DEMAND";
 	/* Anyone may read this, so it gives no address away. */
 	dev->refused_page = (key->region->refused_at >> PAGE_SHIFT) - (start >> PAGE_SHIFT);
-	return rxe_refuse(&dev->ibdev, -EINVAL, dev->refusal);
+	return rxe_refuse(&dev->ibdev, lacks_flag ? -EOPNOTSUPP : -EINVAL, dev->refusal);
 }
 
 /* Takes over @key->region, which may be an error. */
@@ -70,7 +74,9 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 
 	if (access & ~KNOWN_ACCESS)
 		return ERR_PTR(rxe_refuse(pd->device, -EOPNOTSUPP, "unknown access flag"));
-	if (access & IB_ACCESS_ON_DEMAND)
+	/* A pinned page cache is never persistent, but the refusal should say what would be. */
+	if (access & IB_ACCESS_ON_DEMAND ||
+	    (access & RDMA_ACCESS_FLUSH_PERSISTENT && rxe_address_is_cached(start)))
 		key.region = rxe_region_on_demand(start, length);
 	else
 		key.region = rxe_region_pin(pd->device, start, length, access);

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The kernel shows what a disk is stacked on only in sysfs, so that is where this looks. */
+#include <linux/blkdev.h>
+#include <linux/file.h>
+#include <linux/magic.h>
+#include <linux/namei.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+
+#include "mem/disk.h"
+#include "params.h"
+
+#define MAX_DISKS	256
+#define UNKNOWN		"on a disk that cannot be examined in /sys"
+#define NO_DISK		"on a device that is RAM, or has no known disk beneath it"
+
+struct survey {
+	struct dir_context listing;
+	/* Every block device that has been found. They are judged in this order. */
+	char names[MAX_DISKS][BDEVNAME_SIZE];
+	unsigned int count;
+	unsigned int members;	/* of the folder that was listed last */
+	bool incomplete;
+	char path[128];
+	char text[PATH_MAX];
+};
+
+static void note_disk(struct survey *survey, const char *name, size_t length)
+{
+	for (unsigned int i = 0; i < survey->count; i++)
+		if (strlen(survey->names[i]) == length && !memcmp(survey->names[i], name, length))
+			return;
+	if (survey->count == MAX_DISKS || length >= BDEVNAME_SIZE)
+		survey->incomplete = true;
+	else
+		memcpy(survey->names[survey->count++], name, length);
+}
+
+/* NULL if it does not exist, or if something else is mounted there. */
+static __printf(2, 3) struct file *open_in_sysfs(struct survey *survey, const char *format, ...)
+{
+	struct file *file = NULL;
+	struct path path;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(survey->path, sizeof(survey->path), format, arguments);
+	va_end(arguments);
+	if (kern_path(survey->path, LOOKUP_FOLLOW, &path))
+		return NULL;
+	if (path.dentry->d_sb->s_magic == SYSFS_MAGIC)
+		file = dentry_open(&path, O_RDONLY, current_cred());
+	path_put(&path);
+	survey->incomplete |= IS_ERR(file);
+	return IS_ERR(file) ? NULL : file;
+}
+
+/* Takes over @folder, and gives its place in sysfs, with links resolved; NULL if it has none. */
+static const char *place_of(struct survey *survey, struct file *folder)
+{
+	const char *place;
+
+	if (!folder)
+		return NULL;
+	place = file_path(folder, survey->text, sizeof(survey->text));
+	fput(folder);
+	return IS_ERR(place) ? NULL : place;
+}
+
+static const char *add_disk_at(struct survey *survey, struct file *folder)
+{
+	const char *place = place_of(survey, folder);
+
+	if (!place)
+		return UNKNOWN;
+	note_disk(survey, kbasename(place), strlen(kbasename(place)));
+	return NULL;
+}
+
+/* The attribute's line, until the survey's text is next used; NULL if there is none. */
+static const char *read_disk_attribute(struct survey *survey, const char *disk, const char *name)
+{
+	struct file *file = open_in_sysfs(survey, "/sys/class/block/%s/%s", disk, name);
+	loff_t position = 0;
+	ssize_t length;
+
+	if (!file)
+		return NULL;
+	length = kernel_read(file, survey->text, sizeof(survey->text), &position);
+	fput(file);
+	survey->text[max_t(ssize_t, length - 1, 0)] = '\0';
+	return survey->text;
+}
+
+static bool add_member(struct dir_context *listing, const char *name, int length, loff_t position,
+		       u64 inode, unsigned int type)
+{
+	struct survey *survey = container_of(listing, struct survey, listing);
+
+	if (name[0] != '.') {
+		survey->members++;
+		note_disk(survey, name, length);
+	}
+	return true;
+}
+
+/* Takes over @folder, which links to block devices and may be NULL. False if it has none. */
+static bool add_members(struct survey *survey, struct file *folder)
+{
+	survey->members = 0;
+	if (folder) {
+		survey->incomplete |= iterate_dir(folder, &survey->listing) < 0;
+		fput(folder);
+	}
+	return survey->members;
+}
+
+static bool is_type(const struct super_block *sb, const char *name)
+{
+	return !strcmp(sb->s_type->name, name);
+}
+
+static const char *add_disks_of(struct survey *survey, struct inode *inode)
+{
+	struct super_block *sb = inode->i_sb;
+	dev_t number = S_ISBLK(inode->i_mode) ? inode->i_rdev : sb->s_dev;
+
+	if (is_type(sb, "btrfs") && !S_ISBLK(inode->i_mode))
+		return add_members(survey, open_in_sysfs(survey, "/sys/fs/btrfs/%pU/devices",
+							 &sb->s_uuid)) ? NULL : UNKNOWN;
+	if (!MAJOR(number))
+		return NO_DISK;
+	return add_disk_at(survey, open_in_sysfs(survey, "/sys/dev/block/%u:%u", MAJOR(number),
+						 MINOR(number)));
+}
+
+static const char *add_loop_file(struct survey *survey, const char *name)
+{
+	const char *refusal;
+	struct path path;
+
+	if (kern_path(name, LOOKUP_FOLLOW, &path))
+		return "on a loop device whose file is deleted, or out of this process's reach";
+	refusal = add_disks_of(survey, d_real_inode(path.dentry));
+	path_put(&path);
+	return refusal;
+}
+
+/* Judges a whole disk by the device that it hangs from, which its @place in sysfs shows. */
+static const char *judge_place(const char *place)
+{
+	/* Their data is on other machines, or another driver's disks, and is taken on trust. */
+	static const char *const remote[] = { "nbd", "rbd", "drbd", "rnbd", "ublkb", "zd" };
+
+	if (strstr(place, "/e820_pmem/") || strstr(place, "/ramdax"))
+		return READ_ONCE(rxe_trust_memmap) ? NULL :
+		       "on RAM that memmap= presents as pmem; trust_memmap=1 accepts it";
+	if (strstr(place, "/devices/pseudo_"))
+		return NO_DISK;
+	if (!strstr(place, "/devices/virtual/block/"))
+		return NULL;
+	for (int i = 0; i < ARRAY_SIZE(remote); i++)
+		if (strstarts(kbasename(place), remote[i]))
+			return NULL;
+	return NO_DISK;
+}
+
+/* Either judges the block device, or adds those that it stands on. */
+static const char *judge_disk(struct survey *survey, const char *disk)
+{
+	const char *text;
+
+	if (read_disk_attribute(survey, disk, "partition"))
+		return add_disk_at(survey, open_in_sysfs(survey, "/sys/class/block/%s/..", disk));
+	if (add_members(survey, open_in_sysfs(survey, "/sys/class/block/%s/slaves", disk)))
+		return NULL;
+	text = read_disk_attribute(survey, disk, "loop/backing_file");
+	if (text)
+		return add_loop_file(survey, text);
+	text = read_disk_attribute(survey, disk, "device/../devtype");
+	if (text && !strcmp(text, "nd_volatile"))
+		return NO_DISK;
+	text = place_of(survey, open_in_sysfs(survey, "/sys/class/block/%s", disk));
+	return text ? judge_place(text) : UNKNOWN;
+}
+
+static const char *judge_filesystem(struct survey *survey, struct super_block *sb)
+{
+	struct seq_file options = { .buf = survey->text, .size = sizeof(survey->text) - 1 };
+
+	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
+		return "in the page cache, which is RAM, of a filesystem other than ext4, XFS or btrfs";
+	/* The text is still all zeros, so this leaves a string. */
+	sb->s_op->show_options(&options, sb->s_root);
+	if (strstr(survey->text, ",nobarrier") || strstr(survey->text, ",barrier=0"))
+		return "in RAM or a disk's cache even after a sync: it is mounted with nobarrier";
+	return NULL;
+}
+
+const char *rxe_disk_refusal(struct file *file)
+{
+	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL);
+	const char *refusal = NULL;
+
+	if (!survey)
+		return "on a disk that there is no memory to examine";
+	survey->listing.actor = add_member;
+	/* By its path, since that is how a sync opens it. */
+	if (S_ISREG(file_inode(file)->i_mode))
+		refusal = judge_filesystem(survey, file->f_path.dentry->d_sb);
+	refusal = refusal ?: add_disks_of(survey, file_inode(file));
+	for (unsigned int i = 0; i < survey->count && !refusal; i++)
+		refusal = judge_disk(survey, survey->names[i]);
+	if (!refusal && survey->incomplete)
+		refusal = UNKNOWN;
+	kvfree(survey);
+
+	if (!refusal && !READ_ONCE(rxe_disk_flush))
+		return "in the page cache, which is RAM; disk_flush=1 lets a FLUSH sync it to its disk";
+	return refusal;
+}

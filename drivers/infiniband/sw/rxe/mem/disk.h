@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The filesystem and the disks beneath a file, and whether a sync of it survives a power cut. */
+#ifndef RXE_MEM_DISK_H
+#define RXE_MEM_DISK_H
+
+#include <linux/fs.h>
+
+/*
+ * Why a FLUSH may not rely on syncing this regular file or block device; or NULL.
+ * It sleeps, and looks paths up as the calling process: the mmap lock must not be held.
+ */
+const char *rxe_disk_refusal(struct file *file);
+
+#endif
