@@ -64,6 +64,8 @@ class Guest:
     memory_mib: int = 2048
     icount: bool = False
     pmem: Sequence[Pmem] = ()
+    # Files that are /dev/vdc and on. One that is absent is made, sparse.
+    disks: Sequence[Path] = ()
     kernel_args: Sequence[str] = ()
     qemu_args: Sequence[str] = ()
 
@@ -90,7 +92,7 @@ class Guest:
             self.console.unlink()
 
     def boot(self) -> None:
-        """Start, or start again: only persistent memory keeps its contents."""
+        """Start, or start again: only persistent memory and `disks` keep their contents."""
         self._power_on()
         try:
             self._await(self._configure())
@@ -177,7 +179,8 @@ class Guest:
                 *qemu.processor(kernel, self.cpus, self.icount, "-netdev" in self.qemu_args),
                 *qemu.memory(self.memory_mib, self.pmem),
                 *qemu.system(kernel, self.kernel_args, self.console,
-                             theirs.fileno()), *self.qemu_args]
+                             theirs.fileno()),
+                *qemu.disks(self.disks), *self.qemu_args]
         if self._port:
             hub, number = self._port
             sockets.append(hub.plug(number))
@@ -197,6 +200,8 @@ class Guest:
         self._environment.update(
             PATH=f"{build.PROGRAMS}:{root.PATH}", RXE_SCRATCH="1",
             RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")
+        if self.disks:
+            self._environment["RXE_DISK"] = "/dev/vdc"
         if os.environ.get("RXE_SLOW"):
             self._environment["RXE_SLOW"] = "1"
         scripts = CHECKOUT / "scripts/guest"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from . import build
 from .guest import Guest, Pmem
-from .host import BUILD, Failure, echo, number_setting, say, setting
+from .host import BUILD, CHECKOUT, Failure, echo, number_setting, say, setting
 
 
 def parse_size(text: str) -> int:
@@ -36,6 +36,7 @@ def described_guest(qemu_args: Sequence[str] = ()) -> Iterator[Guest]:
                    icount=setting("ICOUNT", "0") != "0",
                    pmem=[Pmem(Path(scratch, "nvdimm"), size_bytes)]
                    if size_bytes else [],
+                   disks=[Path(scratch, "disk")],
                    kernel_args=setting("KERNEL_ARGS").split(),
                    module_args=setting("MODULE_ARGS").split(),
                    qemu_args=qemu_args) as guest:
@@ -59,6 +60,7 @@ def shell() -> int:
     try:
         with described_guest(["-chardev", "stdio,id=terminal,signal=off", "-device",
                               "virtconsole,chardev=terminal"]) as guest:
+            guest.run([CHECKOUT / "scripts/guest/disk.sh"])
             guest.run("exec </dev/hvc0 >/dev/hvc0 2>&1; "
                       f"stty rows {rows} columns {columns}; "
                       f"TERM={shlex.quote(setting('TERM', 'linux'))} "

@@ -23,6 +23,7 @@ QEMU: Argv = ["env", f"QEMU_MODULE_DIR={_LIBRARIES}/qemu", _LIBRARIES / "ld-linu
               "-L", root.TREE / "usr/share/qemu", "-L", root.TREE / "usr/share/seabios",
               "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot"]
 ALIGNMENT = 2 << 20
+DISK_SIZE = 2 << 30
 _BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
                  "9pnet_virtio", "9p"]
 # The watchdogs allow for a host that is busy with other guests.
@@ -122,6 +123,18 @@ def memory(mebibytes: int, pmem: Sequence[Pmem]) -> list[str]:
             "-device", f"{model},memdev=pmem{index}"]
     return ["-M", "nvdimm=on", "-m",
             f"{mebibytes}M,slots={len(pmem)},maxmem={total}M", *arguments]
+
+
+def disks(files: Sequence[Path]) -> list[str]:
+    """From /dev/vdc on. Each has a write cache, which the host does not bother to flush."""
+    arguments = []
+    for file in files:
+        if not file.exists():
+            with file.open("xb") as backing:
+                backing.truncate(DISK_SIZE)
+        arguments += ["-drive", f"file={escape(file)},format=raw,if=virtio,cache=unsafe,"
+                      "discard=unmap"]
+    return arguments
 
 
 def system(kernel: Kernel, kernel_args: Sequence[str], console: Path,
