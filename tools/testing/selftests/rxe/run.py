@@ -24,6 +24,7 @@ ENVIRONMENT = """environment:
   RXE_DEV        the device to test (required)
   RXE_PEER_DEV   a second device that reaches it (default: RXE_DEV)
   RXE_DAX        a device-DAX node on persistent memory; the tests overwrite it
+  RXE_DISK       a disk of at least 2 GiB; the tests overwrite it
   RXE_SCRATCH=1  the machine is disposable: tests may add links and load modules
   RXE_SLOW=1     run the slow tests too"""
 

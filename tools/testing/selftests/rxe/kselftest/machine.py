@@ -46,6 +46,13 @@ def dax() -> str:
     return path
 
 
+def disk() -> str:
+    need_scratch()
+    if not (path := os.environ.get("RXE_DISK")):
+        raise SkipTest("RXE_DISK names no disk")
+    return path
+
+
 def is_slow() -> bool:
     return os.environ.get("RXE_SLOW") == "1"
 
