@@ -74,6 +74,10 @@ public:
     /// The size of the server's region.
     [[nodiscard]] std::uint64_t size() const noexcept;
 
+    /// Whether the server allows only reads and messages. Then writes and flushes throw
+    /// Errc::read_only, and the connection stays open.
+    [[nodiscard]] bool read_only() const noexcept;
+
     /// How that placement is reached; nothing if it cannot be.
     [[nodiscard]] std::optional<Method> method(Placement placement) const noexcept;
 

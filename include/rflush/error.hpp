@@ -26,6 +26,7 @@ enum class Errc {
     damaged,        ///< a checksum does not match
     newer_version,  ///< the format or protocol is newer than this library
     diverged,       ///< two copies of a log hold different records under one number
+    read_only,      ///< the server offers its region only for reading at this address
 };
 
 const std::error_category& error_category() noexcept;

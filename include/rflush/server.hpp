@@ -24,6 +24,7 @@ struct ServerOptions {
     /// The owner's word that on this platform an RDMA READ makes earlier writes persistent: the
     /// NIC writes past the CPU's caches (DDIO off), or the caches are themselves safe (eADR).
     bool read_after_write_is_durable = false;
+    /// On all addresses together.
     std::size_t max_clients = 1024;
     /// How often clients are probed, so that dead ones are let go. Zero: never.
     std::chrono::milliseconds keepalive = std::chrono::seconds(10);
@@ -48,9 +49,15 @@ public:
     Server& operator=(Server&&) noexcept;
     ~Server();
 
+    /// Listens on one more address, and returns its port. The constructor's settings hold for it
+    /// unless `settings` says otherwise, except for setting::read_only().
+    std::uint16_t listen(const Endpoint& endpoint, const Settings& settings = {});
+
+    /// The port of the first address.
     [[nodiscard]] std::uint16_t port() const noexcept;
 
-    /// Whether a client whose own device is capable can get `placement` by `method`.
+    /// Whether a client that may write, and whose own device is capable, can get `placement` by
+    /// `method`. False if every address is read-only.
     [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
 
     /// Readable when poll() has work.

@@ -9,7 +9,7 @@ namespace rflush {
 /// An option that travels beside an options struct. Those structs never grow, since programs are
 /// compiled against their layout. A name that the receiver does not know is Errc::unsupported.
 struct Setting {
-    enum class Name : std::uint32_t { max_message = 1, benchmark_target = 2 };
+    enum class Name : std::uint32_t { max_message = 1, benchmark_target = 2, read_only = 3 };
 
     Name name{};
     std::uint64_t value = 0;
@@ -29,6 +29,12 @@ constexpr Setting max_message(std::uint64_t bytes) noexcept {
 /// For a Server: tell clients that the memory holds nothing of value, so rflush-bench may use it.
 constexpr Setting benchmark_target(bool wanted = true) noexcept {
     return {Setting::Name::benchmark_target, wanted ? 1U : 0U};
+}
+
+/// For one address of a Server: its clients may read and exchange messages, and nothing more.
+/// Pinned memory that is also offered for writing counts twice against the memlock limit.
+constexpr Setting read_only(bool wanted = true) noexcept {
+    return {Setting::Name::read_only, wanted ? 1U : 0U};
 }
 
 } // namespace setting

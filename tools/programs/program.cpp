@@ -45,6 +45,7 @@ Exit exit_for(std::error_code code) {
         return Exit::unreachable;
     case Errc::not_persistent:
     case Errc::unsupported:
+    case Errc::read_only:
         return Exit::no_guarantee;
     case Errc::out_of_range:
     case Errc::memlock:

@@ -19,6 +19,7 @@ void check_range(const ConnectionImpl& impl, std::string_view action, Range rang
 }
 
 void check_word(const ConnectionImpl& impl, Word word) {
+    impl.require_writable();
     check_range(impl, "store", {word.offset, sizeof(word.value)});
     if (word.offset % sizeof(word.value) != 0) {
         fail(detail::invalid_argument(),
@@ -37,6 +38,7 @@ void add_transfer(ConnectionImpl& impl, ibv_wr_opcode opcode, std::uint64_t offs
 }
 
 void add_write(ConnectionImpl& impl, std::uint64_t offset, Bytes data) {
+    impl.require_writable();
     check_range(impl, "write", {offset, data.size()});
     while (!data.empty()) {
         const unsigned int flags = impl.order_after_commits();
@@ -124,7 +126,8 @@ void Registration::Release::operator()(void* region) const noexcept {
 
 Connection::Connection(const Endpoint& server, const ConnectOptions& options)
     : impl_(std::make_shared<ConnectionImpl>(server, options)) {
-    if (options.method && !method(Placement::persistent) && !method(Placement::global)) {
+    if (options.method && !read_only() && !method(Placement::persistent) &&
+        !method(Placement::global)) {
         fail(Errc::unsupported, "cannot flush to {} by the {} method: {}", impl_->name(),
              to_string(*options.method), why_unavailable(*options.method));
     }
@@ -132,6 +135,10 @@ Connection::Connection(const Endpoint& server, const ConnectOptions& options)
 
 std::uint64_t Connection::size() const noexcept {
     return impl_->dialed().welcome.size;
+}
+
+bool Connection::read_only() const noexcept {
+    return impl_->read_only();
 }
 
 std::optional<Method> Connection::method(Placement placement) const noexcept {
@@ -149,6 +156,7 @@ Method Connection::require(Placement placement) const {
     if (const auto found = method(placement)) {
         return *found;
     }
+    impl_->require_writable();
     if (placement == Placement::persistent &&
         !detail::allows_persistence(impl_->dialed().welcome.abilities)) {
         fail(Errc::not_persistent,

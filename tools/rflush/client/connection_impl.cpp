@@ -39,6 +39,15 @@ void ConnectionImpl::throw_if_broken() const {
     }
 }
 
+void ConnectionImpl::require_writable() const {
+    if (read_only()) {
+        fail(Errc::read_only,
+             "cannot write to {}: the server offers its region read-only there; connect to an "
+             "address at which it takes writes",
+             name_);
+    }
+}
+
 void ConnectionImpl::accept(const Message& message) {
     const Header& header = message.header;
     if (header.type == Type::message && unread_.size() < message_window) {
@@ -303,6 +312,7 @@ void ConnectionImpl::order_after_stores(Range range) {
 }
 
 bool ConnectionImpl::claim(Word word, std::uint64_t expected) {
+    require_writable();
     const Ticket ticket = request(
         {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected});
     wait(ticket);

@@ -24,6 +24,9 @@ public:
     [[nodiscard]] const ConnectOptions& options() const noexcept { return options_; }
     [[nodiscard]] const Dialed& dialed() const noexcept { return dialed_; }
     [[nodiscard]] bool closed_by_peer() const noexcept { return closed_by_peer_; }
+    [[nodiscard]] bool read_only() const noexcept { return (dialed_.abilities & only_reads) != 0; }
+    /// Throws if the region is read-only.
+    void require_writable() const;
     /// Whether the server has yet to answer a flush or a store, which an ATOMIC WRITE would
     /// overtake.
     [[nodiscard]] bool has_flush_requests() const noexcept {

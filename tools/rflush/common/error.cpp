@@ -44,6 +44,8 @@ public:
             return "newer version";
         case Errc::diverged:
             return "diverged";
+        case Errc::read_only:
+            return "read-only";
         }
         return "unknown";
     }

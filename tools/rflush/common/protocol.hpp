@@ -23,9 +23,13 @@ enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on th
     request_persistent = 1U << 3,
     durable_read = 1U << 4,
     benchmark_target = 1U << 5, ///< the owner lets a benchmark overwrite the region
+    only_reads = 1U << 6,       ///< the key allows no write, and the server no store
 };
 
 inline bool allows(std::uint32_t abilities, Placement placement, Method method) noexcept {
+    if ((abilities & only_reads) != 0) {
+        return false;
+    }
     const bool persistent = placement == Placement::persistent;
     switch (method) {
     case Method::native:
@@ -55,6 +59,7 @@ enum class Status : std::uint8_t {
     write_back_failed,
     deleted,
     truncated,
+    read_only,
 };
 
 /// For a client: why the server did not do what it was asked.
@@ -68,6 +73,8 @@ inline std::string_view reason_of(Status status) noexcept {
         return "the server's file was deleted; see its log";
     case Status::truncated:
         return "the server's file was truncated; see its log";
+    case Status::read_only:
+        return "the server offers its region read-only at this address";
     default:
         return "the server could not carry out the request; its log has the reason";
     }

@@ -6,10 +6,31 @@
 
 namespace rflush::detail {
 
-Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& options)
+Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& options,
+             Access access)
     : limits(query_limits(context)),
       pd(verbs::own<verbs::Pd>(ibv_alloc_pd(context), "allocate a protection domain")),
       completions(make_completion_channel(context)) {
+    Backing::of(memory).require_whole();
+    const std::uint32_t abilities = access == Access::read_only
+                                        ? register_for_reading(memory)
+                                        : register_for_writing(memory, options);
+    welcome = {.address = address_of(memory.bytes().data()),
+               .size = memory.bytes().size(),
+               .rkey = region->rkey,
+               .abilities = abilities};
+}
+
+// Pages that are pinned only for reading may be the shared page of zeros, which later writes leave
+// behind. The right to write locally prevents that, and gives a client nothing.
+std::uint32_t Offer::register_for_reading(const Memory& memory) {
+    const unsigned int paging =
+        memory.kind() == Memory::Kind::file ? IBV_ACCESS_ON_DEMAND : IBV_ACCESS_LOCAL_WRITE;
+    region = register_memory(pd.get(), memory.bytes(), IBV_ACCESS_REMOTE_READ | paging);
+    return only_reads;
+}
+
+std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOptions& options) {
     std::uint32_t abilities = limits.abilities & (native_global | native_atomic_write);
     unsigned int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     if ((abilities & native_global) != 0) {
@@ -20,8 +41,7 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
     if (on_demand) {
         access |= IBV_ACCESS_ON_DEMAND;
     }
-    Backing& backing = Backing::of(memory);
-    backing.require_whole();
+    const Backing& backing = Backing::of(memory);
     // Our driver judges the memory, though older builds overlook an unarmed NVDIMM. Any other is
     // trusted only to write caches back: stock rxe grants the flag where that is not enough.
     const bool judged = limits.ours ? !backing.unarmed : backing.caches_suffice;
@@ -56,10 +76,7 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
         fail(Errc::not_persistent, "cannot offer {} as persistent: {}", memory.name(),
              memory.why_not_persistent());
     }
-    welcome = {.address = address_of(memory.bytes().data()),
-               .size = memory.bytes().size(),
-               .rkey = region->rkey,
-               .abilities = abilities};
+    return abilities;
 }
 
 } // namespace rflush::detail

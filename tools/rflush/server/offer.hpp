@@ -8,15 +8,24 @@
 
 namespace rflush::detail {
 
-/// A server's memory as registered on one device.
+enum class Access : std::uint8_t { read_write, read_only };
+
+/// A server's memory as registered on one device. Each offer has a protection domain of its own, so
+/// that its clients can do nothing with the key of another.
 struct Offer {
-    Offer(ibv_context* context, const Memory& memory, const ServerOptions& options);
+    Offer(ibv_context* context, const Memory& memory, const ServerOptions& options,
+          Access access = Access::read_write);
 
     DeviceLimits limits;
     verbs::Pd pd;
     verbs::CompChannel completions;
     verbs::Mr region;
     Welcome welcome;
+
+private:
+    /// Each registers the region, and returns the abilities that its clients have.
+    std::uint32_t register_for_reading(const Memory& memory);
+    std::uint32_t register_for_writing(const Memory& memory, const ServerOptions& options);
 };
 
 } // namespace rflush::detail

@@ -14,6 +14,10 @@ Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;
 Server::~Server() = default;
 
+std::uint16_t Server::listen(const Endpoint& endpoint, const Settings& settings) {
+    return impl_->listen(endpoint, settings);
+}
+
 std::uint16_t Server::port() const noexcept {
     return impl_->port();
 }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::uint32_t send_slots = request_window + message_window;
 constexpr std::uint8_t unlimited_rnr_retries = 7;
-constexpr int backlog = 1024;
 
 Fd make_timer(std::chrono::milliseconds period) {
     Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "create a timer");
@@ -33,29 +32,6 @@ bool was_withdrawn(rdma_cm_id* id) noexcept {
     return rdma_init_qp_attr(id, &attributes, &mask) != 0 && errno == EINVAL;
 }
 
-[[noreturn]] void explain_bind(const Endpoint& endpoint, int number) {
-    const std::string name = to_string(endpoint);
-    if (number == EADDRINUSE) {
-        fail(std::make_error_code(std::errc::address_in_use),
-             "cannot listen on {}: the port is in use; stop the other server, or choose another "
-             "port",
-             name);
-    }
-    if (number == EADDRNOTAVAIL) {
-        fail(Errc::bad_address,
-             "cannot listen on {}: this machine does not have that address; rflush-doctor lists "
-             "the usable ones",
-             name);
-    }
-    if (number == ENODEV || number == ENOENT) {
-        fail(Errc::no_device,
-             "cannot listen on {}: no RDMA device has that address; pick one that rflush-doctor "
-             "lists, or add a device with '{}'",
-             name, add_link_command);
-    }
-    throw_errno(number, "listen on " + name);
-}
-
 } // namespace
 
 ServerImpl::ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions options,
@@ -64,16 +40,13 @@ ServerImpl::ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions o
       events_(make_event_channel()), watcher_(make_watcher()),
       timer_(make_timer(options_.keepalive)), wake_(make_event()),
       file_changes_(backing_.file ? backing_.file->watch_changes() : Fd()) {
-    for (const Setting& setting : settings) {
-        apply(setting);
-    }
     for (const int fd :
          {events_->fd, timer_.get(), wake_.get(), backing_.loss_event.get(), file_changes_.get()}) {
         if (fd >= 0) {
             watch(watcher_, fd);
         }
     }
-    listen(endpoint);
+    listen(endpoint, settings);
 }
 
 ServerImpl::~ServerImpl() {
@@ -82,70 +55,48 @@ ServerImpl::~ServerImpl() {
     }
 }
 
-void ServerImpl::apply(const Setting& setting) {
-    switch (setting.name) {
-    case Setting::Name::max_message:
-        if (setting.value > message_limit) {
-            fail(invalid_argument(),
-                 "cannot allow messages of {} bytes: the protocol's limit is {}", setting.value,
-                 message_limit);
-        }
-        max_message_ = setting.value;
-        return;
-    case Setting::Name::benchmark_target:
-        declared_abilities_ = setting.value != 0 ? benchmark_target : 0U;
-        return;
-    }
-    fail(Errc::unsupported,
-         "cannot apply setting {}: this library's server has none such; upgrade it",
-         static_cast<std::uint32_t>(setting.name));
-}
-
-void ServerImpl::listen(const Endpoint& endpoint) {
-    int problem = 0;
-    for (Address& address : resolve(endpoint)) {
-        listener_ = make_id(events_.get());
-        problem = rdma_bind_addr(listener_.get(), address.get()) == 0 ? 0 : errno;
-        if (problem == 0) {
-            break;
-        }
-    }
-    if (problem != 0) {
-        explain_bind(endpoint, problem);
-    }
+std::uint16_t ServerImpl::listen(const Endpoint& endpoint, const Settings& settings) {
+    Terms inherited = listeners_.empty() ? Terms{} : listeners_.front().terms();
+    inherited.access = Access::read_write;
+    Listener listener(events_.get(), endpoint, inherited.with(settings));
     // Register now, so that memory which cannot be offered fails here and not at some client.
-    if (listener_->verbs != nullptr) {
-        offer_on(listener_->verbs);
-    } else {
-        int count = 0;
-        const auto devices = verbs::own<verbs::Owner<ibv_context*, rdma_free_devices>>(
-            rdma_get_devices(&count), "list the RDMA devices");
-        for (ibv_context* context : std::span(devices.get(), static_cast<std::size_t>(count))) {
-            offer_on(context);
+    for (ibv_context* context : listener.devices()) {
+        offer_on(context, listener.terms().access);
+    }
+    listener.start();
+    return listeners_.emplace_back(std::move(listener)).port();
+}
+
+const Offer& ServerImpl::offer_on(ibv_context* context, Access access) {
+    try {
+        const auto [entry, is_new] =
+            offers_.try_emplace({context, access}, context, memory_, options_, access);
+        if (is_new) {
+            watch(watcher_, entry->second.completions->fd);
         }
+        return entry->second;
+    } catch (const Error& problem) {
+        if (problem.code() != Errc::memlock || offers_.empty()) {
+            throw;
+        }
+        fail(Errc::memlock,
+             "{} (the region is pinned once for each device, and once more where it is also "
+             "read-only)",
+             problem.what());
     }
-    if (rdma_listen(listener_.get(), backlog) != 0) {
-        explain_bind(endpoint, errno);
-    }
-}
-
-Offer& ServerImpl::offer_on(ibv_context* context) {
-    const auto [entry, is_new] = offers_.try_emplace(context, context, memory_, options_);
-    if (is_new) {
-        entry->second.welcome.abilities = entry->second.welcome.abilities | declared_abilities_;
-        watch(watcher_, entry->second.completions->fd);
-    }
-    return entry->second;
-}
-
-std::uint16_t ServerImpl::port() const noexcept {
-    return be16toh(rdma_get_src_port(listener_.get()));
 }
 
 bool ServerImpl::offers(Placement placement, Method method) const noexcept {
-    return backing_.loss() == nullptr && std::ranges::all_of(offers_, [&](const auto& entry) {
-               return allows(entry.second.welcome.abilities, placement, method);
-           });
+    bool offered = false;
+    for (const auto& [key, offer] : offers_) {
+        if (key.second == Access::read_write) {
+            offered = allows(offer.welcome.abilities, placement, method);
+            if (!offered) {
+                break;
+            }
+        }
+    }
+    return offered && backing_.loss() == nullptr;
 }
 
 void ServerImpl::report(const Error& problem) const {
@@ -172,7 +123,7 @@ void ServerImpl::poll(std::chrono::milliseconds timeout) {
             backing_.look_for_loss();
             probe_clients();
         }
-        for (const auto& [context, offer] : offers_) {
+        for (const auto& [key, offer] : offers_) {
             if (source != offer.completions->fd) {
                 continue;
             }
@@ -238,10 +189,11 @@ void ServerImpl::handle_events() {
 void ServerImpl::handle_request(verbs::CmEvent event) {
     const auto hello = load<Hello>(private_data(*event));
     const rdma_conn_param asked = event->param.conn;
+    const Terms terms = std::ranges::find(listeners_, event->listen_id, &Listener::id)->terms();
     verbs::CmId cm(event->id);
     event.reset();
     const auto turn_away = [&](rdma_cm_id* id, Status status, Errc cause, std::string_view why) {
-        const Welcome answer{.size = status == Status::long_messages ? max_message_ : 0,
+        const Welcome answer{.size = status == Status::long_messages ? terms.max_message : 0,
                              .status = status};
         rdma_reject(id, &answer, sizeof(answer));
         return error(cause, "turned {} away: {}", to_string(endpoint_of(rdma_get_peer_addr(id))),
@@ -254,10 +206,10 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
                          "it speaks a newer protocol; upgrade this server"));
     } else if (const Loss* loss = backing_.look_for_loss()) {
         report(turn_away(cm.get(), loss->status, Errc::refused, loss->error.what()));
-    } else if (hello.max_message > max_message_) {
+    } else if (hello.max_message > terms.max_message) {
         report(turn_away(cm.get(), Status::long_messages, Errc::refused,
                          fmt::format("it wants messages of {} bytes, and the limit is {}",
-                                     hello.max_message.get(), max_message_)));
+                                     hello.max_message.get(), terms.max_message)));
     } else if (clients_.size() >= options_.max_clients) {
         report(turn_away(cm.get(), Status::full, Errc::refused, "there are too many clients"));
     } else {
@@ -267,7 +219,7 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
         client.cm = std::move(cm);
         client.connection = client.cm.get();
         try {
-            accept(client, asked, hello);
+            accept(client, terms, asked, hello);
         } catch (const Error& problem) {
             const Status status =
                 problem.code() == Errc::memlock ? Status::memlock : Status::failed;
@@ -282,9 +234,11 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
     }
 }
 
-void ServerImpl::accept(Client& client, const rdma_conn_param& asked, const Hello& hello) {
+void ServerImpl::accept(Client& client, const Terms& terms, const rdma_conn_param& asked,
+                        const Hello& hello) {
     rdma_cm_id* cm = client.cm.get();
-    const Offer& offer = offer_on(cm->verbs);
+    const Offer& offer = offer_on(cm->verbs, terms.access);
+    client.access = terms.access;
     cm->context = &client;
     client.queue_pair =
         std::make_unique<QueuePair>(cm, offer.pd.get(), offer.completions.get(), &client,
@@ -298,9 +252,13 @@ void ServerImpl::accept(Client& client, const rdma_conn_param& asked, const Hell
         // The ACK time-out that the connection manager would choose is twice a packet's lifetime.
         limit_ack_timeout(cm, offer.limits, cm->route.path_rec->packet_life_time + 1);
     }
+    Welcome welcome = offer.welcome;
+    if (terms.is_benchmark_target && terms.access == Access::read_write) {
+        welcome.abilities = welcome.abilities | benchmark_target;
+    }
     rdma_conn_param param{};
-    param.private_data = &offer.welcome;
-    param.private_data_len = sizeof(offer.welcome);
+    param.private_data = &welcome;
+    param.private_data_len = sizeof(welcome);
     param.responder_resources =
         std::min(asked.responder_resources, offer.limits.responder_resources);
     param.rnr_retry_count = unlimited_rnr_retries;
@@ -338,6 +296,12 @@ void ServerImpl::serve(Client& client) {
 
 Status ServerImpl::answer(Client& client, const Message& request) {
     const Header& header = request.header;
+    if (client.access == Access::read_only && changes_memory(header)) {
+        client.failed = true;
+        report(error(Errc::read_only, "cut {} off: it tried to write through a read-only address",
+                     to_string(endpoint_of(rdma_get_peer_addr(client.cm.get())))));
+        return Status::read_only;
+    }
     try {
         switch (header.type) {
         case Type::message:

@@ -3,7 +3,7 @@
 
 #include "../common/queue_pair.hpp"
 #include "../memory/backing.hpp"
-#include "offer.hpp"
+#include "listener.hpp"
 
 #include <map>
 
@@ -18,7 +18,8 @@ public:
     ServerImpl& operator=(const ServerImpl&) = delete;
     ~ServerImpl();
 
-    [[nodiscard]] std::uint16_t port() const noexcept;
+    std::uint16_t listen(const Endpoint& endpoint, const Settings& settings);
+    [[nodiscard]] std::uint16_t port() const noexcept { return listeners_.front().port(); }
     [[nodiscard]] bool offers(Placement placement, Method method) const noexcept;
     [[nodiscard]] int fd() const noexcept { return watcher_.get(); }
     [[nodiscard]] ibv_pd* pd(ClientId client) const {
@@ -35,17 +36,17 @@ private:
         verbs::CmId cm;
         std::unique_ptr<QueuePair> queue_pair;
         std::uint32_t credits = message_window;
+        Access access = Access::read_only;
         bool announced = false;
         bool failed = false; ///< a request did: the client goes once the reply has reached it
         bool has_claimed = false;
     };
 
-    void apply(const Setting& setting);
-    void listen(const Endpoint& endpoint);
-    Offer& offer_on(ibv_context* context);
+    const Offer& offer_on(ibv_context* context, Access access);
     void handle_events();
     void handle_request(verbs::CmEvent event);
-    void accept(Client& client, const rdma_conn_param& asked, const Hello& hello);
+    void accept(Client& client, const Terms& terms, const rdma_conn_param& asked,
+                const Hello& hello);
     void announce(Client& client);
     void serve(Client& client);
     Status answer(Client& client, const Message& request);
@@ -59,11 +60,9 @@ private:
     Memory& memory_;
     Backing& backing_;
     ServerOptions options_;
-    std::uint64_t max_message_ = message_limit;
-    std::uint32_t declared_abilities_ = 0;
     verbs::EventChannel events_;
-    verbs::CmId listener_;
-    std::map<ibv_context*, Offer> offers_;
+    std::vector<Listener> listeners_;
+    std::map<std::pair<ibv_context*, Access>, Offer> offers_;
     std::map<ClientId, Client> clients_;
     std::uint64_t accepted_ = 0;
     bool loss_heeded_ = false;

@@ -11,11 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool says(const std::string& message, std::string_view words) {
-    std::cout << "said: " << message << '\n';
-    return message.find(words) != std::string::npos;
-}
-
 /// The disk fails before each write, or on a slow machine the kernel could save the page first.
 class FailingDisk : public testing::Test {
 protected:

@@ -135,6 +135,13 @@ void Served::resume() {
     thread_ = std::jthread([this](const std::stop_token& token) { server->run(token); });
 }
 
+Endpoint Served::listen(Endpoint address, const Settings& settings) {
+    pause();
+    address.port = server->listen(address, settings);
+    resume();
+    return address;
+}
+
 void Served::stop() {
     pause();
     server.reset();
@@ -143,6 +150,11 @@ void Served::stop() {
 void Served::restart() {
     server.emplace(memory, endpoint);
     resume();
+}
+
+bool says(const std::string& message, std::string_view words) {
+    std::cout << "said: " << message << '\n';
+    return message.find(words) != std::string::npos;
 }
 
 std::string noise(std::size_t length) {

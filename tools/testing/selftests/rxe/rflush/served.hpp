@@ -48,6 +48,8 @@ public:
     void resume();
     void stop();
     void restart();
+    /// Adds an address, and returns it with its port.
+    Endpoint listen(Endpoint address, const Settings& settings = {});
     [[nodiscard]] Connection connect(const ConnectOptions& options = {}) const {
         return Connection(endpoint, options);
     }
@@ -67,6 +69,8 @@ std::string noise(std::size_t length);
 inline MutableBytes writable(std::string& text) {
     return std::as_writable_bytes(std::span(text));
 }
+/// Whether the message has those words. It is printed, for a reader of the log.
+bool says(const std::string& message, std::string_view words);
 using thrown::code_of;
 using thrown::message_of;
 
