@@ -11,6 +11,7 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 
 from kselftest import machine
 from kselftest.waiting import wait_until
+from rig.system import PARAMETERS, setting
 
 # From librpma.h.
 WRITE_SRC, WRITE_DST, FLUSHABLE_TO_VISIBLE, FLUSHABLE_TO_PERSISTENT = 4, 8, 16, 32
@@ -99,6 +100,11 @@ class Librpma(unittest.TestCase):
     def test_persistent_flush_is_native(self):
         memory = mmap.mmap(os.open(machine.dax(), os.O_RDWR), SIZE)
         self.write_and_flush(memory, FLUSHABLE_TO_PERSISTENT, PERSISTENT, "flush_persistent")
+
+    def test_persistent_flush_on_a_disk_is_native(self):
+        memory = mmap.mmap(os.open(machine.disk(), os.O_RDWR), SIZE)
+        self.enterContext(setting(PARAMETERS / "disk_flush", "Y"))
+        self.write_and_flush(memory, FLUSHABLE_TO_PERSISTENT, PERSISTENT, "flush_syncs")
 
     def test_visibility_flush_is_native(self):
         self.write_and_flush(mmap.mmap(-1, SIZE), FLUSHABLE_TO_VISIBLE, VISIBLE, "flush_global")

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 # What a slow or emulated CPU provokes, and what loading any external module does.
 UNRELATED = [r"^hrtimer: interrupt took", r"^clocksource:", r"^tsc:", r"^TSC found unstable",
-             r"^sched: ", r"^workqueue: .* hogged CPU", r"out-of-tree module taints kernel"]
+             r"^sched: ", r"^workqueue: .* hogged CPU", r"out-of-tree module taints kernel",
+             # Many mounts in a row use up the allowance for their ordinary messages.
+             r"^(set_capacity_and_notify|_?btrfs_printk|EXT4-fs.*): \d+ callbacks suppressed"]
 LONGEST_RECORD = 8192
 
 

@@ -9,8 +9,8 @@ from pyverbs.pyverbs_error import PyverbsRDMAError
 from oracle.tracing import HOST_FLUSH, WRITE_BACK, Trace
 from rig.case import Case
 from rig.device import Access, Region, Span
-from rig.mapping import Mapping
-from rig.qp import GLOBAL, PERSISTENT, Status
+from rig.mapping import Mapping, Piece
+from rig.qp import GLOBAL, PERSISTENT, Qp, Status
 
 
 class MemoryCase(Case):
@@ -60,3 +60,18 @@ class MemoryCase(Case):
         self.assertEqual([event.name for event in events[-2:]],
                          ["host_flush", "tracing_mark_write"])
         self.assertEqual(events[-2]["error"], 0)
+
+
+class OnDemandCase(MemoryCase):
+    paging = Access.ON_DEMAND
+
+    def region_over(self, *pieces: Piece) -> Region:
+        return self.durable(*pieces, access=Access.DURABLE | self.paging)
+
+    def write(self, span: Span) -> tuple[Qp, bytes]:
+        """On a new connection, which is returned with the data."""
+        requester, _ = self.pair()
+        data = self.random.randbytes(span.length)
+        requester.write(self.ram(span.length, device=self.initiator).store(0, data), span)
+        self.assert_succeed(requester)
+        return requester, data

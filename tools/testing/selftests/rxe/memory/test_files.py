@@ -15,11 +15,10 @@ from faults.traffic import Traffic, kill_under_traffic
 from kselftest import machine
 from kselftest.shell import run
 from kselftest.waiting import wait_until
-from memory.case import MemoryCase
+from memory.case import OnDemandCase
 from oracle.ledger import Extent, Ledger
 from oracle.tracing import WRITE_BACK, Trace
 from rig import filesystem, spare
-from rig.device import Access
 from rig.filesystem import Filesystem
 from rig.mapping import DAX_ALIGNMENT, KIB, MIB, Mapping, Piece
 from rig.qp import GLOBAL, PERSISTENT, WHOLE_REGION, Settings, Status
@@ -27,21 +26,6 @@ from rig.qp import GLOBAL, PERSISTENT, WHOLE_REGION, Settings, Status
 FAILURES = Status.REM_ACCESS_ERR, Status.REM_OP_ERR
 # EXT4_IOC_SHUTDOWN, which XFS shares, and its flag to leave the journal uncommitted.
 SHUTDOWN, NO_LOG_FLUSH = 0x8004587d, 2
-
-
-class OnDemandCase(MemoryCase):
-    paging = Access.ON_DEMAND
-
-    def region_over(self, *pieces):
-        return self.durable(*pieces, access=Access.DURABLE | self.paging)
-
-    def write(self, span):
-        """On a new connection, which is returned with the data."""
-        requester, _ = self.pair()
-        data = self.random.randbytes(span.length)
-        requester.write(self.ram(span.length, device=self.initiator).store(0, data), span)
-        self.assert_succeed(requester)
-        return requester, data
 
 
 class OnDemand(OnDemandCase):
