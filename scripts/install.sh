@@ -11,6 +11,19 @@ index_modules() {
 	[ "$DESTDIR" ] || depmod "$1"
 }
 
+is_live() {
+	[ -z "$DESTDIR" ] && [ "$(id -u)" = 0 ]
+}
+
+tell_system() {
+	ldconfig
+	[ ! -d /run/systemd/system ] || systemctl daemon-reload
+	if [ -S /run/udev/control ]; then
+		udevadm control --reload
+		udevadm trigger --subsystem-match=dax
+	fi
+}
+
 module() {
 	install -Dm644 -t "$updates" rdma_rxe.ko
 	if [ -e "build/series/$RELEASE/ib_cm.ko" ]; then
@@ -26,7 +39,11 @@ tools() {
 	mkdir -p "${manifest%/*}"
 	touch "$manifest"
 	sort -u -o "$manifest" "$manifest" build/release/install_manifest.txt
-	[ "$DESTDIR" ] || [ "$(id -u)" != 0 ] || ldconfig
+	is_live || return 0
+	if command -v systemd-sysusers >/dev/null; then
+		systemd-sysusers "$PREFIX/lib/sysusers.d/rflush.conf"
+	fi
+	tell_system
 }
 
 dkms_tree() { # DKMS.CONF PATH...
@@ -49,6 +66,9 @@ uninstall() {
 		index_modules "$(basename "${folder%/updates/*}")"
 	done
 	[ -e "$manifest" ] || return 0
+	if is_live && [ -d /run/systemd/system ] && grep -q '^/usr/local/lib/systemd/' "$manifest"; then
+		systemctl stop 'rflush-server@*.service'
+	fi
 	while IFS= read -r file; do
 		rm -fv "$DESTDIR$file"
 		case $file in
@@ -56,7 +76,8 @@ uninstall() {
 		esac
 	done <"$manifest"
 	rm -r "${manifest%/*}"
-	[ "$DESTDIR" ] || [ "$(id -u)" != 0 ] || ldconfig
+	is_live || return 0
+	tell_system
 }
 
 "$1"

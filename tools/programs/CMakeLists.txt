@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 find_package(CLI11 REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 
 # With CLI11_COMPILE, CLI11's functions are compiled once, in program.cpp.
 add_library(rflush-program STATIC number.cpp program.cpp signals.cpp)
@@ -10,7 +12,8 @@ target_compile_options(rflush-program PRIVATE -O0)
 target_link_libraries(rflush-program PUBLIC rflush-internal CLI11::CLI11
   PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(rdma_flush_server server.cpp)
+add_executable(rdma_flush_server server.cpp server_state.cpp settings_file.cpp)
+target_link_libraries(rdma_flush_server PRIVATE PkgConfig::SYSTEMD)
 add_executable(rdma_flush_client client.cpp client_log.cpp client_region.cpp output_file.cpp)
 add_executable(rflush-doctor doctor.cpp examine.cpp)
 foreach(program rdma_flush_server rdma_flush_client rflush-doctor)
@@ -19,3 +22,4 @@ foreach(program rdma_flush_server rdma_flush_client rflush-doctor)
 endforeach()
 add_custom_target(programs DEPENDS rdma_flush_server rdma_flush_client rflush-doctor)
 install(DIRECTORY man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+add_subdirectory(service)

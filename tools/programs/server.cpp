@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "program.hpp"
+#include "server_state.hpp"
+#include "settings_file.hpp"
 
+#include <rflush/common/device.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/memory/backing.hpp>
 #include <rflush/server.hpp>
 
 #include <CLI/CLI.hpp>
+#include <systemd/sd-daemon.h>
 
 namespace {
 
@@ -18,6 +22,7 @@ struct Arguments {
     std::string address;
     std::uint16_t port = default_port;
     std::string path;
+    std::string state_file;
     std::uint64_t size = 0;
     std::uint64_t max_message = detail::message_limit;
     bool once = false;
@@ -42,6 +47,20 @@ void describe(CLI::App& app, Arguments& to) {
     program::add_size(app, "--max-message", to.max_message,
                       "Turn away clients that want longer ones; each pins 48 of its size [1M]");
     app.add_flag("--once", to.once, "End when the first client has left");
+    app.add_option("--state", to.state_file,
+                   "Note here what is served, and do not start again once data is lost")
+        ->type_name("FILE");
+    program::add_settings_file(app);
+}
+
+/// Does nothing unless systemd started the server.
+void tell_systemd(std::string status) {
+    std::ranges::replace(status, '\n', ' ');
+    sd_notify(0, ("READY=1\nSTATUS=" + status).c_str());
+}
+
+void report_error(const Error& problem) {
+    report_or_drop(problem.what(), {{"event", "error"}, {"error", problem.what()}});
 }
 
 std::string best_method(const Server& server, Placement placement) {
@@ -53,39 +72,56 @@ std::string best_method(const Server& server, Placement placement) {
     return "none";
 }
 
-void announce(const Server& server, const Memory& memory, const std::string& host) {
+std::string announce(const Server& server, const Memory& memory, const std::string& host) {
     const std::string persistent = best_method(server, Placement::persistent);
     const std::string global = best_method(server, Placement::global);
     const std::string address = to_string(Endpoint{host, server.port()});
     const std::string registration(to_string(memory.kind()));
-    report_or_drop(
-        fmt::format("listening on {}: {} bytes of {} ({}); global flush: {}; persistent flush: {}",
-                    address, memory.bytes().size(), memory.name(), registration, global,
-                    persistent == "none" ? "none, since " + memory.why_not_persistent()
-                                         : persistent),
-        {{"event", "listening"},
-         {"address", address},
-         {"port", std::uint64_t{server.port()}},
-         {"memory", memory.name()},
-         {"size", memory.bytes().size()},
-         {"registration", registration},
-         {"global", global},
-         {"persistent", persistent}});
+    const std::string text = fmt::format(
+        "listening on {}: {} bytes of {} ({}); global flush: {}; persistent flush: {}", address,
+        memory.bytes().size(), memory.name(), registration, global,
+        persistent == "none" ? "none, since " + memory.why_not_persistent() : persistent);
+    report_or_drop(text, {{"event", "listening"},
+                          {"address", address},
+                          {"port", std::uint64_t{server.port()}},
+                          {"memory", memory.name()},
+                          {"size", memory.bytes().size()},
+                          {"registration", registration},
+                          {"global", global},
+                          {"persistent", persistent}});
+    return text;
 }
 
-Server start(Memory& memory, const Endpoint& endpoint, const Arguments& given) {
+Server start(Memory& memory, const Endpoint& endpoint, const Arguments& given,
+             program::ServerState& state) {
     try {
-        return {memory, endpoint, given.options, {setting::max_message(given.max_message)}};
+        Server server(memory, endpoint, given.options, {setting::max_message(given.max_message)});
+        state.note_serving(memory.bytes().size());
+        return server;
     } catch (const Error&) {
         detail::Backing::of(memory).restore_file();
         throw;
     }
 }
 
+void note_loss(const program::ServerState& state, const Error& loss) {
+    try {
+        state.note_loss(loss.what());
+    } catch (const Error& problem) {
+        report_error(problem);
+    }
+    tell_systemd(fmt::format("no longer serving: {}", loss.what()));
+}
+
 program::Exit serve(Arguments& given) {
     const Endpoint endpoint = parse_endpoint(given.address, given.port);
+    program::ServerState state(given.state_file, given.path);
+    state.require_whole();
+    // Fail now if there is no device. A file that was mapped before one came would be a mere copy.
+    detail::make_event_channel();
     Memory memory = given.path.empty() ? Memory::ram(given.size != 0 ? given.size : default_ram)
                                        : Memory::map(given.path, given.size);
+    detail::Backing& backing = detail::Backing::of(memory);
     const std::stop_source stop;
     given.options.on_connect = [](ClientId id, const Endpoint& peer) {
         const auto number = static_cast<std::uint64_t>(id);
@@ -100,13 +136,29 @@ program::Exit serve(Arguments& given) {
             stop.request_stop();
         }
     };
-    given.options.on_error = [](const Error& problem) {
-        report_or_drop(problem.what(), {{"event", "error"}, {"error", problem.what()}});
+    // After a loss the server stays up and refuses clients: a deleted file lives as long as it
+    // does.
+    bool noted = false;
+    given.options.on_error = [&](const Error& problem) {
+        if (const detail::Loss* loss = backing.loss();
+            loss != nullptr && !std::exchange(noted, true)) {
+            note_loss(state, loss->error);
+        }
+        report_error(problem);
     };
-    Server server = start(memory, endpoint, given);
+    Server server = start(memory, endpoint, given, state);
     const std::stop_callback on_signal(program::stop_on_signals(), [&] { stop.request_stop(); });
-    announce(server, memory, endpoint.host);
-    server.run(stop.get_token());
+    tell_systemd(announce(server, memory, endpoint.host));
+    try {
+        server.run(stop.get_token());
+    } catch (const Error& problem) {
+        // The exit status keeps systemd from restarting it, even if the disk took no note.
+        if (const detail::Loss* loss = backing.look_for_loss()) {
+            note_loss(state, loss->error);
+            detail::fail(Errc::damaged, "{}; before that, {}", problem.what(), loss->error.what());
+        }
+        throw;
+    }
     return program::Exit::ok;
 }
 

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What the server needs to be a service: settings, readiness, and a memory of losses."""
+
+import json
+import os
+import socket
+
+from kselftest import machine, shell
+from test_programs import Case
+
+
+class Serving(Case):
+    def start(self, *options, lines=1, through=()):
+        """The server, once it listens, and what it said of each address."""
+        server = self.stack.enter_context(
+            shell.background(*through, "rdma_flush_server", "--json", *options))
+        server.wait_until(lambda: server.output().count("\n") >= lines, "the server")
+        return server, [json.loads(line) for line in server.output().splitlines()]
+
+    def settings(self, text):
+        file = self.folder / "server.conf"
+        file.write_bytes(text.encode())
+        return ["--config", file]
+
+
+class Settings(Serving):
+    def test_a_file_from_another_system_is_understood(self):
+        six, memory = machine.address(machine.peer_device(), 6), self.folder / "a log, é"
+        _, [offer] = self.start(*self.settings(
+            f"\ufeff# Bob's\r\naddress = [{six}]:7475 # the port counts\r\n\r\n"
+            f"memory={memory}\r\nsize = 4K\r\npersistent = true\r\nonce = false"))
+        self.assertEqual((offer["address"], offer["memory"], offer["size"]),
+                         (f"[{six}]:7475", str(memory), 4096))
+
+    def test_quotes_keep_a_hash_and_the_command_line_wins(self):
+        memory = self.folder / "a # b"
+        _, [offer] = self.start("--size", "8K", *self.settings(
+            f'address = {self.address}\nport = 0\nmemory = "{memory}" # c\nsize = 4K\n'))
+        self.assertEqual((offer["memory"], offer["size"]), (str(memory), 8192))
+
+    def test_a_mistake_is_named(self):
+        for line, message in (("persistant = true", "server.conf: .*no setting 'persistant'"),
+                              ("[server]", "no section or setting 'server'"),
+                              ("memory =", "no value is given for 'memory'"),
+                              ("size = 4Q", "--size: '4Q'"),
+                              ("size = 8K\nport = 0\nsize = 4K", "--size")):
+            self.refused(2, message, "timeout", 20, "rdma_flush_server",
+                         *self.settings(f"address = {self.address}\n{line}\n"))
+        self.refused(2, "absent.conf", "rdma_flush_server", "--config", self.folder / "absent.conf")
+        self.refused(2, "--address is required", "rdma_flush_server", *self.settings("port = 0"))
+
+
+class Readiness(Serving):
+    def test_systemd_hears_of_readiness_and_of_a_loss(self):
+        manager = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(self.folder / "notify"))
+        file = self.folder / "file"
+        self.stack.enter_context(shell.background(
+            "env", f"NOTIFY_SOCKET={manager.getsockname()}",
+            "rdma_flush_server", "-s", self.address, "-p", 7476, "-m", file, "--size", "4K"))
+        self.assertRegex(manager.recv(4096).decode(), "^READY=1\nSTATUS=listening on ")
+        self.run_program("rdma_flush_client", "-s", self.address, "-p", 7476, "info")
+        file.unlink()
+        self.assertRegex(manager.recv(4096).decode(), "STATUS=no longer serving: .* was deleted")
+
+
+class Restarts(Serving):
+    def setUp(self):
+        super().setUp()
+        self.file, self.state = self.folder / "log", self.folder / "state"
+        self.options = ["-s", self.address, "-p", 0, "--size", "8K", "--state", self.state]
+
+    def serve_and_die(self, file):
+        server, _ = self.start(*self.options, "-m", file)
+        server.popen.kill()
+        server.popen.wait()
+
+    def restart_is_refused(self, status, message):
+        self.refused(status, message,
+                     "timeout", 20, "rdma_flush_server", *self.options, "-m", self.file)
+
+    def test_a_loss_stands_until_the_state_is_removed(self):
+        server, _ = self.start(*self.options, "-m", self.file)
+        self.file.write_bytes(bytes(8192))
+        server.wait_until(lambda: "no longer serving" in server.output(), "the loss")
+        server.popen.kill()
+        server.popen.wait()
+        self.restart_is_refused(6, f"earlier run lost data .*truncated.*remove {self.state}")
+        self.state.unlink()
+        self.serve_and_die(self.file)
+
+    def test_a_file_that_went_or_shrank_meanwhile_is_not_made_anew(self):
+        self.serve_and_die(self.file)
+        away = self.file.rename(self.folder / "away")
+        self.restart_is_refused(1, "it is gone")
+        self.assertFalse(self.file.exists())
+        away.rename(self.file)
+        self.serve_and_die(self.file)
+        os.truncate(self.file, 4096)
+        self.restart_is_refused(6, "4096 of the 8192 bytes")
+        self.assertEqual(self.file.stat().st_size, 4096)
+        self.serve_and_die(self.folder / "another")
+
+    def test_the_state_replaces_no_other_file(self):
+        self.state.write_text("precious\n")
+        self.restart_is_refused(2, "not a server's state")
+        self.assertEqual(self.state.read_text(), "precious\n")
+        self.state.unlink()
+        self.file = self.state
+        self.restart_is_refused(2, "it is the memory")
