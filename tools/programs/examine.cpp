@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "examine.hpp"
 
+#include "fixes.hpp"
+
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 #include <rflush/memory/backing.hpp>
@@ -8,11 +10,13 @@
 #include <rflush/server/offer.hpp>
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <fmt/ranges.h>
 #include <net/if.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 
@@ -21,7 +25,7 @@ namespace {
 
 using namespace detail;
 
-constexpr std::string_view load_command = "make && sudo make load  # in the rxe-flush checkout";
+constexpr std::string_view try_a_disk_command = "rflush-doctor /var/tmp";
 constexpr std::string_view dimm_health_command = "sudo ndctl list -DH  # shows each module's state";
 constexpr std::uint64_t probe_size = std::uint64_t{2} << 20;
 
@@ -40,6 +44,49 @@ std::string address_text(const ibv_gid& gid) {
     const bool four = IN6_IS_ADDR_V4MAPPED(&six);
     std::array<char, INET6_ADDRSTRLEN> text{};
     return inet_ntop(four ? AF_INET : AF_INET6, &gid.raw[four ? 12 : 0], text.data(), text.size());
+}
+
+/// A small file in a directory, to stand for those that a server would make there.
+class TrialFile {
+public:
+    explicit TrialFile(const std::string& directory) : path_(directory + "/.rflush-doctor-XXXXXX") {
+        const Fd file(mkostemp(path_.data(), O_CLOEXEC), "create a file in", directory);
+        if (const int number = posix_fallocate(file.get(), 0, getpagesize()); number != 0) {
+            unlink(path_.c_str());
+            throw_errno(number, "write a file in " + directory);
+        }
+    }
+    TrialFile(const TrialFile&) = delete;
+    TrialFile& operator=(const TrialFile&) = delete;
+    ~TrialFile() { unlink(path_.c_str()); }
+
+    [[nodiscard]] const std::string& path() const noexcept { return path_; }
+
+private:
+    std::string path_;
+};
+
+bool is_claimed(const std::string& block_device) {
+    const int fd = open(block_device.c_str(), O_RDONLY | O_EXCL | O_CLOEXEC);
+    return fd < 0 ? errno == EBUSY : close(fd) != 0;
+}
+
+/// Why rxe-flush did not grant the persistent right that the Offer has just asked for. Empty if it
+/// was not asked, since the device would then tell of an older refusal.
+std::string refusal_of(const Offer& offered, const Memory& memory, ibv_context* context) {
+    const bool asked =
+        offered.limits.ours && (offered.limits.abilities & native_persistent) != 0 &&
+        (memory.kind() == Memory::Kind::file || memory.kind() == Memory::Kind::dax) &&
+        !Backing::of(memory).unarmed;
+    return asked ? first_line(std::string(context->device->ibdev_path) + "/persistent_refusal")
+                 : "";
+}
+
+std::string find_durable_memory() {
+    return pmem_regions().empty() ? fmt::format("{}  # or another place on a disk, since ndctl has "
+                                                "no persistent memory to offer",
+                                                try_a_disk_command)
+                                  : std::string(create_devdax_command);
 }
 
 class Examiner {
@@ -67,10 +114,12 @@ private:
         if (is_our_driver()) {
             note("driver", "rdma_rxe is rxe-flush");
         } else if (exists("/sys/module/rdma_rxe")) {
-            note("driver", "rdma_rxe is the kernel's own, not rxe-flush", load_command);
+            note("driver", "rdma_rxe is the kernel's own, not rxe-flush", fix::install_driver());
+        } else if (exists("/sys/class/infiniband_verbs/uverbs0")) {
+            note("driver", "rdma_rxe is not loaded");
         } else {
             note("driver", "rdma_rxe is not loaded",
-                 exists("/sys/class/infiniband_verbs/uverbs0") ? "" : load_command);
+                 fix::is_driver_installed() ? fix::add_link() : fix::install_driver());
         }
     }
 
@@ -79,7 +128,7 @@ private:
         uname(&system);
         const bool loaded = exists("/dev/infiniband/rdma_cm");
         if (!loaded) {
-            note("core", "the connection manager is not loaded", "sudo modprobe rdma_ucm");
+            note("core", "the connection manager is not loaded", fix::load_connection_manager());
         }
         if (strverscmp(system.release, "6.2") >= 0) {
             note("core", fmt::format("kernel {} knows FLUSH", system.release));
@@ -91,7 +140,7 @@ private:
                 note("core",
                      fmt::format("{} of kernel {} is {}patched for FLUSH", module, system.release,
                                  patched ? "" : "not "),
-                     patched ? "" : "make series && sudo make load  # in the rxe-flush checkout");
+                     patched ? "" : fix::install_series());
             }
         }
     }
@@ -100,14 +149,15 @@ private:
         int count = 0;
         const verbs::DeviceList list(ibv_get_device_list(&count));
         if (!list || count == 0) {
-            note("device", "there is no RDMA device", add_link_command);
+            note("device", "there is no RDMA device", fix::add_link());
             return;
         }
         for (ibv_device* device : std::span(list.get(), static_cast<std::size_t>(count))) {
             const std::string name = ibv_get_device_name(device);
             verbs::Context context(ibv_open_device(device));
             if (!context) {
-                note(name, "it cannot be opened", "sudo chmod a+rw /dev/infiniband/*");
+                note(name, "it cannot be opened",
+                     fix::grant_access(std::string("/dev/infiniband/") + device->dev_name));
                 continue;
             }
             const bool up = link(name, context.get());
@@ -137,12 +187,16 @@ private:
         note(name,
              fmt::format("link {} is {}, with an RDMA MTU of {}", netdev.data(), up ? "up" : "down",
                          128 << port.active_mtu),
-             up ? "" : fmt::format("sudo ip link set {} up", netdev.data()));
+             up ? "" : fix::bring_up(netdev.data()));
         note(name,
              fmt::format("addresses: {}{}", fmt::join(gids, ", "),
                          routable ? "" : "; none is routable"),
-             routable ? ""
-                      : fmt::format("sudo ip address add ADDRESS/PREFIX dev {}", netdev.data()));
+             routable ? "" : fix::add_address(netdev.data()));
+        // Only advice: the machine may have a way of its own.
+        const std::string parent = first_line(std::string(context->device->ibdev_path) + "/parent");
+        if (const std::string keep = parent.empty() ? "" : fix::keep_link(parent); !keep.empty()) {
+            note(name, "to have it back after a reboot: " + keep);
+        }
         return up;
     }
 
@@ -168,8 +222,10 @@ private:
         const std::vector<PmemRegion> regions = pmem_regions();
         if (regions.empty()) {
             note("memory",
-                 "there is no persistent memory; a file on a disk is durable too, by request",
-                 "rflush-doctor FILE  # or --client, if this machine serves nothing");
+                 "there is no persistent memory; a file on a disk, or a block device, does as well",
+                 fmt::format(
+                     "{}  # or the place to serve; or --client, if this machine serves nothing",
+                     try_a_disk_command));
         }
         for (const PmemRegion& region : regions) {
             constexpr std::array media{"an NVDIMM", "RAM set aside with memmap=", "virtio-pmem",
@@ -187,8 +243,8 @@ private:
                 } else if (region.medium == Medium::unarmed) {
                     note(space.name, why_not_durable(region.medium), dimm_health_command);
                 } else if (space.mode == "fsdax") {
-                    note(space.name,
-                         "it is for a filesystem: try a file there with 'rflush-doctor FILE'");
+                    note(space.name, "it is for a filesystem: try its mount point with "
+                                     "'rflush-doctor DIRECTORY'");
                 } else {
                     note(
                         space.name,
@@ -202,42 +258,61 @@ private:
     // Registers the start of it as a server would, so the answer is the driver's own.
     void memory(const std::string& path) {
         try {
-            const Memory memory = Memory::map(path, probe_size, Memory::Use::inspect);
+            std::error_code absent;
+            std::optional<TrialFile> trial;
+            if (std::filesystem::is_directory(path, absent)) {
+                trial.emplace(path);
+            }
+            const Memory memory =
+                Memory::map(trial ? trial->path() : path, probe_size, Memory::Use::inspect);
+            if (std::filesystem::is_block_file(path, absent) && is_claimed(path)) {
+                note(path,
+                     "it is mounted, served or otherwise in use, so no other server can have it");
+            }
             for (const verbs::Context& context : contexts_) {
-                offer(memory, context.get());
+                offer(path, memory, context.get());
             }
             if (const auto limit = memlock_limit(); limit && memory.kind() != Memory::Kind::file) {
                 note(path,
                      fmt::format("it is pinned when served, which works for under {} KiB of it",
                                  *limit / 1024),
-                     raise_memlock_command);
+                     fix::raise_memlock());
             }
         } catch (const Error& problem) {
             note(path, problem.what(),
-                 problem.code() == Errc::memlock ? raise_memlock_command
+                 problem.code() == Errc::memlock ? fix::raise_memlock()
                  : problem.code() == std::errc::permission_denied
-                     ? "sudo chown $USER PATH"
-                     : "rflush-doctor PATH  # a device-DAX node, or a file that is not empty");
+                     ? fix::grant_access(path)
+                     : fmt::format("{}  # or another directory, a block device, a device-DAX node, "
+                                   "or a file that is not empty",
+                                   try_a_disk_command));
         }
     }
 
-    void offer(const Memory& memory, ibv_context* context) {
+    void offer(const std::string& path, const Memory& memory, ibv_context* context) {
         const Offer offered(context, memory, {});
         const std::uint32_t abilities = offered.welcome.abilities;
         const std::string way = fmt::format("through {} ({})", ibv_get_device_name(context->device),
                                             to_string(memory.kind()));
         if ((abilities & native_persistent) != 0) {
-            note(memory.name(),
-                 fmt::format("durable by native FLUSH {}{}", way,
-                             offered.limits.ours ? "" : ", on that device's own word"));
-            if (std::ranges::count(result_.durable, memory.name()) == 0) {
-                result_.durable.push_back(memory.name());
+            note(path, fmt::format("durable by native FLUSH {}{}", way,
+                                   offered.limits.ours ? "" : ", on that device's own word"));
+            if (std::ranges::count(result_.durable, path) == 0) {
+                result_.durable.push_back(path);
             }
-        } else if ((abilities & request_persistent) != 0) {
-            note(memory.name(), "durable by request, not by native FLUSH, " + way);
+            return;
+        }
+        const std::string refusal = refusal_of(offered, memory, context);
+        const std::string reason = refusal.empty() ? "" : "; the driver says: " + refusal;
+        if ((abilities & request_persistent) != 0) {
+            note(path, fmt::format("durable by request, not by native FLUSH, {}{}", way, reason),
+                 refusal.find("disk_flush=1") != std::string::npos ? fix::turn_disk_flush_on()
+                                                                   : "");
         } else {
-            note(memory.name(), fmt::format("not durable {}: {}", way, memory.why_not_persistent()),
-                 Backing::of(memory).unarmed ? dimm_health_command : create_devdax_command);
+            note(path,
+                 fmt::format("not durable {}: {}{}", way, memory.why_not_persistent(), reason),
+                 Backing::of(memory).unarmed ? std::string(dimm_health_command)
+                                             : find_durable_memory());
         }
     }
 
