@@ -17,8 +17,8 @@ class Memory {
 public:
     enum class Kind : std::uint8_t {
         ram,       ///< anonymous memory, or a file on tmpfs
-        file_copy, ///< a copy in RAM of a file, to which persist() writes
-        file,      ///< a file's own pages, which the device faults in on demand
+        file_copy, ///< a copy in RAM of a file or a block device, to which persist() writes
+        file,      ///< a file's or a block device's own pages, faulted in on demand
         dax,       ///< a device-DAX node
     };
 
@@ -30,9 +30,9 @@ public:
     /// Zeroed RAM.
     static Memory ram(std::uint64_t size);
 
-    /// The first `size` bytes of a device-DAX node or a file; with 0, all of it. A file that is
-    /// missing or shorter than `size` is created or extended. It is never shortened, and after
-    /// a failure it is as it was.
+    /// The first `size` bytes of a device-DAX node, a block device or a file; with 0, all of it. A
+    /// file that is missing or shorter than `size` is created or extended. It is never shortened,
+    /// and after a failure it is as it was. A block device that is mounted or in use is refused.
     /// The kind is `file` if every RDMA device here can page on demand, and else `file_copy`.
     static Memory map(const std::string& path, std::uint64_t size = 0, Use use = Use::serve);
 

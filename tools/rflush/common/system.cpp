@@ -12,6 +12,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -103,6 +104,11 @@ bool wait_readable(int fd, const Deadline& deadline) {
 
 void set_nonblocking(int fd) {
     verbs::check(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK), "set up a descriptor");
+}
+
+bool is_block_device(int fd) noexcept {
+    struct stat status{};
+    return fstat(fd, &status) == 0 && S_ISBLK(status.st_mode);
 }
 
 Fd make_watcher() {

@@ -73,6 +73,7 @@ bool wait_for(std::span<pollfd> fds, const Deadline& deadline);
 bool wait_readable(int fd, const Deadline& deadline);
 
 void set_nonblocking(int fd);
+bool is_block_device(int fd) noexcept;
 
 /// A descriptor that is readable when any of those it watches is.
 Fd make_watcher();

@@ -130,6 +130,10 @@ Disk judge_block_device(const fs::path& link) {
     return {};
 }
 
+Disk judge_device_number(dev_t number) {
+    return judge_block_device(fmt::format("/sys/dev/block/{}:{}", major(number), minor(number)));
+}
+
 Disk judge_overlay(int fd) {
     const std::vector<std::string> options = mount_options(fd);
     for (const std::string& option : options) {
@@ -169,11 +173,18 @@ Disk judge_btrfs(int fd) {
 } // namespace
 
 bool is_ram_file(int fd) {
+    if (is_block_device(fd)) {
+        return false; // only its node is in RAM
+    }
     const auto type = static_cast<std::uint32_t>(filesystem_of(fd).f_type);
     return type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC;
 }
 
 Disk disk_of(int fd) {
+    struct stat status{};
+    if (fstat(fd, &status) == 0 && S_ISBLK(status.st_mode)) {
+        return judge_device_number(status.st_rdev);
+    }
     if (is_ram_file(fd)) {
         return {why_not_durable(Medium::volatile_ram)};
     }
@@ -184,9 +195,8 @@ Disk disk_of(int fd) {
     if (type == BTRFS_SUPER_MAGIC) {
         return judge_btrfs(fd);
     }
-    if (struct stat status{}; fstat(fd, &status) == 0 && major(status.st_dev) != 0) {
-        return judge_block_device(
-            fmt::format("/sys/dev/block/{}:{}", major(status.st_dev), minor(status.st_dev)));
+    if (major(status.st_dev) != 0) {
+        return judge_device_number(status.st_dev);
     }
     if (std::ranges::count(trusted_filesystems, type) == 0) {
         return refuse_disk(

@@ -5,7 +5,8 @@
 
 namespace rflush::detail {
 
-/// What lies beneath an open file, through overlays, loop devices and the device mapper.
+/// What lies beneath an open file or block device, through overlays, loop devices and the device
+/// mapper.
 struct Disk {
     /// Why a sync does not make the file durable, and the fix. Empty if it does.
     std::string why_not_durable{};

@@ -4,8 +4,10 @@
 #include "../common/fail.hpp"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <linux/futex.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -39,14 +41,23 @@ bool word_holds(std::uint32_t* word, std::uint32_t value) noexcept {
 
 } // namespace
 
+std::uint64_t length_of(int fd, const std::string& name) {
+    const struct stat status = status_of(fd, name);
+    auto length = static_cast<std::uint64_t>(status.st_size);
+    if (S_ISBLK(status.st_mode) && ioctl(fd, BLKGETSIZE64, &length) != 0) {
+        const int number = errno;
+        throw_errno(number, "find the size of " + name);
+    }
+    return length;
+}
+
 void ServedFile::Unmap::operator()(std::uint32_t* page) const noexcept {
     munmap(page, sizeof(*page));
 }
 
 ServedFile::ServedFile(int fd, std::string name, std::uint64_t size, bool created)
-    : fd_(fd), name_(std::move(name)), size_(size),
-      first_length_(static_cast<std::uint64_t>(status_of(fd, name_).st_size)),
-      created_(created && first_length_ == 0) {}
+    : fd_(fd), name_(std::move(name)), size_(size), first_length_(length_of(fd, name_)),
+      created_(created && first_length_ == 0), is_device_(is_block_device(fd)) {}
 
 // What cannot fit is not tried: that would fill the disk under its other users, if only briefly.
 void ServedFile::allocate(std::uint64_t start) const {
@@ -86,6 +97,9 @@ void ServedFile::settle() const {
         const int number = errno;
         throw_errno(number, "sync " + name_);
     }
+    if (is_device_) {
+        return;
+    }
     std::error_code problem;
     const std::string parent = std::filesystem::canonical(name_, problem).parent_path();
     if (problem) {
@@ -105,7 +119,9 @@ void ServedFile::guard() {
     // The kernel reports such a failure once to each open file. Any msync() of the mapping, such
     // as the application's own, uses up the report to `fd_`.
     witness_ = Fd(open(path_of(fd_).c_str(), O_RDONLY | O_CLOEXEC), "reopen", name_);
-    plant_canary();
+    if (!is_device_) {
+        plant_canary();
+    }
 }
 
 // A file that is truncated and grows again, as when cp overwrites it, has its old length. But
@@ -127,6 +143,16 @@ void ServedFile::plant_canary() {
 }
 
 std::optional<Loss> ServedFile::inspect() const {
+    if (is_device_) { // which does not depend on its node
+        if (length_of(fd_, name_) >= size_) {
+            return std::nullopt;
+        }
+        return Loss{Status::truncated,
+                    error(std::make_error_code(std::errc::io_error),
+                          "{} was removed or truncated while it was served; restore it, and "
+                          "restart the server",
+                          name_)};
+    }
     const struct stat status = status_of(fd_, name_);
     if (witness_.get() >= 0 && status.st_nlink == 0) {
         return Loss{Status::deleted,

@@ -14,7 +14,11 @@ struct Loss {
     Error error;
 };
 
-/// A regular file behind a Memory: its room on the disk, and whether it is still whole.
+/// The length of a regular file or a block device. `name` is for errors.
+std::uint64_t length_of(int fd, const std::string& name);
+
+/// A regular file or a block device behind a Memory: its room on the disk, and whether it is still
+/// whole.
 class ServedFile {
 public:
     /// `fd` must outlive it. Its first `size` bytes are served; `created` says that it is new.
@@ -51,6 +55,7 @@ private:
     std::uint64_t size_;
     std::uint64_t first_length_;
     bool created_;
+    bool is_device_;
     Fd witness_;
     std::unique_ptr<std::uint32_t, Unmap> canary_;
     std::uint32_t canary_value_ = 0;

@@ -4,15 +4,16 @@
 #include "../common/system.hpp"
 #include "backing.hpp"
 #include "disk.hpp"
+#include "open.hpp"
 #include "pmem.hpp"
 
 #include <rflush/memory.hpp>
 #include <rflush/verbs.hpp>
 
-#include <fcntl.h>
 #include <libpmem2.h>
+#include <linux/fs.h>
 #include <sys/eventfd.h>
-#include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -82,6 +83,21 @@ struct Memory::Impl : detail::Backing {
         unarmed = medium == detail::Medium::unarmed;
     }
 
+    void check_block_device(std::uint64_t present, std::uint64_t size) const {
+        if (present == 0) {
+            fail(Errc::out_of_range, "cannot map {}: the device is empty; lsblk lists the disks",
+                 name);
+        }
+        if (size > present) {
+            fail(Errc::out_of_range, "cannot map {} bytes of {}: it has {}; ask for fewer", size,
+                 name, present);
+        }
+        if (int locked = 0; ioctl(descriptor.get(), BLKROGET, &locked) == 0 && locked != 0) {
+            fail(std::make_error_code(std::errc::read_only_file_system),
+                 "cannot map {}: the device is read-only; see 'blockdev --setrw'", name);
+        }
+    }
+
     // A file's own pages cannot be pinned: Linux refuses that or, before 6.5, does not notice what
     // a device writes to them. So without on-demand paging, clients get a copy.
     void map_file(std::uint64_t present, std::uint64_t size, Use use) {
@@ -99,7 +115,7 @@ struct Memory::Impl : detail::Backing {
             // Pinning fills a RAM file's holes anyway, and would not say why it could not.
             file->allocate(kind == Kind::ram ? 0 : present);
         }
-        if (kind != Kind::ram) {
+        if (kind != Kind::ram && (use == Use::serve || !detail::is_block_device(fd))) {
             file->settle();
         }
         if (kind != Kind::ram && use == Use::serve) {
@@ -208,44 +224,33 @@ Memory Memory::ram(std::uint64_t size) {
 Memory Memory::map(const std::string& path, std::uint64_t size, Use use) {
     auto impl = std::make_unique<Impl>();
     impl->name = path;
-    // A mistyped /dev/dax0.0 must not turn into a file in RAM.
-    const bool is_dax = path.starts_with("/dev/dax");
-    const bool create = size != 0 && !is_dax && use == Use::serve;
-    int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
-    const bool created = fd < 0 && errno == ENOENT && create;
-    if (created) {
-        fd = open(path.c_str(), O_RDWR | O_CLOEXEC | O_CREAT, S_IRUSR | S_IWUSR);
-    }
-    if (fd < 0 && errno == ENOENT && !create) {
-        fail(std::make_error_code(std::errc::no_such_file_or_directory),
-             "cannot open {}: it does not exist; {}", path,
-             is_dax ? "rflush-doctor lists the DAX devices" : "give a size to create it");
-    }
-    impl->descriptor = detail::Fd(fd, "open", path);
-    // Two servers could not cut off each other's writers, nor see each other's copy of a file.
-    if (use == Use::serve && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        fail(std::make_error_code(std::errc::device_or_resource_busy),
-             "cannot map {}: another server has it; stop that one first", path);
-    }
+    const bool create = size != 0 && use == Use::serve;
+    detail::Opened opened = detail::open_to_map(path, use, create);
+    impl->descriptor = std::move(opened.descriptor);
+    const int fd = impl->descriptor.get();
     struct stat status{};
     impl->check(fstat(fd, &status), "examine");
     if (is_device_dax(status)) {
         impl->map_dax(status.st_rdev, size);
         return Memory(std::move(impl));
     }
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode)) {
         fail(detail::invalid_argument(),
-             "cannot map {}: it is neither a regular file nor a device-DAX node; give one of those",
+             "cannot map {}: it is neither a regular file nor a device-DAX node nor a block "
+             "device; give one of those",
              path);
     }
-    const auto present = static_cast<std::uint64_t>(status.st_size);
+    const std::uint64_t present = detail::length_of(fd, path);
+    if (S_ISBLK(status.st_mode)) {
+        impl->check_block_device(present, size);
+    }
     if (!create && (size == 0 || size > present)) {
         size = present;
     }
     if (size == 0) {
         fail(Errc::out_of_range, "cannot map {}: it is empty; give a size", path);
     }
-    impl->file.emplace(fd, path, size, created);
+    impl->file.emplace(fd, path, size, opened.created);
     try {
         impl->map_file(present, size, use);
     } catch (...) {

@@ -6,45 +6,71 @@
 
 namespace selftest {
 
-TestDisk::TestDisk()
-    : name_(std::filesystem::path(image_.path).filename()), folder_(image_.path + ".mount") {
+TestDevice::TestDevice() : name_(std::filesystem::path(image_.path).filename()) {
     need_scratch();
     std::cout << "\x1e"
                  "expect I/O error|EXT4-fs warning|convert unwritten extents|device-mapper\n"
               << std::flush;
     std::filesystem::resize_file(image_.path, sectors * 512);
-    std::filesystem::create_directory(folder_);
     run_program({"modprobe", "-a", "loop", "dm_mod"});
     loop_ = run_program({"losetup", "--show", "--find", image_.path});
     loop_.pop_back();
     run_program({"dmsetup", "create", name_, "--noudevsync", "--table", linear(0, sectors)});
-    const std::string node = "/dev/mapper/" + name_;
     run_program({"dmsetup", "mknodes", name_});
-    run_program({"mkfs.ext4", "-qF", "-b4096", "-O", "^has_journal", node});
-    run_program({"mount", node, folder_});
 }
 
-TestDisk::~TestDisk() {
-    run_program({"sh", "-c", "umount $1; rmdir $1; dmsetup remove --noudevsync $0; losetup -d $2",
-                 name_, folder_, loop_});
+TestDevice::~TestDevice() {
+    run_program({"sh", "-c", "dmsetup remove --noudevsync $0; dmsetup mknodes; losetup -d $1",
+                 name_, loop_});
 }
 
-std::string TestDisk::linear(std::uint64_t start, std::uint64_t end) const {
+std::string TestDevice::stored(std::size_t offset, std::size_t length) const {
+    std::string text(length, '?');
+    std::ifstream(image_.path)
+        .seekg(static_cast<std::streamoff>(offset))
+        .read(text.data(), static_cast<std::streamsize>(length));
+    return text;
+}
+
+std::uint64_t TestDevice::flushes() const {
+    constexpr int column = 16; // Documentation/block/stat.rst
+    std::ifstream counters("/sys/block" + loop_.substr(loop_.rfind('/')) + "/stat");
+    std::uint64_t count = 0;
+    for (int i = 0; i < column; ++i) {
+        counters >> count;
+    }
+    return count;
+}
+
+std::string TestDevice::linear(std::uint64_t start, std::uint64_t end) const {
     const std::string first = std::to_string(start);
     return first + ' ' + std::to_string(end - start) + " linear " + loop_ + ' ' + first;
 }
 
-void TestDisk::fail() {
-    const fiemap_extent extent = extent_at(file(), 0);
-    const std::uint64_t start = extent.fe_physical / 512;
-    load(linear(0, start) + '\n' + std::to_string(start) + " 16 error\n" +
-         linear(start + 16, sectors));
+void TestDevice::fail_at(std::uint64_t sector) {
+    load((sector != 0 ? linear(0, sector) + '\n' : "") + std::to_string(sector) + " 16 error\n" +
+         linear(sector + 16, sectors));
 }
 
-void TestDisk::load(const std::string& table) {
+void TestDevice::stall() {
+    run_program({"dmsetup", "suspend", "--nolockfs", "--noudevsync", name_});
+}
+
+void TestDevice::load(const std::string& table) {
     run_program({"sh", "-ec",
                  "echo \"$1\" | dmsetup load $0; dmsetup resume --nolockfs --noudevsync $0", name_,
                  table});
+}
+
+TestDisk::TestDisk() {
+    std::filesystem::remove(folder_.path);
+    std::filesystem::create_directory(folder_.path);
+    run_program({"mkfs.ext4", "-qF", "-b4096", "-O", "^has_journal", node()});
+    run_program({"mount", node(), folder_.path});
+}
+
+TestDisk::~TestDisk() {
+    run_program({"sh", "-c", "umount $0; rmdir $0", folder_.path});
 }
 
 } // namespace selftest
