@@ -194,6 +194,11 @@ Exit exchange(const Arguments& given) {
     const std::vector<std::byte> zeros(greeting.size());
     std::vector<std::byte> found(greeting.size());
     connection.read(0, found);
+    if (connection.read_only()) {
+        report(fmt::format("the region is read-only, so only read {} bytes", found.size()),
+               {{"read_only", true}});
+        return Exit::ok;
+    }
     if (found != zeros) {
         connection.flush({0, found.size()}, placement);
         report_flush(
@@ -220,12 +225,16 @@ Exit info(const Arguments& given) {
     const std::string global = method_name(connection, Placement::global);
     const std::string persistent = method_name(connection, Placement::persistent);
     const bool log = holds_log(connection);
-    report(fmt::format("{} bytes{}; global flush: {}; persistent flush: {}", connection.size(),
-                       log ? ", holding a log" : "", global, persistent),
+    report(fmt::format(
+               "{} bytes{}; {}", connection.size(), log ? ", holding a log" : "",
+               connection.read_only()
+                   ? "read-only"
+                   : fmt::format("global flush: {}; persistent flush: {}", global, persistent)),
            {{"size", connection.size()},
             {"log", log},
             {"global", global},
-            {"persistent", persistent}});
+            {"persistent", persistent},
+            {"read_only", connection.read_only()}});
     return Exit::ok;
 }
 

@@ -19,7 +19,8 @@ using program::report_or_drop;
 constexpr std::uint64_t default_ram = std::uint64_t{4} << 20; // within the usual memlock limit
 
 struct Arguments {
-    std::string address;
+    std::vector<std::string> addresses;
+    std::vector<std::string> read_only_addresses;
     std::uint16_t port = default_port;
     std::string path;
     std::string state_file;
@@ -29,12 +30,27 @@ struct Arguments {
     ServerOptions options;
 };
 
+struct Listener {
+    Endpoint endpoint;
+    bool read_only = false;
+};
+
 void describe(CLI::App& app, Arguments& to) {
-    app.description("Offers persistent memory, a file or RAM to rdma_flush_client and other rflush "
-                    "clients.\nRoCE has no authentication: whoever reaches the address can write.");
-    app.add_option("-s,--address", to.address, "The local address to listen on")->required();
-    app.add_option("-p,--port", to.port, "0 picks a free one")->capture_default_str();
-    app.add_option("-m,--memory", to.path, "A device-DAX node or a file; without it, RAM")
+    app.description(
+        "Offers persistent memory, a file, a disk or RAM to rdma_flush_client and other rflush "
+        "clients.\nRoCE has no authentication: whoever reaches an address may use it.");
+    app.add_option("-s,--address", to.addresses,
+                   "A local address to listen on, with :PORT if you like; repeat it for more")
+        ->type_name("ADDRESS")
+        ->allow_extra_args(false);
+    app.add_option("--read-only", to.read_only_addresses,
+                   "Likewise, for clients that may only read")
+        ->type_name("ADDRESS")
+        ->allow_extra_args(false);
+    app.add_option("-p,--port", to.port, "For an address that names none; 0 picks a free one")
+        ->capture_default_str();
+    app.add_option("-m,--memory", to.path,
+                   "A file, a block device or a device-DAX node; without it, RAM")
         ->type_name("PATH");
     program::add_size(app, "--size", to.size,
                       "How much to offer; a file is created or extended [all; of RAM, 4M]");
@@ -72,30 +88,67 @@ std::string best_method(const Server& server, Placement placement) {
     return "none";
 }
 
-std::string announce(const Server& server, const Memory& memory, const std::string& host) {
-    const std::string persistent = best_method(server, Placement::persistent);
-    const std::string global = best_method(server, Placement::global);
-    const std::string address = to_string(Endpoint{host, server.port()});
+std::string announce(const Server& server, const Memory& memory, const Listener& listener) {
+    const auto method = [&](Placement placement) {
+        return listener.read_only ? "none" : best_method(server, placement);
+    };
+    const std::string persistent = method(Placement::persistent);
+    const std::string global = method(Placement::global);
+    const std::string address = to_string(listener.endpoint);
     const std::string registration(to_string(memory.kind()));
     const std::string text = fmt::format(
-        "listening on {}: {} bytes of {} ({}); global flush: {}; persistent flush: {}", address,
-        memory.bytes().size(), memory.name(), registration, global,
-        persistent == "none" ? "none, since " + memory.why_not_persistent() : persistent);
+        "listening on {}: {} bytes of {} ({}); {}", address, memory.bytes().size(), memory.name(),
+        registration,
+        listener.read_only
+            ? "read-only"
+            : fmt::format("global flush: {}; persistent flush: {}", global,
+                          persistent == "none" ? "none, since " + memory.why_not_persistent()
+                                               : persistent));
     report_or_drop(text, {{"event", "listening"},
                           {"address", address},
-                          {"port", std::uint64_t{server.port()}},
+                          {"port", std::uint64_t{listener.endpoint.port}},
                           {"memory", memory.name()},
                           {"size", memory.bytes().size()},
                           {"registration", registration},
                           {"global", global},
-                          {"persistent", persistent}});
+                          {"persistent", persistent},
+                          {"read_only", listener.read_only}});
     return text;
 }
 
-Server start(Memory& memory, const Endpoint& endpoint, const Arguments& given,
+/// Those that may write come first.
+std::vector<Listener> listeners_of(const Arguments& given) {
+    std::vector<Listener> listeners;
+    for (const bool read_only : {false, true}) {
+        for (const std::string& address : read_only ? given.read_only_addresses : given.addresses) {
+            listeners.push_back({parse_endpoint(address, given.port), read_only});
+        }
+    }
+    if (listeners.empty()) {
+        throw CLI::RequiredError("--address");
+    }
+    return listeners;
+}
+
+/// Fills in the listeners' ports.
+Server start(Memory& memory, std::span<Listener> listeners, const Arguments& given,
              program::ServerState& state) {
     try {
-        Server server(memory, endpoint, given.options, {setting::max_message(given.max_message)});
+        Listener& first = listeners.front();
+        // The library asks this only of an address that may write.
+        if (first.read_only && given.options.require_persistent &&
+            !memory.why_not_persistent().empty()) {
+            detail::fail(Errc::not_persistent, "cannot offer {} as persistent: {}", memory.name(),
+                         memory.why_not_persistent());
+        }
+        Server server(
+            memory, first.endpoint, given.options,
+            {setting::max_message(given.max_message), setting::read_only(first.read_only)});
+        first.endpoint.port = server.port();
+        for (Listener& other : listeners.subspan(1)) {
+            other.endpoint.port =
+                server.listen(other.endpoint, {setting::read_only(other.read_only)});
+        }
         state.note_serving(memory.bytes().size());
         return server;
     } catch (const Error&) {
@@ -114,7 +167,7 @@ void note_loss(const program::ServerState& state, const Error& loss) {
 }
 
 program::Exit serve(Arguments& given) {
-    const Endpoint endpoint = parse_endpoint(given.address, given.port);
+    std::vector<Listener> listeners = listeners_of(given);
     program::ServerState state(given.state_file, given.path);
     state.require_whole();
     // Fail now if there is no device. A file that was mapped before one came would be a mere copy.
@@ -136,8 +189,7 @@ program::Exit serve(Arguments& given) {
             stop.request_stop();
         }
     };
-    // After a loss the server stays up and refuses clients: a deleted file lives as long as it
-    // does.
+    // After a loss the server stays up, since a deleted file can be rescued only from it.
     bool noted = false;
     given.options.on_error = [&](const Error& problem) {
         if (const detail::Loss* loss = backing.loss();
@@ -146,9 +198,14 @@ program::Exit serve(Arguments& given) {
         }
         report_error(problem);
     };
-    Server server = start(memory, endpoint, given, state);
+    Server server = start(memory, listeners, given, state);
     const std::stop_callback on_signal(program::stop_on_signals(), [&] { stop.request_stop(); });
-    tell_systemd(announce(server, memory, endpoint.host));
+    std::vector<std::string> lines;
+    lines.reserve(listeners.size());
+    for (const Listener& listener : listeners) {
+        lines.push_back(announce(server, memory, listener));
+    }
+    tell_systemd(lines.front());
     try {
         server.run(stop.get_token());
     } catch (const Error& problem) {

@@ -50,6 +50,37 @@ class Settings(Serving):
         self.refused(2, "--address is required", "rdma_flush_server", *self.settings("port = 0"))
 
 
+class Addresses(Serving):
+    def test_each_address_has_its_own_rights(self):
+        six = machine.address(machine.peer_device(), 6)
+        _, offers = self.start(*self.settings(
+            f"address = {self.address}\nread-only = {self.address}\nport = 0\naddress = {six}\n"
+            f"memory = {self.folder}/file\nsize = 64K\n"), lines=3)
+        self.assertEqual([one["read_only"] for one in offers], [False, False, True])
+        first, second, reader = (["rdma_flush_client", "-s", one["address"]] for one in offers)
+        self.run_program(*first, "append", stdin=b"one\n")
+        self.run_program(*second, "append", stdin=b"two\n")
+        for command in ["append"], ["trim", 2], ["put", "-", "--force"], ["erase", "--force"]:
+            self.refused(4, "read", *reader, *command, stdin=b"three\n")
+        self.assertEqual(self.run_program(*reader, "read").stdout, b"one\ntwo\n")
+        self.assertEqual([self.objects(*one, "info")[0]["read_only"] for one in (first, reader)],
+                         [False, True])
+
+    def test_a_server_may_have_only_readers(self):
+        _, [offer] = self.start("--read-only", self.address, "-p", 0)
+        for command in [], ["info"]:
+            self.assertIn("read-only",
+                          shell.run("rdma_flush_client", "-s", offer["address"], *command))
+        self.refused(4, "ordinary RAM", "timeout", 20,
+                     "rdma_flush_server", "--read-only", self.address, "-p", 0, "--persistent")
+
+    def test_one_bad_address_stops_all_and_leaves_no_file(self):
+        self.refused(3, "203.0.113.9.*does not have that address", "timeout", 20,
+                     "rdma_flush_server", "-s", self.address, "-s", "203.0.113.9", "-p", 0,
+                     "-m", self.folder / "file", "--size", "4K")
+        self.assertEqual([*self.folder.iterdir()], [])
+
+
 class Readiness(Serving):
     def test_systemd_hears_of_readiness_and_of_a_loss(self):
         manager = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
