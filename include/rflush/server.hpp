@@ -39,6 +39,9 @@ struct ServerOptions {
 
 /// Offers one Memory, which must outlive it, to any number of clients. Use it from one thread.
 /// Several servers, on any threads, may offer the same Memory.
+///
+/// For a file or a block device, threads of the library wait for the disk. They call no callback
+/// and take no signal. The destructor waits for them, and so for a disk that stalls.
 class Server {
 public:
     /// Listens on that address alone. Port 0 picks a free port.

@@ -89,6 +89,13 @@ void ConnectionImpl::collect() {
                   "the server cannot get at that part of its file: no space is left on its "
                   "filesystem, or the file is truncated or unreadable; see its log");
         break;
+    case IBV_WC_REM_OP_ERR:
+        break_off(Errc::remote_failure,
+                  (dialed_.abilities & native_persistent) != 0
+                      ? "the server could not make the write durable: most likely its disk failed "
+                        "to take a write, or is full; see its log"
+                      : ibv_wc_status_str(status));
+        break;
     default:
         break_off(Errc::remote_failure, ibv_wc_status_str(status));
         break;

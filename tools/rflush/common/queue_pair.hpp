@@ -18,6 +18,9 @@ public:
     [[nodiscard]] std::size_t size() const noexcept { return tail_ - head_; }
     [[nodiscard]] bool empty() const noexcept { return tail_ == head_; }
     [[nodiscard]] const T& front() const noexcept { return items_[head_ % items_.size()]; }
+    [[nodiscard]] const T& operator[](std::size_t index) const noexcept {
+        return items_[(head_ + index) % items_.size()];
+    }
     void push(const T& item) noexcept { items_[tail_++ % items_.size()] = item; }
     T pop() noexcept { return items_[head_++ % items_.size()]; }
 
@@ -60,7 +63,7 @@ public:
         std::uint32_t max_message;
     };
 
-    /// `id` must outlive the link. Notifications on `channel` carry `context`.
+    /// `id` must outlive it, unless detach() is called. Notifications on `channel` carry `context`.
     QueuePair(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
               const Shape& shape);
 
@@ -93,8 +96,13 @@ public:
     void arm();
 
     [[nodiscard]] bool has_message() const noexcept { return !inbox_.empty(); }
+    /// The messages that have not been taken, oldest first.
+    [[nodiscard]] const Fifo<Message>& inbox() const noexcept { return inbox_; }
     Message take_message() noexcept { return inbox_.pop(); }
     void release(std::uint32_t slot);
+
+    /// Parts it from its id. All that remains is to destroy it, which any thread may then do.
+    void detach() noexcept { detached_.reset(std::exchange(qp_.release()->qp, nullptr)); }
 
 private:
     [[nodiscard]] MutableBytes slot_bytes(std::size_t slot) const noexcept;
@@ -108,6 +116,7 @@ private:
     verbs::Mr region_;
     verbs::Cq cq_;
     verbs::Owner<rdma_cm_id, rdma_destroy_qp> qp_;
+    verbs::Qp detached_;
     ibv_qp_ex* extended_ = nullptr;
     std::uint64_t posted_ = 0;
     std::uint64_t completed_ = 0;

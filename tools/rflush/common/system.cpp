@@ -19,6 +19,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <csignal>
 #include <fstream>
 
 namespace rflush::detail {
@@ -165,6 +166,26 @@ std::string first_line(const std::string& path) {
     std::ifstream file(path);
     std::getline(file, line);
     return line;
+}
+
+// The thread inherits the mask, so there is no moment at which it could take a signal.
+std::thread start_thread(const char* name, std::function<void()> body) {
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
+        sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+    const std::unique_ptr<sigset_t, decltype(restore)> restorer(&before);
+    try {
+        std::thread thread(std::move(body));
+        pthread_setname_np(thread.native_handle(), name);
+        return thread;
+    } catch (const std::system_error& problem) {
+        throw_errno(problem.code().value(), "start a thread");
+    }
 }
 
 std::optional<std::uint64_t> memlock_limit() {

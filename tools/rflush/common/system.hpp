@@ -6,9 +6,11 @@
 #include <poll.h>
 
 #include <chrono>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 
 /// Descriptors, mappings and deadlines.
@@ -91,6 +93,9 @@ void write_fully(int fd, Bytes data, std::string_view name);
 
 /// The first line of a small file, such as one in sysfs; empty if it cannot be read.
 std::string first_line(const std::string& path);
+
+/// Starts a thread that receives none of the signals that are sent to the process.
+std::thread start_thread(const char* name, std::function<void()> body);
 
 /// The bytes that this process may pin; nothing if there is no limit.
 std::optional<std::uint64_t> memlock_limit();

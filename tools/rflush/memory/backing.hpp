@@ -12,14 +12,22 @@
 
 namespace rflush::detail {
 
+class DiskWorker;
+
 /// A client, as far as any server of the same memory may touch it.
 struct Claimant {
     rdma_cm_id* connection = nullptr;
+    /// It was cut off or has left: store nothing more for it, and leave `connection` alone.
     std::atomic<bool> fenced = false;
 };
 
 /// The part of a Memory that its servers share, from any threads.
 struct Backing {
+    Backing() = default;
+    Backing(const Backing&) = delete;
+    Backing& operator=(const Backing&) = delete;
+    virtual ~Backing() = default;
+
     static Backing& of(const Memory& memory) noexcept;
 
     /// The first loss, which stands for as long as the Memory lives; null if there was none.
@@ -29,6 +37,12 @@ struct Backing {
     const Loss* look_for_loss();
     /// Likewise, but throws it.
     void require_whole();
+    /// Records a write-back that failed in somebody else's sync, such as a native FLUSH's.
+    virtual void look_for_failed_write_back() = 0;
+    /// Throws unless the range can be persisted. It does not wait for the disk.
+    virtual void check_persistable(Range range) const = 0;
+    /// Persists checked ranges of a file with one sync. There must be at least one.
+    virtual void sync_file(std::span<const Range> ranges) = 0;
     /// Call it before touching a word of the memory. It throws where that would raise SIGBUS.
     void prepare_store(void* word);
     /// For a program that could not start to serve: undoes the creation or extension of the file.
@@ -50,9 +64,15 @@ struct Backing {
     bool caches_suffice = false;
     bool unarmed = false;
 
-    /// Held while a request stores a word, and while the claimant changes or is destroyed.
+    /// Whether touching or persisting the memory may wait for a disk.
+    bool may_stall = false;
+
+    /// Held while a request stores a word, which may wait for the disk. Taken before `fencing`.
     std::mutex turn;
+    /// Guards the next two members, and is never held across a wait for the disk.
+    std::mutex fencing;
     Claimant* claimant = nullptr;
+    std::weak_ptr<DiskWorker> worker;
 
 private:
     std::once_flag recording_;

@@ -34,7 +34,7 @@ void delete_pmem2(T* object) noexcept {
 template <class T, int (*Delete)(T**)>
 using Pmem2 = verbs::Owner<T, delete_pmem2<T, Delete>>;
 
-struct Memory::Impl : detail::Backing {
+struct Memory::Impl final : detail::Backing {
     Kind kind = Kind::ram;
     std::string name = "RAM";
     std::string why_not_persistent = detail::why_not_durable(detail::Medium::volatile_ram);
@@ -107,6 +107,7 @@ struct Memory::Impl : detail::Backing {
             const detail::Disk disk = detail::disk_of(fd);
             why_not_persistent = disk.why_not_durable;
             unarmed = disk.unarmed;
+            may_stall = true;
         }
         pages = detail::Pages(size, kind == Kind::file_copy ? -1 : fd);
         bytes = pages.bytes();
@@ -126,20 +127,33 @@ struct Memory::Impl : detail::Backing {
         }
     }
 
-    void sync_file(Range range) {
-        const std::scoped_lock lock(syncing);
-        int result = 0;
-        if (kind == Kind::file) {
-            const std::uint64_t slack = range.offset % static_cast<std::uint64_t>(getpagesize());
-            result = msync(bytes.data() + range.offset - slack, range.length + slack, MS_SYNC);
-        } else {
-            require_whole(); // the write would hide a truncation
-            const int fd = descriptor.get();
+    /// One call covers all the ranges and what lies between them, since each call would flush the
+    /// disk's cache. Returns an errno value, or 0.
+    [[nodiscard]] int sync_mapping(std::span<const Range> ranges) const {
+        std::uint64_t start = bytes.size();
+        std::uint64_t end = 0;
+        for (const Range range : ranges) {
+            start = std::min(start, range.offset);
+            end = std::max(end, range.offset + range.length);
+        }
+        start -= start % static_cast<std::uint64_t>(getpagesize());
+        return msync(bytes.data() + start, end - start, MS_SYNC) != 0 ? errno : 0;
+    }
+
+    /// Likewise for a copy, of which only the ranges themselves reach the file.
+    [[nodiscard]] int sync_copy(std::span<const Range> ranges) {
+        require_whole(); // the write would hide a truncation
+        const int fd = descriptor.get();
+        for (const Range range : ranges) {
             check(lseek(fd, static_cast<off_t>(range.offset), SEEK_SET) < 0 ? -1 : 0, "seek in");
             detail::write_fully(fd, bytes.subspan(range.offset, range.length), name);
-            result = fdatasync(fd);
         }
-        if (const int number = result != 0 ? errno : file->write_back_error(); number != 0) {
+        return fdatasync(fd) != 0 ? errno : 0;
+    }
+
+    /// Takes an errno value, or 0 if no write-back failed.
+    void record_write_back(int number) {
+        if (number != 0) {
             const std::error_code code(number, std::generic_category());
             record({detail::Status::write_back_failed,
                     detail::error(code,
@@ -147,7 +161,31 @@ struct Memory::Impl : detail::Backing {
                                   "flushed may be lost; check its disk, and restart the server",
                                   name, code.message())});
         }
+    }
+
+    void sync_file(std::span<const Range> ranges) override {
+        const std::scoped_lock lock(syncing);
+        const int number = kind == Kind::file ? sync_mapping(ranges) : sync_copy(ranges);
+        record_write_back(number != 0 ? number : file->write_back_error());
         require_whole();
+    }
+
+    void look_for_failed_write_back() override {
+        const std::scoped_lock lock(syncing);
+        record_write_back(file ? file->write_back_error() : 0);
+    }
+
+    void check_persistable(Range range) const override {
+        if (const detail::Loss* found = loss()) {
+            throw Error(found->error);
+        }
+        if (!why_not_persistent.empty()) {
+            fail(Errc::not_persistent, "cannot persist {}: {}", name, why_not_persistent);
+        }
+        if (!detail::fits(range, bytes.size())) {
+            fail(Errc::out_of_range, "cannot persist {} bytes at offset {}: {} has {}",
+                 range.length, range.offset, name, bytes.size());
+        }
     }
 };
 
@@ -284,20 +322,11 @@ std::string_view to_string(Memory::Kind kind) noexcept {
 }
 
 void Memory::persist(Range range) const {
-    if (const detail::Loss* loss = impl_->loss()) {
-        throw Error(loss->error);
-    }
-    if (!impl_->why_not_persistent.empty()) {
-        fail(Errc::not_persistent, "cannot persist {}: {}", name(), why_not_persistent());
-    }
-    if (!detail::fits(range, bytes().size())) {
-        fail(Errc::out_of_range, "cannot persist {} bytes at offset {}: {} has {}", range.length,
-             range.offset, name(), bytes().size());
-    }
+    impl_->check_persistable(range);
     if (impl_->dax) {
         pmem2_get_persist_fn(impl_->dax.get())(bytes().data() + range.offset, range.length);
     } else {
-        impl_->sync_file(range);
+        impl_->sync_file({&range, 1});
     }
 }
 

@@ -8,23 +8,6 @@
 namespace rflush::detail {
 namespace {
 
-std::uint64_t& word_of(const Memory& memory, const Header& request) {
-    const std::uint64_t offset = request.word;
-    if (offset % sizeof(offset) != 0 || !fits({offset, sizeof(offset)}, memory.bytes().size())) {
-        fail(Errc::protocol, "a client asked for a word at offset {}, where there is none", offset);
-    }
-    return *reinterpret_cast<std::uint64_t*>(&memory.bytes()[offset]);
-}
-
-// The request's own completion has already made the writes before it visible.
-void flush(const Memory& memory, Range range, Placement placement) {
-    if (placement == Placement::persistent) {
-        memory.persist(range);
-    } else if (placement != Placement::global) {
-        fail(Errc::protocol, "a client asked for placement {}", static_cast<int>(placement));
-    }
-}
-
 // Once its queue pair is in error, nothing that the client sent can land. Its own server, which
 // may be on another thread, learns of that from the flushed receives and lets it go.
 void fence(Claimant& client) {
@@ -36,39 +19,94 @@ void fence(Claimant& client) {
     rdma_disconnect(client.connection);
 }
 
+/// Makes the client the claimant, unless it has left meanwhile.
+bool take_over(Backing& backing, Claimant& client) {
+    const std::scoped_lock lock(backing.fencing);
+    if (client.fenced) {
+        return false;
+    }
+    if (backing.claimant != nullptr && backing.claimant != &client) {
+        fence(*backing.claimant);
+    }
+    backing.claimant = &client;
+    return true;
+}
+
 } // namespace
 
-Status execute(const Memory& memory, Claimant& client, const Header& request) {
-    const Range range{request.offset, request.length};
-    if (request.type == Type::flush) {
-        flush(memory, range, request.placement);
-        return Status::ok;
+void check_request(const Memory& memory, const Header& request) {
+    const std::uint64_t word = request.word;
+    if (request.type != Type::flush &&
+        (word % sizeof(word) != 0 || !fits({word, sizeof(word)}, memory.bytes().size()))) {
+        fail(Errc::protocol, "a client asked for a word at offset {}, where there is none", word);
     }
+    if (persists(request)) {
+        Backing::of(memory).check_persistable({request.offset, request.length});
+    } else if ((request.type == Type::flush || request.type == Type::commit) &&
+               request.placement != Placement::global) {
+        fail(Errc::protocol, "a client asked for placement {}",
+             static_cast<int>(request.placement));
+    }
+}
+
+Status store_word(const Memory& memory, Claimant& client, const Header& request) {
     Backing& backing = Backing::of(memory);
-    std::uint64_t& word = word_of(memory, request);
+    auto& word = *reinterpret_cast<std::uint64_t*>(&memory.bytes()[request.word]);
     const std::scoped_lock lock(backing.turn);
     if (client.fenced) {
         return Status::failed;
-    }
-    if (request.type == Type::commit) {
-        flush(memory, range, request.placement);
     }
     backing.prepare_store(&word);
     if (request.type == Type::claim) {
         if (le64toh(std::atomic_ref(word).load()) != request.expected) {
             return Status::mismatch;
         }
-        if (backing.claimant != nullptr && backing.claimant != &client) {
-            fence(*backing.claimant);
+        if (!take_over(backing, client)) {
+            return Status::failed;
         }
-        backing.claimant = &client;
         backing.prepare_store(&word); // again, since fencing takes a while
     }
     std::atomic_ref(word).store(htole64(request.value));
-    if (request.type == Type::commit) {
-        flush(memory, {request.word, sizeof(word)}, request.placement);
-    }
     return Status::ok;
+}
+
+// A global flush has nothing to do: the request's own completion has made the writes before it
+// visible.
+Status execute(const Memory& memory, Claimant& client, const Header& request) {
+    check_request(memory, request);
+    if (persists(request)) {
+        memory.persist({request.offset, request.length});
+    }
+    if (request.type == Type::flush) {
+        return Status::ok;
+    }
+    const Status status = store_word(memory, client, request);
+    if (status == Status::ok && persists(request)) {
+        memory.persist({request.word, sizeof(std::uint64_t)});
+    }
+    return status;
+}
+
+// The queue pair is in error before the claim is given up, since nobody could fence it afterwards.
+void cut_off(Backing& backing, Claimant& client) noexcept {
+    const std::scoped_lock lock(backing.fencing);
+    if (ibv_qp* qp = client.connection->qp) {
+        ibv_qp_attr attributes{};
+        attributes.qp_state = IBV_QPS_ERR;
+        ibv_modify_qp(qp, &attributes, IBV_QP_STATE);
+    }
+    rdma_disconnect(client.connection);
+    client.fenced = true;
+    if (backing.claimant == &client) {
+        backing.claimant = nullptr;
+    }
+}
+
+void explain_failure(Backing& backing) {
+    backing.look_for_failed_write_back();
+    if (backing.look_for_loss() == nullptr && backing.file && backing.file->lacks_space()) {
+        throw backing.file->no_space();
+    }
 }
 
 } // namespace rflush::detail

@@ -12,8 +12,30 @@ inline bool changes_memory(const Header& request) noexcept {
            (request.type == Type::flush && request.placement != Placement::global);
 }
 
-/// Carries out a flush, a store, a commit or a claim, in turn with the memory's other servers.
-/// Throws if the request is invalid or the memory fails.
+/// Whether the request has a range to persist before anything else.
+inline bool persists(const Header& request) noexcept {
+    return (request.type == Type::flush || request.type == Type::commit) &&
+           request.placement == Placement::persistent;
+}
+
+// The rest is for a flush, a store, a commit or a claim.
+
+/// Throws if the request is invalid, or the memory cannot persist it. It does not wait.
+void check_request(const Memory& memory, const Header& request);
+
+/// Stores the word of a checked request, in turn with the memory's other servers, unless the
+/// client has been fenced. Throws if the memory fails.
+Status store_word(const Memory& memory, Claimant& client, const Header& request);
+
+/// Checks the request, and carries all of it out on this thread.
 Status execute(const Memory& memory, Claimant& client, const Header& request);
+
+/// Ends the client's connection. Nothing that it has sent lands afterwards, except a word that is
+/// being stored at this moment, and that lands before any later claim.
+void cut_off(Backing& backing, Claimant& client) noexcept;
+
+/// Looks for what may have ended a connection without a word to the server: a native FLUSH that
+/// failed, which is recorded as a loss, or a WRITE into a hole, for which this throws.
+void explain_failure(Backing& backing);
 
 } // namespace rflush::detail

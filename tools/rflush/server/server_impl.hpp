@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "../common/queue_pair.hpp"
-#include "../memory/backing.hpp"
+#include "disk_worker.hpp"
 #include "listener.hpp"
+#include "reaper.hpp"
 
+#include <bit>
 #include <map>
 
 namespace rflush::detail {
 
-/// The event loop behind a Server.
+/// The event loop behind a Server. It never waits for a disk: where the memory has one, a
+/// DiskWorker and a Reaper do that.
 class ServerImpl {
 public:
     ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions options,
@@ -31,31 +33,58 @@ public:
     bool send(ClientId id, Bytes message);
 
 private:
-    struct Client : Claimant {
+    struct Client {
+        [[nodiscard]] Endpoint peer() const { return endpoint_of(rdma_get_peer_addr(cm.get())); }
+        [[nodiscard]] bool is_served() const noexcept { return !failed && !claimant->fenced; }
+
         ClientId id{};
         verbs::CmId cm;
         std::unique_ptr<QueuePair> queue_pair;
-        std::uint32_t credits = message_window;
+        /// Shared with the worker's job, which may outlive the client.
+        std::shared_ptr<Claimant> claimant = std::make_shared<Claimant>();
         Access access = Access::read_only;
+        std::uint32_t credits = message_window;
+        /// How many requests at the front of its inbox were given to the worker as one job.
+        std::size_t handed_over = 0;
+        /// The answer to each of those, once the job has ended.
+        std::optional<Status> verdict;
         bool announced = false;
         bool failed = false; ///< a request did: the client goes once the reply has reached it
-        bool has_claimed = false;
     };
 
+    /// What a client's id and completion queue carry. It is no pointer, since a queue can outlive
+    /// its client and still notify.
+    static void* tag_of(ClientId id) noexcept { return std::bit_cast<void*>(std::uintptr_t(id)); }
+    static ClientId id_of(void* tag) noexcept {
+        return ClientId{std::bit_cast<std::uintptr_t>(tag)};
+    }
+
+    // server_impl.cpp: the addresses and the loop
     const Offer& offer_on(ibv_context* context, Access access);
+    Client* find(ClientId id) noexcept;
+    void handle_completions(int source, std::uint32_t events);
+    void look_for_loss();
+    void heed_loss();
+    void report(const Error& problem) const;
+
+    // admission.cpp: clients come and go
     void handle_events();
     void handle_request(verbs::CmEvent event);
+    [[nodiscard]] bool has_too_many_departed() const;
     void accept(Client& client, const Terms& terms, const rdma_conn_param& asked,
                 const Hello& hello);
     void announce(Client& client);
-    void serve(Client& client);
-    Status answer(Client& client, const Message& request);
-    Status claim(Client& client, const Header& request);
-    void heed_loss();
     void probe_clients();
-    void destroy_queue_pair(Client& client);
     void remove(ClientId id);
-    void report(const Error& problem) const;
+    void explain_departure();
+
+    // answers.cpp: requests and messages
+    void serve(Client& client);
+    std::optional<Status> answer(Client& client);
+    std::optional<Status> carry_out(Client& client, const Message& request);
+    void hand_over(Client& client);
+    void take_outcomes();
+    [[nodiscard]] Status status_for(const Error& problem) const;
 
     Memory& memory_;
     Backing& backing_;
@@ -70,6 +99,10 @@ private:
     Fd timer_;
     Fd wake_;
     Fd file_changes_;
+    // These three exist only if the memory may stall.
+    std::shared_ptr<Mailbox> mailbox_;
+    std::shared_ptr<DiskWorker> worker_;
+    std::unique_ptr<Reaper> reaper_; // after the offers, which its queue pairs use
 };
 
 } // namespace rflush::detail

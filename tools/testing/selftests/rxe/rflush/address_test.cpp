@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // One server on several addresses, some of them read-only.
-#include "served.hpp"
-
-#include <rflush/client/dial.hpp>
+#include "raw_client.hpp"
 
 namespace selftest {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::string read_text(Connection& connection, std::uint64_t offset, std::size_t length) {
-    std::string text(length, '?');
-    connection.read(offset, writable(text));
-    return text;
-}
 
 TEST(Addresses, AllLeadToOneRegionAndShareTheLimitOfClients) {
     Served served(Memory::ram(4096), {.max_clients = 3});
@@ -52,43 +44,6 @@ TEST(Addresses, LaterOnesInheritEverySettingButReadOnly) {
     EXPECT_EQ(code_of([&] { Connection(second, {.max_message = 2001}); }), Errc::refused);
 }
 
-/// Does what it is told whatever the server announces, as a client that predates read-only does.
-class HeedlessClient {
-public:
-    explicit HeedlessClient(const Endpoint& server) : dialed_(detail::dial(server, {})) {}
-
-    [[nodiscard]] std::uint32_t key() const { return dialed_.welcome.rkey; }
-
-    ibv_wc_status write(std::uint32_t key) {
-        detail::QueuePair& queue_pair = *dialed_.queue_pair;
-        detail::Work work = queue_pair.make_send({.type = detail::Type::message});
-        work.opcode = IBV_WR_RDMA_WRITE;
-        work.remote = dialed_.welcome.address;
-        work.rkey = key;
-        post(work, [&] { return queue_pair.completed() != 0; });
-        return queue_pair.status();
-    }
-
-    detail::Status ask(const detail::Header& request) {
-        detail::QueuePair& queue_pair = *dialed_.queue_pair;
-        post(queue_pair.make_send(request), [&] { return queue_pair.has_message(); });
-        return queue_pair.take_message().header.status;
-    }
-
-private:
-    void post(const detail::Work& work, const std::function<bool()>& answered) {
-        dialed_.queue_pair->post({&work, 1});
-        wait_until(
-            [&] {
-                dialed_.queue_pair->poll();
-                return answered() || dialed_.queue_pair->status() != IBV_WC_SUCCESS;
-            },
-            "an answer");
-    }
-
-    detail::Dialed dialed_;
-};
-
 class ReadOnly : public testing::TestWithParam<bool> {
 protected:
     ScratchFile file;
@@ -114,10 +69,10 @@ TEST_P(ReadOnly, AWriteIsRefusedAtOnceAndTheConnectionStays) {
 }
 
 TEST_P(ReadOnly, TheDeviceRefusesAWriteWithEitherKey) {
-    HeedlessClient writer(served.endpoint);
-    HeedlessClient reader(for_readers);
+    RawClient writer(served.endpoint);
+    RawClient reader(for_readers);
     EXPECT_EQ(reader.write(reader.key()), IBV_WC_REM_ACCESS_ERR);
-    EXPECT_EQ(HeedlessClient(for_readers).write(writer.key()), IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(RawClient(for_readers).write(writer.key()), IBV_WC_REM_ACCESS_ERR);
     EXPECT_EQ(word_at(served.memory, 0), 0U);
     EXPECT_EQ(writer.write(writer.key()), IBV_WC_SUCCESS);
 }
@@ -130,7 +85,7 @@ TEST_P(ReadOnly, AReaderFollowsTheLogAndCannotFenceItsWriter) {
     constexpr std::uint64_t word = region_size - 8;
     for (const Type type : {Type::flush, Type::store, Type::commit, Type::claim}) {
         EXPECT_EQ(
-            HeedlessClient(for_readers)
+            RawClient(for_readers)
                 .ask({.type = type, .placement = Placement::persistent, .word = word, .value = 1}),
             detail::Status::read_only);
     }

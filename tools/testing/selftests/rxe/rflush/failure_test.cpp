@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 /// The disk fails before each write, or on a slow machine the kernel could save the page first.
 class FailingDisk : public testing::Test {
 protected:
+    DiskFlush disk_flush{false};
     TestDisk disk;
     std::optional<Served> served{std::in_place, Memory::map(disk.file(), 8192)};
 };
@@ -61,6 +62,48 @@ TEST_F(FailingDisk, ACommitBehindAFailedFlushIsNotStored) {
     EXPECT_EQ(code_of([&] { connection.wait(commit); }), Errc::remote_failure);
     served->pause();
     EXPECT_EQ(word_at(served->memory, 4096), 0U);
+}
+
+class NativeFlushOnADisk : public testing::Test {
+protected:
+    DiskFlush disk_flush{true};
+    TestDisk disk;
+    std::string said;
+    Served served{Memory::map(disk.file(), 8192),
+                  {.on_error = [&](const Error& problem) { said += problem.what(); }}};
+    Connection connection = served.connect({.method = Method::native});
+};
+
+TEST_F(NativeFlushOnADisk, IsPreferredAndNeedsNoServerThread) {
+    EXPECT_EQ(served.connect().method(Placement::persistent), Method::native);
+    served.pause();
+    EXPECT_TRUE(served.server->offers(Placement::persistent, Method::native));
+    connection.commit(8, as_bytes("kept"), {4096, 1});
+    EXPECT_EQ(disk.stored(extent_at(disk.file(), 0).fe_physical + 8, 4), "kept");
+}
+
+TEST_F(NativeFlushOnADisk, AFailureIsExplainedAtBothEnds) {
+    Connection idle = served.connect();
+    connection.durable_write(0, as_bytes("kept"));
+    disk.fail();
+    EXPECT_TRUE(
+        says(message_of([&] { connection.durable_write(0, as_bytes("lost")); }), "disk failed"));
+    disk.heal();
+    EXPECT_EQ(code_of([&] { idle.receive({}, 5s); }), Errc::peer_lost);
+    EXPECT_TRUE(says(message_of([&] { (void)served.connect(); }), "disk failed"));
+    served.pause();
+    EXPECT_TRUE(says(said, "a write-back of"));
+}
+
+// The server is paused, so it cannot be its disconnecting that stops the acknowledgement.
+TEST_F(NativeFlushOnADisk, FailsOnceTheOwnerHasSeenAFailure) {
+    served.pause();
+    connection.durable_write(0, as_bytes("kept"));
+    disk.fail();
+    connection.write(0, as_bytes("lost"));
+    EXPECT_EQ(code_of([&] { served.memory.persist({0, 4}); }), std::errc::io_error);
+    disk.heal();
+    EXPECT_EQ(code_of([&] { connection.flush({0, 4}); }), Errc::remote_failure);
 }
 
 TEST(FailedRequest, NothingBehindItRunsAndOtherClientsGoOn) {

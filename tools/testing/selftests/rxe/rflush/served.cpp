@@ -152,6 +152,12 @@ void Served::restart() {
     resume();
 }
 
+std::string read_text(Connection& connection, std::uint64_t offset, std::size_t length) {
+    std::string text(length, '?');
+    connection.read(offset, writable(text));
+    return text;
+}
+
 bool says(const std::string& message, std::string_view words) {
     std::cout << "said: " << message << '\n';
     return message.find(words) != std::string::npos;

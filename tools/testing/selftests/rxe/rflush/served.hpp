@@ -66,6 +66,7 @@ private:
 };
 
 std::string noise(std::size_t length);
+std::string read_text(Connection& connection, std::uint64_t offset, std::size_t length);
 inline MutableBytes writable(std::string& text) {
     return std::as_writable_bytes(std::span(text));
 }

@@ -1,10 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "test_disk.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <filesystem>
 #include <fstream>
 
 namespace selftest {
+namespace {
+
+constexpr const char* disk_flush_parameter = "/sys/module/rdma_rxe/parameters/disk_flush";
+
+} // namespace
 
 TestDevice::TestDevice() : name_(std::filesystem::path(image_.path).filename()) {
     need_scratch();
@@ -47,6 +55,19 @@ std::string TestDevice::linear(std::uint64_t start, std::uint64_t end) const {
     return first + ' ' + std::to_string(end - start) + " linear " + loop_ + ' ' + first;
 }
 
+bool TestDevice::is_writing() const {
+    constexpr long cachestat = 451;
+    const Descriptor device(open(node().c_str(), O_RDONLY | O_CLOEXEC), "open " + node());
+    const std::array<std::uint64_t, 2> everything{};
+    struct {
+        std::uint64_t cached, dirty, writing, evicted, recently_evicted;
+    } pages{};
+    if (syscall(cachestat, device.get(), everything.data(), &pages, 0) != 0) {
+        skip("this kernel has no cachestat()");
+    }
+    return pages.writing != 0;
+}
+
 void TestDevice::fail_at(std::uint64_t sector) {
     load((sector != 0 ? linear(0, sector) + '\n' : "") + std::to_string(sector) + " 16 error\n" +
          linear(sector + 16, sectors));
@@ -71,6 +92,22 @@ TestDisk::TestDisk() {
 
 TestDisk::~TestDisk() {
     run_program({"sh", "-c", "umount $0; rmdir $0", folder_.path});
+}
+
+DiskFlush::DiskFlush(bool on) {
+    if (std::filesystem::exists(disk_flush_parameter)) {
+        need_scratch();
+        before_ = read_line(disk_flush_parameter);
+        std::ofstream(disk_flush_parameter) << on;
+    } else if (on) {
+        skip("the driver does not flush disks");
+    }
+}
+
+DiskFlush::~DiskFlush() {
+    if (!before_.empty()) {
+        std::ofstream(disk_flush_parameter) << before_;
+    }
 }
 
 } // namespace selftest

@@ -22,6 +22,8 @@ public:
     [[nodiscard]] std::string stored(std::size_t offset, std::size_t length) const;
     /// How often the disk's cache has been flushed.
     [[nodiscard]] std::uint64_t flushes() const;
+    /// Whether some page of the device is on its way to the disk.
+    [[nodiscard]] bool is_writing() const;
 
     /// Fails every access to the 8 KiB from that sector on, and only to those.
     void fail_at(std::uint64_t sector);
@@ -52,6 +54,17 @@ public:
 
 private:
     ScratchFile folder_;
+};
+
+/// Sets the driver's disk_flush parameter while it lives. A driver without one flushes no disk.
+class DiskFlush {
+public:
+    explicit DiskFlush(bool on);
+    DiskFlush(const DiskFlush&) = delete;
+    ~DiskFlush();
+
+private:
+    std::string before_;
 };
 
 } // namespace selftest

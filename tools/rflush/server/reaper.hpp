@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "../common/queue_pair.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+namespace rflush::detail {
+
+/// Destroys queue pairs on threads of its own. The driver makes that wait for any sync or page
+/// fault that the queue pair has begun, so it lasts as long as the disk stalls.
+class Reaper {
+public:
+    Reaper();
+    Reaper(const Reaper&) = delete;
+    Reaper& operator=(const Reaper&) = delete;
+    /// Waits until all are destroyed.
+    ~Reaper();
+
+    /// Takes one that is in error, and detached from its id.
+    void destroy(std::unique_ptr<QueuePair> queue_pair);
+    /// How many are not yet destroyed.
+    [[nodiscard]] std::size_t backlog() const;
+
+private:
+    void add_thread();
+    void run();
+
+    mutable std::mutex mutex_; ///< guards the next three members
+    std::deque<std::unique_ptr<QueuePair>> waiting_;
+    std::size_t backlog_ = 0;
+    bool stopping_ = false;
+    std::condition_variable changed_;
+    std::vector<std::thread> threads_;
+};
+
+} // namespace rflush::detail
