@@ -152,4 +152,4 @@ def test_debug() -> int:
 
 
 def test_install() -> int:
-    return _by_name("scenarios/install.py")
+    return _by_name("scenarios/install.py or service.py")

@@ -26,7 +26,7 @@ def outside(guest, command):
 
 def our_files(guest):
     return outside(guest, "find /usr /etc /var/lib/dkms /lib/modules/ -xdev -name '*rflush*' "
-                          "-o -name 'rxe-flush*' -o -name 'rdma_flush*'")
+                          "-o -name 'rxe-flush*' -o -name 'rdma_flush*' -o -name 'rxe-link*'")
 
 
 def load(guest):
@@ -45,7 +45,7 @@ def write_durably(guest):
     outside(guest, "echo -n installed | rdma_flush_client -s 192.0.2.1 --method native put -")
     server.wait()
     assert guest.dax[0].read(0, 9) == b"installed"
-    outside(guest, "man -w rdma_flush_client\n"
+    outside(guest, "man -w rdma_flush_client; id rflush\n"
                    f"echo '{PROGRAM}' | g++ -std=c++20 -xc++ - -o /tmp/user "
                    "$(pkg-config --cflags --libs rflush)\n/tmp/user")
     outside(guest, "ip link del dummy0; modprobe -r rdma_rxe")
@@ -95,6 +95,8 @@ def test_clone(tmp_path):
                             "PREFIX=/opt/x"], {kernels.MOUNT: kernel.layer}))
         assert len([*stage.glob("opt/x/bin/rflush-doctor")]) == expected
         assert len([*stage.glob(f"lib/modules/{kernel.release}/**/rdma_rxe.ko")]) == expected
+        units = "".join(unit.read_text() for unit in stage.glob("opt/x/lib/systemd/system/*"))
+        assert units.count('ExecStart="/opt/x/') == 2 * expected
     assert not [path for path in stage.rglob("*") if not path.is_dir()]
 
     with clean_guest(tmp_path) as guest:
