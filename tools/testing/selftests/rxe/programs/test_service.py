@@ -120,6 +120,19 @@ class Restarts(Serving):
         self.state.unlink()
         self.serve_and_die(self.file)
 
+    def test_only_a_loss_makes_the_exit_status_forbid_a_restart(self):
+        machine.need_scratch()
+        shell.run("ip", "link", "add", "leaving", "up", "type", "dummy")
+        self.stack.callback(shell.run, "ip", "link", "delete", "leaving")
+        shell.run("ip", "address", "add", "203.0.113.1/32", "dev", "leaving")
+        for lose, status in (False, 3), (True, 6):
+            shell.run("rdma", "link", "add", "leaving", "type", "rxe", "netdev", "leaving")
+            server, _ = self.start("-s", "203.0.113.1", "-m", self.file, "--size", "4K")
+            if lose:
+                self.file.unlink()
+            shell.run("rdma", "link", "delete", "leaving")
+            self.assertEqual(server.popen.wait(), status, server.output())
+
     def test_a_file_that_went_or_shrank_meanwhile_is_not_made_anew(self):
         self.serve_and_die(self.file)
         away = self.file.rename(self.folder / "away")
