@@ -32,6 +32,12 @@ protected:
         read_text(bystander, 0, cached);
     }
 
+    void SetUp() override {
+        if (served.memory.kind() != Memory::Kind::file) {
+            skip("the server keeps a copy");
+        }
+    }
+
     void TearDown() override { device.heal(); }
 
     [[nodiscard]] Connection connect() const { return served.connect(options); }
@@ -40,12 +46,8 @@ protected:
     Ticket get_stuck(Connection& connection) {
         device.stall();
         const Ticket ticket = connection.post_durable_write(cached - page, as_bytes("stuck"));
-        await_sync();
+        await_write_back(device.node());
         return ticket;
-    }
-
-    void await_sync() const {
-        wait_until([&] { return device.is_writing(); }, "a sync to begin");
     }
 
     /// Returns once the server has seen every request that its device had before.
@@ -151,7 +153,7 @@ TEST_F(StalledDisk, NoWordOfTheOldClaimantIsStoredAfterAClaim) {
     older.write(older.key());
     older.post(commit_of(2 * page));
     older.post(commit_of(3 * page));
-    await_sync();
+    await_write_back(device.node());
     newer.post({.type = Type::claim, .word = page, .value = 2, .expected = 1});
     catch_up();
     device.heal();
@@ -169,7 +171,7 @@ TEST_F(StalledDisk, TheCommitOfAClientThatHasLeftIsDropped) {
         Connection writer = connect();
         device.stall();
         writer.post_commit(0, as_bytes("data"), {page, 1});
-        await_sync();
+        await_write_back(device.node());
     }
     wait_until([&] { return departures == 1; }, "the writer to be let go");
     device.heal();
@@ -186,6 +188,25 @@ TEST_F(StalledDisk, AServerMayEndInTheMiddleOfASync) {
     stopping.get();
     served.restart();
     connect().durable_write(0, as_bytes("again"));
+}
+
+TEST(StalledFile, OtherClientsAreServed) {
+    TestDisk disk(true);
+    const Served served(Memory::map(disk.file(), 8192));
+    Connection writer = served.connect({.method = Method::request});
+    writer.durable_write(0, as_bytes("first"));
+    writer.write(0, as_bytes("stuck"));
+    disk.stall();
+    const Ticket ticket = writer.post_flush({0, 5});
+    {
+        const auto heal = [](TestDisk* stalled) { stalled->heal(); };
+        const std::unique_ptr<TestDisk, decltype(heal)> healer(&disk);
+        await_write_back(disk.file());
+        Connection newcomer = served.connect({.timeout = 20s, .method = Method::request});
+        EXPECT_EQ(read_text(newcomer, 0, 5), "stuck");
+        newcomer.send({});
+    }
+    writer.wait(ticket);
 }
 
 class StalledNativeFlush : public StalledDisk {

@@ -14,6 +14,23 @@ constexpr const char* disk_flush_parameter = "/sys/module/rdma_rxe/parameters/di
 
 } // namespace
 
+void await_write_back(const std::string& path) {
+    constexpr long cachestat = 451;
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open " + path);
+    const std::array<std::uint64_t, 2> everything{};
+    struct {
+        std::uint64_t cached, dirty, writing, evicted, recently_evicted;
+    } pages{};
+    wait_until(
+        [&] {
+            if (syscall(cachestat, file.get(), everything.data(), &pages, 0) != 0) {
+                skip("this kernel has no cachestat()");
+            }
+            return pages.writing != 0;
+        },
+        "a write-back to begin");
+}
+
 TestDevice::TestDevice() : name_(std::filesystem::path(image_.path).filename()) {
     need_scratch();
     std::cout << "\x1e"
@@ -55,19 +72,6 @@ std::string TestDevice::linear(std::uint64_t start, std::uint64_t end) const {
     return first + ' ' + std::to_string(end - start) + " linear " + loop_ + ' ' + first;
 }
 
-bool TestDevice::is_writing() const {
-    constexpr long cachestat = 451;
-    const Descriptor device(open(node().c_str(), O_RDONLY | O_CLOEXEC), "open " + node());
-    const std::array<std::uint64_t, 2> everything{};
-    struct {
-        std::uint64_t cached, dirty, writing, evicted, recently_evicted;
-    } pages{};
-    if (syscall(cachestat, device.get(), everything.data(), &pages, 0) != 0) {
-        skip("this kernel has no cachestat()");
-    }
-    return pages.writing != 0;
-}
-
 void TestDevice::fail_at(std::uint64_t sector) {
     load((sector != 0 ? linear(0, sector) + '\n' : "") + std::to_string(sector) + " 16 error\n" +
          linear(sector + 16, sectors));
@@ -83,10 +87,11 @@ void TestDevice::load(const std::string& table) {
                  table});
 }
 
-TestDisk::TestDisk() {
+TestDisk::TestDisk(bool journal) {
     std::filesystem::remove(folder_.path);
     std::filesystem::create_directory(folder_.path);
-    run_program({"mkfs.ext4", "-qF", "-b4096", "-O", "^has_journal", node()});
+    run_program(
+        {"mkfs.ext4", "-qF", "-b4096", "-O", journal ? "has_journal" : "^has_journal", node()});
     run_program({"mount", node(), folder_.path});
 }
 

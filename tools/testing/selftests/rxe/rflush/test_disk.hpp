@@ -6,6 +6,9 @@
 
 namespace selftest {
 
+/// Returns once some page of the file or block device is on its way to the disk.
+void await_write_back(const std::string& path);
+
 /// A device of the device mapper, over a file.
 class TestDevice {
 public:
@@ -22,8 +25,6 @@ public:
     [[nodiscard]] std::string stored(std::size_t offset, std::size_t length) const;
     /// How often the disk's cache has been flushed.
     [[nodiscard]] std::uint64_t flushes() const;
-    /// Whether some page of the device is on its way to the disk.
-    [[nodiscard]] bool is_writing() const;
 
     /// Fails every access to the 8 KiB from that sector on, and only to those.
     void fail_at(std::uint64_t sector);
@@ -44,7 +45,7 @@ private:
 /// An ext4 filesystem on such a device.
 class TestDisk : public TestDevice {
 public:
-    TestDisk();
+    explicit TestDisk(bool journal = false);
     TestDisk(const TestDisk&) = delete;
     ~TestDisk();
 
