@@ -191,11 +191,14 @@ program::Exit serve(Arguments& given) {
     };
     // After a loss the server stays up, since a deleted file can be rescued only from it.
     bool noted = false;
-    given.options.on_error = [&](const Error& problem) {
-        if (const detail::Loss* loss = backing.loss();
-            loss != nullptr && !std::exchange(noted, true)) {
+    const auto has_lost = [&](const detail::Loss* loss) {
+        if (loss != nullptr && !std::exchange(noted, true)) {
             note_loss(state, loss->error);
         }
+        return noted;
+    };
+    given.options.on_error = [&](const Error& problem) {
+        has_lost(backing.loss());
         report_error(problem);
     };
     Server server = start(memory, listeners, given, state);
@@ -210,12 +213,12 @@ program::Exit serve(Arguments& given) {
         server.run(stop.get_token());
     } catch (const Error& problem) {
         // The exit status keeps systemd from restarting it, even if the disk took no note.
-        if (const detail::Loss* loss = backing.look_for_loss()) {
-            note_loss(state, loss->error);
-            detail::fail(Errc::damaged, "{}; before that, {}", problem.what(), loss->error.what());
+        if (has_lost(backing.look_for_loss())) {
+            detail::fail(Errc::damaged, "{}; before that, {}", problem.what(), backing.why_lost);
         }
         throw;
     }
+    has_lost(backing.look_for_loss()); // one that came together with the signal
     return program::Exit::ok;
 }
 
