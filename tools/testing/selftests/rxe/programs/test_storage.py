@@ -60,6 +60,7 @@ class Lookalikes(Mounting):
 
     def test_brd_beneath_the_device_mapper(self):
         shell.run("modprobe", "brd", "rd_nr=1", "rd_size=8192")
+        machine.expect_kernel_message("CONFIG_IMA_DISABLE_HTABLE")  # as dm_mod loads
         shell.run("modprobe", "dm_mod")
         shell.run("dmsetup", "create", "rflush-brd", "--noudevsync",
                   "--table", "0 16384 linear /dev/ram0 0")
