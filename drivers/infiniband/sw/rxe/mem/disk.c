@@ -36,10 +36,11 @@ static void note_disk(struct survey *survey, const char *name, size_t length)
 		memcpy(survey->names[survey->count++], name, length);
 }
 
-/* NULL if it does not exist, or if something else is mounted there. */
-static __printf(2, 3) struct file *open_in_sysfs(struct survey *survey, const char *format, ...)
+/* A file or folder of sysfs or procfs. NULL if it does not exist, or something else is there. */
+static __printf(2, 3) struct file *open_report(struct survey *survey, const char *format, ...)
 {
 	struct file *file = NULL;
+	unsigned long magic;
 	struct path path;
 	va_list arguments;
 
@@ -48,7 +49,8 @@ static __printf(2, 3) struct file *open_in_sysfs(struct survey *survey, const ch
 	va_end(arguments);
 	if (kern_path(survey->path, LOOKUP_FOLLOW, &path))
 		return NULL;
-	if (path.dentry->d_sb->s_magic == SYSFS_MAGIC)
+	magic = path.dentry->d_sb->s_magic;
+	if ((magic == SYSFS_MAGIC || magic == PROC_SUPER_MAGIC) && !path_permission(&path, MAY_READ))
 		file = dentry_open(&path, O_RDONLY, current_cred());
 	path_put(&path);
 	survey->incomplete |= IS_ERR(file);
@@ -77,10 +79,9 @@ static const char *add_disk_at(struct survey *survey, struct file *folder)
 	return NULL;
 }
 
-/* The attribute's line, until the survey's text is next used; NULL if there is none. */
-static const char *read_disk_attribute(struct survey *survey, const char *disk, const char *name)
+/* Takes over @file, which may be NULL. Gives its text, until the survey's is next used. */
+static const char *read_report(struct survey *survey, struct file *file)
 {
-	struct file *file = open_in_sysfs(survey, "/sys/class/block/%s/%s", disk, name);
 	loff_t position = 0;
 	ssize_t length;
 
@@ -90,6 +91,11 @@ static const char *read_disk_attribute(struct survey *survey, const char *disk, 
 	fput(file);
 	survey->text[max_t(ssize_t, length - 1, 0)] = '\0';
 	return survey->text;
+}
+
+static const char *read_disk_attribute(struct survey *survey, const char *disk, const char *name)
+{
+	return read_report(survey, open_report(survey, "/sys/class/block/%s/%s", disk, name));
 }
 
 static bool add_member(struct dir_context *listing, const char *name, int length, loff_t position,
@@ -120,18 +126,52 @@ static bool is_type(const struct super_block *sb, const char *name)
 	return !strcmp(sb->s_type->name, name);
 }
 
-static const char *add_disks_of(struct survey *survey, struct inode *inode)
+static const char *judge_filesystem(struct survey *survey, struct super_block *sb)
 {
-	struct super_block *sb = inode->i_sb;
-	dev_t number = S_ISBLK(inode->i_mode) ? inode->i_rdev : sb->s_dev;
+	struct seq_file mount = { .buf = survey->text, .size = sizeof(survey->text) - 1 };
+	const char *options = NULL;
 
-	if (is_type(sb, "btrfs") && !S_ISBLK(inode->i_mode))
-		return add_members(survey, open_in_sysfs(survey, "/sys/fs/btrfs/%pU/devices",
-							 &sb->s_uuid)) ? NULL : UNKNOWN;
-	if (!MAJOR(number))
-		return NO_DISK;
-	return add_disk_at(survey, open_in_sysfs(survey, "/sys/dev/block/%u:%u", MAJOR(number),
-						 MINOR(number)));
+	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
+		return "in RAM or on a filesystem other than ext4, XFS and btrfs";
+	/* Only this list has the defaults that tune2fs has set. */
+	if (is_type(sb, "ext4"))
+		options = read_report(survey,
+				      open_report(survey, "/proc/fs/ext4/%s/options", sb->s_id));
+	if (!options) {
+		sb->s_op->show_options(&mount, sb->s_root);
+		survey->text[mount.count] = '\0';
+	}
+	if (strstr(survey->text, "nobarrier"))
+		return "in RAM or a disk's cache even after a sync: it is mounted with nobarrier";
+	if (strstr(survey->text, ",logdev=") || strstr(survey->text, ",rtdev="))
+		return "on an XFS with a second device, which cannot be examined";
+	return NULL;
+}
+
+static const char *add_btrfs_disks(struct survey *survey, struct super_block *sb)
+{
+	/* A mounted clone has its original's UUID. The first disk may have been replaced since. */
+	add_disk_at(survey, open_report(survey, "/sys/class/block/%s", sb->s_id));
+	if (!add_members(survey, open_report(survey, "/sys/fs/btrfs/%pU/devices", &sb->s_uuid)))
+		return UNKNOWN;
+	return NULL;
+}
+
+/* Judges a file's filesystem, and adds the disks beneath; or adds a block device. */
+static const char *add_disks_of(struct survey *survey, const struct path *path)
+{
+	struct inode *inode = d_inode(path->dentry);
+	dev_t number = inode->i_rdev;
+
+	if (!S_ISBLK(inode->i_mode)) {
+		const char *refusal = judge_filesystem(survey, inode->i_sb);
+
+		if (refusal || is_type(inode->i_sb, "btrfs"))
+			return refusal ?: add_btrfs_disks(survey, inode->i_sb);
+		number = inode->i_sb->s_dev;
+	}
+	return add_disk_at(survey, open_report(survey, "/sys/dev/block/%u:%u", MAJOR(number),
+					       MINOR(number)));
 }
 
 static const char *add_loop_file(struct survey *survey, const char *name)
@@ -141,7 +181,7 @@ static const char *add_loop_file(struct survey *survey, const char *name)
 
 	if (kern_path(name, LOOKUP_FOLLOW, &path))
 		return "on a loop device whose file is deleted, or out of this process's reach";
-	refusal = add_disks_of(survey, d_real_inode(path.dentry));
+	refusal = add_disks_of(survey, &path);
 	path_put(&path);
 	return refusal;
 }
@@ -171,8 +211,8 @@ static const char *judge_disk(struct survey *survey, const char *disk)
 	const char *text;
 
 	if (read_disk_attribute(survey, disk, "partition"))
-		return add_disk_at(survey, open_in_sysfs(survey, "/sys/class/block/%s/..", disk));
-	if (add_members(survey, open_in_sysfs(survey, "/sys/class/block/%s/slaves", disk)))
+		return add_disk_at(survey, open_report(survey, "/sys/class/block/%s/..", disk));
+	if (add_members(survey, open_report(survey, "/sys/class/block/%s/slaves", disk)))
 		return NULL;
 	text = read_disk_attribute(survey, disk, "loop/backing_file");
 	if (text)
@@ -180,35 +220,20 @@ static const char *judge_disk(struct survey *survey, const char *disk)
 	text = read_disk_attribute(survey, disk, "device/../devtype");
 	if (text && !strcmp(text, "nd_volatile"))
 		return NO_DISK;
-	text = place_of(survey, open_in_sysfs(survey, "/sys/class/block/%s", disk));
+	text = place_of(survey, open_report(survey, "/sys/class/block/%s", disk));
 	return text ? judge_place(text) : UNKNOWN;
-}
-
-static const char *judge_filesystem(struct survey *survey, struct super_block *sb)
-{
-	struct seq_file options = { .buf = survey->text, .size = sizeof(survey->text) - 1 };
-
-	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
-		return "in the page cache, which is RAM, of a filesystem other than ext4, XFS or btrfs";
-	/* The text is still all zeros, so this leaves a string. */
-	sb->s_op->show_options(&options, sb->s_root);
-	if (strstr(survey->text, ",nobarrier") || strstr(survey->text, ",barrier=0"))
-		return "in RAM or a disk's cache even after a sync: it is mounted with nobarrier";
-	return NULL;
 }
 
 const char *rxe_disk_refusal(struct file *file)
 {
 	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL);
-	const char *refusal = NULL;
+	const char *refusal;
 
 	if (!survey)
 		return "on a disk that there is no memory to examine";
 	survey->listing.actor = add_member;
 	/* By its path, since that is how a sync opens it. */
-	if (S_ISREG(file_inode(file)->i_mode))
-		refusal = judge_filesystem(survey, file->f_path.dentry->d_sb);
-	refusal = refusal ?: add_disks_of(survey, file_inode(file));
+	refusal = add_disks_of(survey, &file->f_path);
 	for (unsigned int i = 0; i < survey->count && !refusal; i++)
 		refusal = judge_disk(survey, survey->names[i]);
 	if (!refusal && survey->incomplete)

@@ -90,20 +90,31 @@ void rxe_file_read_in(const struct rxe_file *file, struct mm_struct *mm, unsigne
 	mmap_read_unlock(mm);
 }
 
+/*
+ * The rest of a file's last page takes writes too, but is not kept. And mremap() can
+ * stretch a mapping beyond the largest position, which would spoil a shared sync.
+ */
+static bool keeps_range(const struct rxe_file *file, struct inode *inode, u64 first, u64 last)
+{
+	if (rxe_file_is_cached(file) && S_ISREG(inode->i_mode) && !inode->i_nlink)
+		return false;
+	return first <= last && last < i_size_read(inode);
+}
+
 int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length,
 		  struct rxe_stats __percpu *stats)
 {
 	struct file *mapped = READ_ONCE(file->sync_failed) ? NULL : rxe_file_get(file, mm, offset);
-	loff_t first = file->view.start + offset, last = first + length - 1;
-	int err;
+	u64 first = file->view.start + offset, last = first + length - 1;
+	int err = -EIO;
 
 	if (!mapped)
 		return -EIO;
-	err = rxe_sync_file(mapped, first, last, stats);
+	if (keeps_range(file, mapped->f_mapping->host, first, last))
+		err = rxe_sync_file(mapped, first, last, stats);
 	if (filemap_check_wb_err(mapped->f_mapping, file->errors_seen))
 		WRITE_ONCE(file->sync_failed, true);
-	/* The rest of a file's last page takes writes too, but is not kept. */
-	if (READ_ONCE(file->sync_failed) || last >= i_size_read(mapped->f_mapping->host))
+	if (READ_ONCE(file->sync_failed) || !keeps_range(file, mapped->f_mapping->host, first, last))
 		err = -EIO;
 	fput(mapped);
 	return err;

@@ -55,7 +55,10 @@ struct file *rxe_file_get(const struct rxe_file *file, struct mm_struct *mm, u64
 void rxe_file_read_in(const struct rxe_file *file, struct mm_struct *mm, unsigned long first,
 		      unsigned long last, bool write);
 
-/* -EIO if @mm no longer maps the file there, if it ends sooner, or if any sync of it has failed. */
+/*
+ * -EIO if @mm no longer maps the file there, if the file ends sooner, if it is
+ * cached and has been deleted, or if any sync of it has failed.
+ */
 int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length,
 		  struct rxe_stats __percpu *stats);
 

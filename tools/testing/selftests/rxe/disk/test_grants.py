@@ -87,6 +87,21 @@ class Grant(DiskCase):
             files = self.filesystem(Setup(kind, options="nobarrier"))
             self.assert_refused_for_good("nobarrier", files.sparse_file(MIB))
 
+    def test_nobarrier_is_found_in_the_superblock_and_beneath_a_loop_device(self):
+        volume = self.volume()
+        run(*filesystem.EXT4_DISK.make_command(), volume.path)
+        run("tune2fs", "-o", "nobarrier", volume.path)
+        files = self.own(Filesystem(filesystem.EXT4_DISK, volume.path, make=False))
+        self.assert_refused_for_good("nobarrier", files.sparse_file(MIB))
+        self.assert_refused_for_good("nobarrier", Piece(MIB, self.own(LoopDisk(files.root)).path))
+
+    def test_xfs_with_its_log_elsewhere_is_refused(self):
+        log, disk = self.ram_disk(), self.volume(SIZES["xfs"]).path
+        run(*filesystem.XFS_DISK.make_command(), "-l", f"logdev={log},size=64m", disk)
+        files = Filesystem(Setup("xfs", options=f"logdev={log}"), disk, make=False)
+        self.addCleanup(files.unmount)
+        self.assert_refused_for_good("second device", files.sparse_file(MIB))
+
     def test_another_filesystem_is_refused(self):
         files = self.filesystem(Setup("ext3", options="defaults"))
         self.assert_refused_for_good("other than", files.sparse_file(MIB))

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Disks that stall or fail, and files that change beneath a region."""
 
+import ctypes
 import errno
 import os
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 from disk.case import DISK_ERRORS, DiskCase, workers_in, write_back
 from kselftest import machine
@@ -12,7 +14,7 @@ from kselftest.waiting import wait_until
 from memory import test_files
 from rig import filesystem
 from rig.device import Access, Region
-from rig.mapping import KIB, MIB, Mapping
+from rig.mapping import KIB, MIB, Mapping, Piece
 from rig.qp import PERSISTENT, WHOLE_REGION, Status
 
 
@@ -115,6 +117,21 @@ class ChangingFile(DiskCase):
         self.region.mapping.unmap()
         self.file.map_at(self.region.mapping.address)
         self.assertEqual(self.flush(self.region.span(0, 100)), Status.REM_OP_ERR)
+
+    def test_a_flush_of_a_deleted_file_fails(self):
+        self.write(self.region.span(0, 100))
+        os.unlink(self.file.path)
+        self.assertEqual(self.flush(self.region.span(0, 100)), Status.REM_OP_ERR)
+
+    def test_a_flush_beyond_the_largest_position_syncs_nothing(self):
+        mapping = self.own(Mapping([replace(self.file, size=4 * KIB, offset=2**63 - 8 * KIB),
+                                    Piece(12 * KIB)]))
+        libc, address = ctypes.CDLL(None), ctypes.c_void_p(mapping.address)
+        libc.munmap(ctypes.c_void_p(mapping.address + 4 * KIB), 12 * KIB)
+        self.assertNotEqual(libc.mremap(address, 4 * KIB, 16 * KIB, 0), -1)
+        region = self.own(Region(self.target, mapping, Access.DURABLE | self.paging))
+        with self.counting(flush_syncs=0):
+            self.assertEqual(self.flush(region.span(8 * KIB, 100)), Status.REM_OP_ERR)
 
     def test_a_flush_reads_nothing_in(self):
         requester, _ = self.pair()

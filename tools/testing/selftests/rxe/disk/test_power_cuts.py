@@ -41,6 +41,7 @@ class RawDevice(DiskCase):
         self.top = self.own(slice_of(self.recorder.volume.path, "top", 0, size))
         self.files, self.path = None, self.top.path
         if self.setup:
+            run("modprobe", "loop")
             self.files = self.own(Filesystem(self.setup, self.top.path, make=False))
             # Nothing has synced the file, nor its name.
             self.path = self.files.sparse_file(2 * SIZE).path
