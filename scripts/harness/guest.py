@@ -63,6 +63,8 @@ class Guest:
     cpus: int = 2
     memory_mib: int = 2048
     icount: bool = False
+    # A counting guest skips its idle time, unless it has to wait for a NIC or a disk.
+    waits: bool = False
     pmem: Sequence[Pmem] = ()
     # Files that are /dev/vdc and on. One that is absent is made, sparse.
     disks: Sequence[Path] = ()
@@ -176,7 +178,7 @@ class Guest:
         ours, theirs = socket.socketpair()
         sockets = [theirs]
         argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
-                *qemu.processor(kernel, self.cpus, self.icount, "-netdev" in self.qemu_args),
+                *qemu.processor(kernel, self.cpus, self.icount, self.waits),
                 *qemu.memory(self.memory_mib, self.pmem),
                 *qemu.system(kernel, self.kernel_args, self.console,
                              theirs.fileno()),
@@ -195,8 +197,20 @@ class Guest:
             end.close()
         self._channel = Channel(ours, self._autopsy)
 
+    def _await_boot(self) -> None:
+        """Rarely, QEMU aborts when one CPU sets up a PCI device while another uses one."""
+        try:
+            self._channel.boot.wait(BOOT_SECONDS)
+        except Failure:
+            if "iotlb_to_section: Assertion" not in tail(self.console, 1):
+                raise
+            say(f"QEMU aborted while {self.name} was booting; starting it again")
+            self.kill()
+            self._power_on()
+            self._channel.boot.wait(BOOT_SECONDS)
+
     def _configure(self) -> Process:
-        self._channel.boot.wait(BOOT_SECONDS)
+        self._await_boot()
         self._environment.update(
             PATH=f"{build.PROGRAMS}:{root.PATH}", RXE_SCRATCH="1",
             RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")

@@ -96,13 +96,12 @@ def _accelerator(kernel: Kernel) -> str:
     return "kvm" if "Unable to mount root" in console else "tcg"
 
 
-def processor(kernel: Kernel, cpus: int, icount: bool, has_nic: bool) -> list[str]:
-    """A counting guest skips its idle time, unless a NIC needs that time to answer."""
+def processor(kernel: Kernel, cpus: int, icount: bool, waits: bool) -> list[str]:
     if not icount and _accelerator(kernel) == "kvm":
         return ["-accel", "kvm", "-cpu", "host", "-smp", str(cpus)]
     # Emulated, the "fast" string instructions move one byte at a time.
     return ["-accel", "tcg", "-cpu", "max,-erms,-fsrm,-fsrs,-fzrm,-fsrc",
-            *(["-smp", "1", "-icount", f"shift=0,sleep={'on' if has_nic else 'off'}"] if icount
+            *(["-smp", "1", "-icount", f"shift=0,sleep={'on' if waits else 'off'}"] if icount
               else ["-smp", str(cpus)])]
 
 

@@ -7,6 +7,7 @@ import math
 import re
 
 import bench_congestion
+import bench_disk
 import bench_report
 import bench_rows
 import bench_wall
@@ -93,7 +94,7 @@ def main() -> None:
                            *(path.name for path in bench_congestion.PATHS)])
                + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, congestion, wall, or a link), with * as a wildcard; "
+                        "scale, loss, congestion, disk, wall, or a link), with * as a wildcard; "
                         "without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
@@ -106,7 +107,8 @@ def main() -> None:
     whole = not given.rows and not given.stored
     paths = bench_congestion.choose(["*"] if whole else given.rows)
     rows = bench_rows.choose(["*"] if whole else [
-        one for one in given.rows if one != "wall" and not bench_congestion.choose([one])])
+        one for one in given.rows
+        if one not in ("disk", "wall") and not bench_congestion.choose([one])])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
@@ -119,6 +121,9 @@ def main() -> None:
         if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):
                 store(known, f"{kernel} {driver}", name, figures)
+    if (whole or "disk" in given.rows) and "ours" in drivers:
+        for name, figures in bench_disk.measure(kernel):
+            store(known, f"{kernel} ours", name, figures)
     if whole or "wall" in given.rows:
         for driver, results in bench_wall.measure(kernel, drivers).items():
             for name, figures in results.items():

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable
 
+import bench_disk
 from bench_congestion import OPERATIONS, PATHS
 from bench_links import LINKS, VETH
 from bench_rows import Figures, Row, choose
@@ -52,6 +53,11 @@ class _Kernel:
                 *([row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
                   for row in _rows_on(link.name)))))
 
+    def on_disk(self, medium: str, method: str) -> list[str]:
+        return [f"{self.both(bench_disk.name(medium, method), key)[1]:,.{digits}f}"
+                for key, digits in (("alone", 0), ("together", 0), ("flushes", 1),
+                                    ("delayed_flushes", 1))]
+
     def goodput(self, row: str) -> str:
         mbit, tcp, dead = (self.both(row, key)[1] for key in ("mbit", "tcp_mbit", "dead"))
         return f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
@@ -73,6 +79,11 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
              for path in PATHS)),
         "methods": _table(["Work", *drivers, "Stock ÷ ours"], (
             [row.title, *one.costs(row.name)] for row in choose(["methods"]))),
+        "disk": _table(
+            ["4 KiB durable write", "1 QP", "16 QPs", "Device flushes a round",
+             "The same, 1 ms away"],
+            ([f"{medium}, {method}", *one.on_disk(medium, method)]
+             for medium in bench_disk.MEDIA for method in bench_disk.METHODS)),
         "library": _table(["Added to raw verbs", *drivers], (
             [row.title, *one.growth(row.name, row.base)] for row in choose(["library"]))),
         "scale": _table(["Change in cost", *drivers], (

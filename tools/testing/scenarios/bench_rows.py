@@ -138,7 +138,8 @@ def counting_guest(kernel: str, driver: str, links: Iterable[Link] = ()) -> Iter
     nics = [word for link in links if link.model for word in link.qemu_args()]
     module_args = setting("MODULE_ARGS").split() if driver == "ours" else []
     with nvdimm() as pmem, Guest("bench", kernel=kernel, driver=driver, icount=True, pmem=pmem,
-                                 module_args=module_args, qemu_args=nics) as guest:
+                                 module_args=module_args, qemu_args=nics,
+                                 waits=bool(nics)) as guest:
         yield guest
 
 
