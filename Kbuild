@@ -13,6 +13,7 @@ rxe-y := module.o trace.o \
 	$(addprefix engine/,engine.o job.o) \
 	$(addprefix net/,batch.o buffer.o hop.o link.o pace.o path.o sender.o socket.o) \
 	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
+	$(addprefix watch/,area.o control.o log.o owner.o watch.o) \
 	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += $(addprefix mem/,disk.o file.o odp.o sync.o)
 

@@ -87,6 +87,12 @@ static inline void rxe_hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+#ifdef RXE_HAVE_VM_FLAGS_CLEAR
+#define rxe_vm_flags_clear		vm_flags_clear
+#else
+#define rxe_vm_flags_clear(vma, flags)	((vma)->vm_flags &= ~(flags))
+#endif
+
 #ifdef RXE_HAVE_PAGE_PGMAP
 #define rxe_page_pagemap(page)		page_pgmap(page)
 #else

@@ -37,6 +37,9 @@ static inline void probe(const struct ib_device_ops *ops)
 #ifdef PROBE_GET_PAGES_WITHOUT_VMAS
 	get_user_pages_remote(NULL, 0, 0, 0, NULL, NULL);
 #endif
+#ifdef PROBE_VM_FLAGS_CLEAR
+	(void)vm_flags_clear;
+#endif
 #ifdef PROBE_HRTIMER_SETUP
 	(void)hrtimer_setup;
 #endif

@@ -11,6 +11,7 @@
 #include "params.h"
 #include "requester/requester.h"
 #include "verbs/device.h"
+#include "watch/watch.h"
 
 static char *implementation = "rxe-flush";
 bool rxe_batching = true;
@@ -94,13 +95,18 @@ static int __init rxe_init(void)
 	err = rxe_links_init(&rxe_qp_link_ops);
 	if (err)
 		goto engines;
-	err = register_netdevice_notifier(&netdev_notifier);
+	err = rxe_watches_init();
 	if (err)
 		goto links;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err)
+		goto watches;
 	examine_core();
 	rdma_link_register(&link_ops);
 	return 0;
 
+watches:
+	rxe_watches_exit();
 links:
 	rxe_links_exit();
 engines:
@@ -117,6 +123,7 @@ static void __exit rxe_exit(void)
 	rdma_link_unregister(&link_ops);
 	ib_unregister_driver(RDMA_DRIVER_RXE);
 	unregister_netdevice_notifier(&netdev_notifier);
+	rxe_watches_exit();
 	rxe_links_exit();
 	rxe_engines_exit();
 	rxe_works_exit();

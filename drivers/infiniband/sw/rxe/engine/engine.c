@@ -201,7 +201,8 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 			continue;
 		}
 		engine->budget--;
-		if (rxe_batch_read(skb, pkt, &engine->reader))
+		if (!rxe_sender_is_silenced(&engine->sender) &&
+		    rxe_batch_read(skb, pkt, &engine->reader))
 			return skb;
 		rxe_engine_consume(engine, skb, 1);
 	}

@@ -8,7 +8,7 @@
  * Lock order, outermost first:
  *   a QP's mutex; ownership of its engines (a CPU runs one at a time);
  *   then one of
- *     a key's gate, then an on-demand region's gate;
+ *     a key's gate, then an on-demand region's gate, then the watch's lock;
  *     a CQ's handler lock, then whatever the handler's verbs take;
  *     a socket's receiving lock, then an inbox's lock;
  *     a hop's lock;

@@ -70,6 +70,19 @@ static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payl
 		     move_payloads(memory, payloads, size, false, false);
 }
 
+static noinline bool store_watched(struct rxe_accessor *acc, struct rxe_region *region, u64 offset,
+				   void *memory, struct rxe_payloads *payloads, u32 *size)
+{
+	struct rxe_piece *piece;
+
+	if (rxe_region_has_dax(region) && rxe_page_is_poisoned(memory))
+		return false;
+	piece = rxe_watch_begin_store(&acc->actor, region->area, offset, memory, size);
+	move_payloads(memory, payloads, *size, true, false);
+	rxe_watch_end_store(&acc->actor, piece, memory);
+	return true;
+}
+
 int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		 struct rxe_payloads *payloads, u32 size)
 {
@@ -89,8 +102,17 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		memory = lock_page_at(key->region, offset + done, &piece, write);
 		if (!memory)
 			return fault_at(acc, range, done);
-		if (!move_in_page(memory, payloads, piece, write, rxe_region_has_dax(key->region)))
+		if (rxe_watching() && write && key->region->area) {
+			u32 stored = piece;
+
+			if (!store_watched(acc, key->region, offset + done, memory, payloads,
+					   &stored))
+				err = -EIO;
+			piece = stored;
+		} else if (!move_in_page(memory, payloads, piece, write,
+					 rxe_region_has_dax(key->region))) {
 			err = -EIO;
+		}
 		unlock_page_of(key->region);
 	}
 	return err;
@@ -138,13 +160,16 @@ int rxe_mem_scatter(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 of
 	return copy_list(acc, sges, offset, from, size, IB_ACCESS_LOCAL_WRITE);
 }
 
-static int apply_atomic(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
+/* An atomic instruction cannot recover from a memory error, so read the word first. */
+static bool is_unreadable(atomic64_t *word, struct rxe_atomic *atomic)
 {
-	/* An atomic instruction cannot recover from a memory error, so read the word first. */
-	if (dax && (rxe_page_is_poisoned(word) ||
-		    (atomic->op != RXE_ATOMIC_STORE &&
-		     !rxe_copy_checked(&atomic->original, word, sizeof(*word)))))
-		return -EIO;
+	return rxe_page_is_poisoned(word) ||
+	       (atomic->op != RXE_ATOMIC_STORE &&
+		!rxe_copy_checked(&atomic->original, word, sizeof(*word)));
+}
+
+static void apply_atomic(atomic64_t *word, struct rxe_atomic *atomic)
+{
 	switch (atomic->op) {
 	case RXE_ATOMIC_STORE:
 		/* Whoever reads this word also sees the writes before it. */
@@ -157,7 +182,6 @@ static int apply_atomic(atomic64_t *word, struct rxe_atomic *atomic, bool dax)
 		atomic->original = atomic64_cmpxchg(word, atomic->compare, atomic->operand);
 		break;
 	}
-	return 0;
 }
 
 int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
@@ -166,7 +190,7 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 	u32 size = RXE_ATOMIC_SIZE;
 	atomic64_t *word;
-	int err;
+	int err = 0;
 
 	if (!key || !rxe_key_covers(key, range->va, size))
 		return -EACCES;
@@ -175,7 +199,18 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	word = lock_page_at(key->region, rxe_key_offset(key, range->va), &size, true);
 	if (!word)
 		return fault_at(acc, range, 0);
-	err = apply_atomic(word, atomic, rxe_region_has_dax(key->region));
+	if (rxe_region_has_dax(key->region) && is_unreadable(word, atomic)) {
+		err = -EIO;
+	} else if (rxe_watching() && key->region->area) {
+		struct rxe_piece *piece = rxe_watch_begin_store(&acc->actor, key->region->area,
+								rxe_key_offset(key, range->va),
+								word, &size);
+
+		apply_atomic(word, atomic);
+		rxe_watch_end_store(&acc->actor, piece, word);
+	} else {
+		apply_atomic(word, atomic);
+	}
 	unlock_page_of(key->region);
 	return err;
 }

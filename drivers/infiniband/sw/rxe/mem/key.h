@@ -10,6 +10,7 @@
 #include "mem/numbers.h"
 #include "mem/region.h"
 #include "stats.h"
+#include "watch/watch.h"
 #include "abi/wqe.h"
 
 /* Every region grants this and no window does, so a window is no lkey. */
@@ -56,6 +57,7 @@ struct rxe_accessor {
 	u32 qpn;
 	struct rxe_key *cached;	/* cleared before RCU is left */
 	struct rxe_range fault;	/* after -EAGAIN: what has to be paged in */
+	struct rxe_actor actor;
 };
 
 /* Publishes a copy of @initial under a new value. Sleeps. NULL without memory. */

@@ -8,6 +8,7 @@
 #include "mem/medium.h"
 #include "mem/odp.h"
 #include "mem/region.h"
+#include "watch/watch.h"
 
 static struct rxe_region *create_region(enum rxe_region_kind kind)
 {
@@ -133,6 +134,7 @@ void rxe_region_destroy(struct rxe_region *region)
 	rxe_region_put(region);
 	wait_for_completion(&region->unused);
 
+	rxe_area_close(region->area);
 	if (rxe_region_is_on_demand(region))
 		rxe_odp_destroy(region->odp);
 	ib_umem_release(region->umem);

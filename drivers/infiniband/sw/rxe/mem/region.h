@@ -26,6 +26,7 @@ struct rxe_region {
 	/* Why it cannot take a persistent FLUSH, or NULL; and the first such address. */
 	const char *refusal;
 	u64 refused_at;
+	struct rxe_area *area;	/* if it is persistent: what the watch knows of it */
 
 	atomic_t windows;
 	/* The owner, and each job that sleeps in the region. */

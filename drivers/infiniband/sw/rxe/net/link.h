@@ -7,6 +7,7 @@
 #include <net/addrconf.h>
 
 #include "stats.h"
+#include "watch/watch.h"
 
 struct rxe_link {
 	struct list_head node;
@@ -16,6 +17,7 @@ struct rxe_link {
 	struct net *net;
 	struct rxe_stats __percpu *stats;
 	atomic_t backlog;	/* bytes of skb: see rxe_batch_charge() */
+	struct rxe_watch watch;
 };
 
 /* How packets go up. All are called under RCU, with bottom halves off. */

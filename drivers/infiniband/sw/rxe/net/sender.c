@@ -260,7 +260,7 @@ void rxe_sender_send_batch(struct rxe_sender *sender)
 	u32 bytes;
 
 	sender->skb = NULL;
-	if (!sender->count) {
+	if (!sender->count || rxe_sender_is_silenced(sender)) {
 		consume_skb(skb);
 		return;
 	}

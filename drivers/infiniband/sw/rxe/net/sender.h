@@ -20,6 +20,7 @@ struct rxe_sender {
 	bool to_self;
 	bool has_batched;	/* on this path, so that a receiver's GRO may be holding packets */
 	bool is_charged;	/* its packets count against the hop, small ones too */
+	u32 era;		/* the watch's, when it was connected; else 0 */
 	struct rxe_ticket ticket;
 	struct rxe_icrc icrc;
 
@@ -52,6 +53,12 @@ static inline void rxe_sender_reset(struct rxe_sender *sender, struct rxe_hop *h
 	sender->source_port = 0;
 	sender->ip_id = 0;
 	sender->ticket.hop = hop;
+}
+
+/* Whether a simulated power cut keeps its QP from sending and receiving. */
+static __always_inline bool rxe_sender_is_silenced(const struct rxe_sender *sender)
+{
+	return rxe_watching() && rxe_watch_silences(&sender->link->watch, sender->era);
 }
 
 static inline bool rxe_sender_has_room(const struct rxe_sender *sender,

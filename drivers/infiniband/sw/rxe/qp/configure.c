@@ -89,6 +89,9 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 	configure_connection(conn, &qp->attr);
 	if (aims)
 		aim_connection(conn, path, hop);
+	if (to == IB_QPS_RTR && conn->service != RXE_UD)
+		for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
+			conn->engines[i]->sender.era = READ_ONCE(conn->port->link.watch.era);
 	rxe_requester_configure(&qp->requester, &qp->attr, mask,
 				from == IB_QPS_RTS && to == IB_QPS_SQD);
 	WRITE_ONCE(conn->state, to);

@@ -9,6 +9,7 @@ static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 		.pd = qp->conn.ibqp->pd,
 		.stats = qp->conn.stats,
 		.qpn = qp->conn.qpn,
+		.actor = { .watch = &qp->conn.port->link.watch, .qpn = qp->conn.qpn },
 	};
 }
 

@@ -86,6 +86,16 @@ static bool answers_work(struct rxe_requester *req, const struct rxe_packet *pkt
 	return kind->is_answer && kind->is_answer(pkt, min(wr->length - offset, req->conn->mtu));
 }
 
+/* A response that lands in memory is an update, before which a cut can come. */
+static noinline bool pass_watch(struct rxe_actor *actor, const struct rxe_work *work, u32 offset)
+{
+	if (work->wr.kind != RXE_KIND_READ && work->wr.kind != RXE_KIND_ATOMIC)
+		return true;
+	actor->operation = work->wr.kind == RXE_KIND_READ ? RXE_WATCHED_READ : RXE_WATCHED_ATOMIC;
+	actor->message = work->psn;
+	return offset || rxe_watch_pass(actor, true);
+}
+
 /* False if the packet has to wait for a page. */
 static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *pkt,
 			struct sk_buff *skb)
@@ -106,6 +116,9 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 		rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR);
 		return true;
 	}
+
+	if (rxe_watching() && !pass_watch(&mem->actor, work, offset))
+		return true;
 
 	/* A train stops short of the last response that has been asked for. */
 	rxe_engine_peek_train(&req->engine, skb, pkt, min(work->end - psn, req->sent - psn) - 1);

@@ -74,6 +74,8 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_responder *resp, const struct r
 	if (!take_fitting_receive(resp, pkt))
 		return RXE_IGNORED;
 
+	resp->engine.mem.actor.operation = RXE_WATCHED_SEND;
+	resp->engine.mem.actor.message++;
 	make_grh(&grh, rxe_batch_envelope(skb), rxe_packet_size(pkt));
 	verdict = rxe_receive_into(resp, RXE_GRH_SIZE, rxe_payloads_in(pkt), pkt->payload_size);
 	if (verdict == RXE_DONE)

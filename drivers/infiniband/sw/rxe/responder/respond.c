@@ -12,13 +12,15 @@ static void replay_by_ack(struct rxe_responder *resp, const struct rxe_packet *p
 static const struct {
 	enum rxe_verdict (*execute)(struct rxe_responder *resp, const struct rxe_packet *pkt);
 	void (*replay)(struct rxe_responder *resp, const struct rxe_packet *pkt);
+	enum rxe_watched_operation watched_as;
 } kinds[RXE_KIND_ACK] = {
-	[RXE_KIND_SEND] = { rxe_execute_send, replay_by_ack },
-	[RXE_KIND_WRITE] = { rxe_execute_write, replay_by_ack },
-	[RXE_KIND_READ] = { rxe_execute_read, rxe_replay_read },
-	[RXE_KIND_ATOMIC] = { rxe_execute_atomic, rxe_replay_atomic },
-	[RXE_KIND_FLUSH] = { rxe_execute_flush, rxe_replay_done },
-	[RXE_KIND_ATOMIC_WRITE] = { rxe_execute_atomic_write, rxe_replay_done },
+	[RXE_KIND_SEND] = { rxe_execute_send, replay_by_ack, RXE_WATCHED_SEND },
+	[RXE_KIND_WRITE] = { rxe_execute_write, replay_by_ack, RXE_WATCHED_WRITE },
+	[RXE_KIND_READ] = { rxe_execute_read, rxe_replay_read, RXE_WATCHED_READ },
+	[RXE_KIND_ATOMIC] = { rxe_execute_atomic, rxe_replay_atomic, RXE_WATCHED_ATOMIC },
+	[RXE_KIND_FLUSH] = { rxe_execute_flush, rxe_replay_done, RXE_WATCHED_FLUSH },
+	[RXE_KIND_ATOMIC_WRITE] = { rxe_execute_atomic_write, rxe_replay_done,
+				    RXE_WATCHED_ATOMIC_WRITE },
 };
 
 static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *pkt)
@@ -34,6 +36,31 @@ static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *
 	return pkt->payload_size <= resp->conn->mtu && (pkt->payload_size || traits & RXE_FIRST);
 }
 
+/* A cut can come before a message, or between its end and its answer. */
+static noinline enum rxe_verdict execute_watched(struct rxe_responder *resp,
+						 const struct rxe_packet *pkt)
+{
+	struct rxe_actor *actor = &resp->engine.mem.actor;
+	enum rxe_verdict verdict;
+
+	/* The peer hears of all that came before, however the packets were batched. */
+	if (rxe_watch_is_armed(actor->watch)) {
+		if (resp->ack_due)
+			rxe_send_ack(resp, resp->psn - 1, RXE_ACK_NO_CREDITS);
+		rxe_sender_finish(&resp->engine.sender);
+	}
+	actor->operation = kinds[pkt->is.kind].watched_as;
+	actor->message = resp->msn;
+	if (pkt->is.traits & RXE_FIRST && !rxe_watch_reach(actor, false))
+		return RXE_IGNORED;
+	verdict = kinds[pkt->is.kind].execute(resp, pkt);
+	if (verdict == RXE_DONE && pkt->is.traits & RXE_FIRST)
+		rxe_watch_pass(actor, false);
+	if (verdict == RXE_DONE && pkt->is.traits & RXE_LAST)
+		rxe_watch_pass(actor, true);
+	return verdict;
+}
+
 static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_packet *pkt,
 					struct sk_buff *skb)
 {
@@ -42,7 +69,8 @@ static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_p
 	rxe_engine_peek_train(&resp->engine, skb, pkt, U32_MAX);
 	if (!kinds[pkt->is.kind].execute || !is_well_formed(resp, pkt))
 		return RXE_INVALID;
-	verdict = kinds[pkt->is.kind].execute(resp, pkt);
+	verdict = rxe_watching() ? execute_watched(resp, pkt) :
+				   kinds[pkt->is.kind].execute(resp, pkt);
 	if (verdict != RXE_DONE)
 		return verdict;
 	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + pkt->count;
@@ -157,7 +185,7 @@ static bool take_reliable(struct rxe_responder *resp, struct rxe_packet *pkt, st
 	}
 	if (verdict == RXE_NO_RECEIVE)
 		rxe_send_rnr(resp, pkt->psn);
-	else
+	else if (verdict != RXE_IGNORED)
 		rxe_fail_request(resp, pkt->psn, verdict);
 	return true;
 }

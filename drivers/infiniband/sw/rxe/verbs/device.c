@@ -245,6 +245,7 @@ static void dealloc_driver(struct ib_device *ibdev)
 	/* First, so that the netdev and its namespace wait for nobody. */
 	rxe_link_close(&rxe_port_of(ibdev)->link);
 	await_last_pd(ibdev);
+	rxe_watch_destroy(&rxe_port_of(ibdev)->link.watch);
 	rxe_port_destroy(rxe_port_of(ibdev));
 	rxe_qp_table_destroy(&to_rxe_device(ibdev)->qps);
 }
@@ -383,6 +384,7 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 		return -ENOMEM;
 	mutex_init(&dev->lock);
 	rxe_port_init(&dev->port);
+	rxe_watch_init(&dev->port.link.watch, dev->ibdev.name);
 	rxe_qp_table_init(&dev->qps, &dev->port);
 	dev->offers_flush = offers_flush;
 	dev->active = is_active(ndev);

@@ -43,6 +43,11 @@ static struct ib_mr *create_mr(struct ib_pd *pd, struct rxe_key *key, u64 start)
 	if (err)
 		goto destroy;
 	err = -ENOMEM;
+	if (!key->region->refusal) {
+		key->region->area = rxe_area_open(&dev->port.link.watch, start, key->length);
+		if (!key->region->area)
+			goto destroy;
+	}
 	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	if (!mr || !rxe_admit(pd->device, RXE_OBJECT_MR))
 		goto destroy;
@@ -53,6 +58,8 @@ static struct ib_mr *create_mr(struct ib_pd *pd, struct rxe_key *key, u64 start)
 	if (mr->key) {
 		mr->ibmr.lkey = mr->key->value;
 		mr->ibmr.rkey = mr->key->value;
+		if (mr->region->area)
+			rxe_area_set_key(mr->region->area, mr->ibmr.rkey);
 		return &mr->ibmr;
 	}
 	rxe_dismiss(pd->device, RXE_OBJECT_MR);
