@@ -11,7 +11,8 @@ add_library(rflush-internal STATIC ${sources})
 set_target_properties(rflush-internal PROPERTIES
   POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(rflush-internal PRIVATE -O2 -fno-semantic-interposition)
-target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOURCE_DIR}/..
+  ${CMAKE_CURRENT_SOURCE_DIR}/../../uapi)
 target_link_libraries(rflush-internal PUBLIC ibverbs rdmacm fmt::fmt PkgConfig::RFLUSH_PRIVATE)
 
 # The same objects, of which it exports only what exports.map lists.

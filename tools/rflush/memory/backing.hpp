@@ -2,6 +2,7 @@
 #pragma once
 
 #include "file.hpp"
+#include "reports.hpp"
 
 #include <rflush/memory.hpp>
 
@@ -55,6 +56,7 @@ struct Backing {
 
     Fd descriptor;
     std::optional<ServedFile> file;
+    OwnerReports reports;
     /// Readable for ever once there is a loss.
     Fd loss_event = make_event();
     /// The loss's message. Read it only once loss() has returned one.

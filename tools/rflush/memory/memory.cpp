@@ -168,6 +168,9 @@ struct Memory::Impl final : detail::Backing {
         const int number = kind == Kind::file ? sync_mapping(ranges) : sync_copy(ranges);
         record_write_back(number != 0 ? number : file->write_back_error());
         require_whole();
+        for (const Range range : ranges) {
+            reports.persisted(bytes.subspan(range.offset, range.length));
+        }
     }
 
     void look_for_failed_write_back() override {
@@ -325,6 +328,7 @@ void Memory::persist(Range range) const {
     impl_->check_persistable(range);
     if (impl_->dax) {
         pmem2_get_persist_fn(impl_->dax.get())(bytes().data() + range.offset, range.length);
+        impl_->reports.persisted(bytes().subspan(range.offset, range.length));
     } else {
         impl_->sync_file({&range, 1});
     }

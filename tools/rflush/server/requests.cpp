@@ -66,6 +66,7 @@ Status store_word(const Memory& memory, Claimant& client, const Header& request)
         }
         backing.prepare_store(&word); // again, since fencing takes a while
     }
+    backing.reports.will_store(word, htole64(request.value));
     std::atomic_ref(word).store(htole64(request.value));
     return Status::ok;
 }
