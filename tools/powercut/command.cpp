@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "command.hpp"
+
+#include <rflush/verbs.hpp>
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <utility>
+
+namespace rflush::powercut {
+
+Command::Command(const std::string& text)
+    : output_(memfd_create("output", MFD_CLOEXEC), "make a file for a command's output") {
+    // So that what the shell leaves in the background can be waited for.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    fcntl(output_.get(), F_SETFL, O_APPEND);
+
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, output_.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, output_.get(), STDERR_FILENO);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t all{};
+    sigfillset(&all);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    std::array<std::string, 3> words{"sh", "-c", text};
+    const std::array<char*, 4> argv{words[0].data(), words[1].data(), words[2].data(), nullptr};
+    const int result = posix_spawn(&pid_, "/bin/sh", &files, &attributes, argv.data(), environ);
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    verbs::check(result, "start a shell");
+    handle_ = {static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)), "get hold of a shell"};
+}
+
+// The shell is not reaped before kill(), so its number cannot come to mean another group.
+std::optional<int> Command::wait(std::chrono::milliseconds timeout) {
+    if (!detail::wait_readable(handle_.get(), detail::Deadline(timeout))) {
+        return std::nullopt;
+    }
+    siginfo_t end{};
+    verbs::check(waitid(P_PID, static_cast<id_t>(pid_), &end, WEXITED | WNOWAIT), "wait for a shell");
+    return end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
+}
+
+void Command::kill() noexcept {
+    if (const pid_t group = std::exchange(pid_, 0); group != 0) {
+        killpg(group, SIGKILL);
+        while (waitpid(-group, nullptr, 0) > 0 || errno == EINTR) {
+        }
+    }
+}
+
+std::string Command::output() const {
+    constexpr off_t most = 2000;
+    const off_t start = std::max<off_t>(lseek(output_.get(), 0, SEEK_END) - most, 0);
+    std::string text(most, '\0');
+    text.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(pread(output_.get(), text.data(), text.size(), start), 0)));
+    text.erase(text.find_last_not_of('\n') + 1);
+    return start > 0 ? text.substr(text.find('\n') + 1) : text;
+}
+
+std::string shell_word(std::string_view text) {
+    std::string word = "'";
+    for (const char letter : text) {
+        word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+    }
+    return word + "'";
+}
+
+} // namespace rflush::powercut

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "owners.hpp"
+
+#include <rflush/common/fail.hpp>
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+namespace rflush::powercut {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto patience = 60s;
+
+/// A thread in an uninterruptible sleep will stop before it runs any code of its own.
+bool is_still(int pid) {
+    std::error_code ended;
+    for (const auto& thread :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid), ended)) {
+        const std::string stat = detail::first_line(thread.path() / "stat");
+        const std::size_t name_end = stat.rfind(')');
+        if (name_end != std::string::npos &&
+            std::string_view("RS").find(stat.at(name_end + 2)) != std::string_view::npos) {
+            return false;
+        }
+    }
+    return true;
+}
+
+} // namespace
+
+Owners::~Owners() {
+    if (frozen_) {
+        signal(SIGCONT);
+    }
+}
+
+bool Owners::add(const Listing& listing) {
+    const std::size_t before = processes_.size();
+    for (const rxe_watched_region& region : listing.regions) {
+        if (region.owner == 0 || processes_.contains(region.owner)) {
+            continue;
+        }
+        const auto handle = static_cast<int>(syscall(SYS_pidfd_open, region.owner, 0));
+        if (handle < 0 && errno == ESRCH) {
+            continue;
+        }
+        Process process{.handle = {handle, "get hold of a region's owner"}, .memory = {}};
+        const std::string path = fmt::format("/proc/{}/mem", region.owner);
+        const int memory = open(path.c_str(), O_RDWR | O_CLOEXEC);
+        if (memory >= 0 || (errno != ESRCH && errno != ENOENT)) {
+            process.memory = {memory, "open", path};
+        }
+        processes_.emplace(region.owner, std::move(process));
+    }
+    return processes_.size() > before;
+}
+
+void Owners::signal(int number) const noexcept {
+    for (const auto& [pid, process] : processes_) {
+        syscall(SYS_pidfd_send_signal, process.handle.get(), number, nullptr, 0);
+    }
+}
+
+void Owners::freeze() {
+    frozen_ = true;
+    signal(SIGSTOP);
+    const detail::Deadline deadline(patience);
+    for (const auto& [pid, process] : processes_) {
+        while (!is_still(pid)) {
+            if (deadline.left() == 0) {
+                detail::fail(Errc::timed_out, "process {} does not stop; nothing was lost", pid);
+            }
+            std::this_thread::sleep_for(1ms);
+        }
+    }
+}
+
+void Owners::kill() {
+    signal(SIGKILL);
+    frozen_ = false;
+    const detail::Deadline deadline(patience);
+    for (const auto& [pid, process] : processes_) {
+        if (!detail::wait_readable(process.handle.get(), deadline)) {
+            detail::fail(Errc::timed_out, "process {} does not die; is its disk stalled?", pid);
+        }
+    }
+}
+
+int Owners::memory_of(const rxe_watched_region& region) const noexcept {
+    const auto entry = processes_.find(region.owner);
+    return entry != processes_.end() ? entry->second.memory.get() : -1;
+}
+
+// The memory of a process that has ended is empty. An address that it no longer maps is an error.
+bool Owners::moved(const rxe_watched_region& region, ssize_t count, std::size_t wanted) const {
+    if (count == 0 || memory_of(region) < 0) {
+        return false;
+    }
+    if (std::cmp_not_equal(count, wanted)) {
+        detail::fail(std::make_error_code(std::errc::io_error),
+                     "cannot roll back {}: process {} no longer maps it for writing, or it was "
+                     "truncated; the cut is incomplete",
+                     region.file, region.owner);
+    }
+    return true;
+}
+
+bool Owners::read(const rxe_watched_region& region, std::uint64_t address,
+                  MutableBytes bytes) const {
+    return moved(region,
+                 pread(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
+                 bytes.size());
+}
+
+bool Owners::write(const rxe_watched_region& region, std::uint64_t address, Bytes bytes) const {
+    return moved(region,
+                 pwrite(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
+                 bytes.size());
+}
+
+} // namespace rflush::powercut
