@@ -28,6 +28,7 @@ class Row:
     one_device: bool = False
     loss: bool = False
     stock: bool = True
+    watched: bool = False  # by rflush-powercut
     link: Link = VETH
 
 
@@ -87,6 +88,8 @@ ROWS = [
         f"{_SMALL} --regions 10000", 3000, base="regions-10"),
     Row("on-demand", "scale", "4 KiB WRITE + FLUSH, on demand against pinned",
         f"{_PAGE} --on-demand", base="flush-4k", stock=False),
+    Row("watched", "scale", "4 KiB WRITE + FLUSH, watched by rflush-powercut against not",
+        _PAGE, base="flush-4k", stock=False, watched=True),
 
     Row("loss-write-64k-x8", "loss", "64 KiB WRITE, 8 in flight",
         _raw("write", "64K", 8), 600, floor=10, loss=True),
@@ -172,9 +175,13 @@ def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
     links = ("veth0", "veth1") if row.loss else ()
     for link in links:
         guest.run(f"tc qdisc add dev {link} root netem loss 1% limit 10000")
+    if row.watched:
+        guest.run("rflush-powercut watch $RXE_PEER_DEV")
     try:
         figures = figures_in(guest.run(command, timeout=1800).output)
         return {**figures, "ns_per_op": figures.get("busy_ns_per_op", figures["ns_per_op"])}
     finally:
+        if row.watched:
+            guest.run("rflush-powercut stop $RXE_PEER_DEV")
         for link in links:
             guest.run(f"tc qdisc del dev {link} root")
