@@ -68,7 +68,7 @@ check:
 ##   make shell           a shell in such a guest
 ##   make lint            every linter [FILES='...']
 ##   make format          lay out the C++ [FILES='...']
-##   make demo            a durable copy, then a log that outlives a power cut
+##   make demo            a durable copy, a power cut, and a missing FLUSH caught
 ##   make bench           our driver's cost beside stock's [ARGS=--help]
 ##   make profile         where the instructions go [ARGS=--help]
 ##   make soak            mixed traffic with loss, then power cuts [ARGS=--help]

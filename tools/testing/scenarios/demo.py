@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Copy a file durably; then append records, cut the server's power, and find them all."""
+"""Copy a file durably; keep a log through a power cut; and catch a program that omits a FLUSH."""
 
 import tempfile
 from pathlib import Path
 
 import log_stream
+from harness.channel import Process
 from harness.guest import Guest, Pmem, linked
 from harness.host import BUILD, CHECKOUT, Failure, echo, say, setting
 
 FILE = CHECKOUT / "Documentation/testing.md"
+CHECK_FAILED = 6
 
 
 def show(guest: Guest, command: str) -> None:
@@ -16,10 +18,12 @@ def show(guest: Guest, command: str) -> None:
     guest.run(command, echo=echo)
 
 
-def serve(server: Guest) -> None:
+def serve(server: Guest) -> Process:
     command = f"rdma_flush_server -s {server.address} -m {server.dax[0].path} --persistent"
     echo(f"server$ {command} &\n")
-    echo(server.spawn(command).wait_for(r"^listening.*\n")[0])
+    process = server.spawn(command)
+    echo(process.wait_for(r"^listening.*\n")[0])
+    return process
 
 
 def copy_a_file(server: Guest, client: Guest) -> None:
@@ -43,13 +47,41 @@ def survive_a_power_cut(server: Guest, client: Guest) -> None:
     acknowledged = log_stream.acknowledged(writer)
     say("The server's VM was killed in mid-stream. Booting it again ...")
     server.boot()
-    serve(server)
+    serving = serve(server)
     show(client, f"rdma_flush_client -s {server.address} verify")
     found = log_stream.read(client, server)
     if len(found) < acknowledged or found != log_stream.lines("demo", len(found)):
         raise Failure(f"{acknowledged} records were acknowledged, but the log's {len(found)} "
                       "are not those")
     say(f"All {acknowledged} acknowledged records are there, byte for byte.")
+    serving.kill()
+    serving.wait(check=False)
+
+
+def explore(server: Guest, client_options: str) -> tuple[int, str]:
+    store, address = server.dax[0].path, server.address
+    workload = (f"example_store_server {address} {store} & "
+                f"example_store_client {address} {client_options} >/tmp/acks")
+    command = " \\\n    ".join([
+        f"rflush-powercut explore rxe0 --reset 'example_store_erase {store}'",
+        f"--run '{workload}'", f"--check 'example_store_check {store} /tmp/acks'"])
+    echo(f"server$ {command}\n")
+    result = server.run(command, check=False, echo=echo)
+    return result.status, result.output
+
+
+def catch_a_missing_flush(server: Guest) -> None:
+    say("\n3. A missing FLUSH")
+    say("That cut lost nothing, since an emulator has no cache. These lose what was not flushed.")
+    show(server, "rflush-powercut watch rxe0")
+    say("A record store on plain verbs survives a cut before each request and response:")
+    if explore(server, "--records 1")[0] != 0:
+        raise Failure("the correct store did not pass")
+    say("The same store, without its FLUSHes:")
+    status, output = explore(server, "--records 1 --bug no-flush")
+    if status != CHECK_FAILED or "no FLUSH followed" not in output:
+        raise Failure("the missing FLUSH was not caught")
+    say("Caught. Documentation/powercut-tutorial.md shows how to test your own program.")
 
 
 def demonstrate(folder: Path, driver: str = "ours") -> None:
@@ -59,6 +91,8 @@ def demonstrate(folder: Path, driver: str = "ours") -> None:
         serve(server)
         copy_a_file(server, client)
         survive_a_power_cut(server, client)
+        if driver != "stock":
+            catch_a_missing_flush(server)
 
 
 if __name__ == "__main__":
