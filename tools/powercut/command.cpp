@@ -3,6 +3,7 @@
 
 #include <rflush/verbs.hpp>
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -13,9 +14,28 @@
 
 #include <array>
 #include <csignal>
+#include <thread>
 #include <utility>
 
 namespace rflush::powercut {
+namespace {
+
+/// False once it has none that are children of this process, as all orphans become.
+bool kill_members(pid_t session) noexcept {
+    bool found = false;
+    const verbs::Owner<DIR, closedir> processes(opendir("/proc"));
+    while (const dirent* entry = processes ? readdir(processes.get()) : nullptr) {
+        const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+        if (pid > 0 && getsid(pid) == session) {
+            kill(pid, SIGKILL);
+            // A zombie whose parent has left the session is not ours to wait for.
+            found |= waitpid(pid, nullptr, WNOHANG) >= 0;
+        }
+    }
+    return found;
+}
+
+} // namespace
 
 Command::Command(const std::string& text)
     : output_(memfd_create("output", MFD_CLOEXEC), "make a file for a command's output") {
@@ -44,21 +64,28 @@ Command::Command(const std::string& text)
     handle_ = {static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)), "get hold of a shell"};
 }
 
-// The shell is not reaped before kill(), so its number cannot come to mean another group.
+// The shell is not reaped before kill(), so its number cannot come to mean another session.
 std::optional<int> Command::wait(std::chrono::milliseconds timeout) {
     if (!detail::wait_readable(handle_.get(), detail::Deadline(timeout))) {
         return std::nullopt;
     }
     siginfo_t end{};
-    verbs::check(waitid(P_PID, static_cast<id_t>(pid_), &end, WEXITED | WNOWAIT), "wait for a shell");
+    verbs::check(waitid(P_PID, static_cast<id_t>(pid_), &end, WEXITED | WNOWAIT),
+                 "wait for a shell");
     return end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
 }
 
 void Command::kill() noexcept {
-    if (const pid_t group = std::exchange(pid_, 0); group != 0) {
-        killpg(group, SIGKILL);
-        while (waitpid(-group, nullptr, 0) > 0 || errno == EINTR) {
-        }
+    const pid_t session = std::exchange(pid_, 0);
+    if (session == 0) {
+        return;
+    }
+    killpg(session, SIGKILL);
+    while (waitpid(-session, nullptr, 0) > 0 || errno == EINTR) {
+    }
+    // timeout(1), for one, makes a process group of its own.
+    while (kill_members(session)) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
 }
 

@@ -7,7 +7,7 @@
 
 namespace rflush::powercut {
 
-/// A shell command, in a process group of its own. Its output is kept, and it has no input.
+/// A shell command, in a session of its own. Its output is kept, and it has no input.
 class Command {
 public:
     explicit Command(const std::string& text);
@@ -17,7 +17,7 @@ public:
 
     /// Waits that long for the shell, and gives its status as a shell would.
     std::optional<int> wait(std::chrono::milliseconds timeout);
-    /// Ends the whole group, what is in the background too, and waits for it.
+    /// Ends the whole session, what is in the background too, and waits for it.
     void kill() noexcept;
     /// The last few lines.
     [[nodiscard]] std::string output() const;

@@ -13,14 +13,25 @@
 namespace rflush::powercut {
 namespace {
 
+/// The piece stays, and so must all that came before it in its lines.
+void give_up(Piece& piece, std::uint64_t& spared) {
+    constexpr unsigned int words_in_line = RXE_WATCH_LINE / RXE_WATCH_WORD;
+    for_each_word(std::exchange(piece.lost, 0), [&](unsigned int word) {
+        spared |= ((std::uint64_t{1} << words_in_line) - 1) << (word - word % words_in_line);
+    });
+    piece.region.gone = 1;
+}
+
 /// `spared` has the words of the block that the CPU has changed since some later update. The whole
 /// word is left alone: rolling back the bytes that happen to match would make up a new value.
 void roll_back(const Owners& owners, Piece& piece, std::uint64_t& spared) {
     std::vector<std::byte> now(piece.after.size());
     if (!owners.read(piece.region, piece.is.address, now)) {
-        piece.region.gone = 1;
-        piece.lost = 0;
+        give_up(piece, spared);
         return;
+    }
+    if (piece.is.operation == RXE_WATCHED_OWNER_STORE && now == piece.before) {
+        piece.lost = 0; // announced, and not yet made
     }
     for_each_word(piece.lost, [&](unsigned int word) {
         const Range range = piece.bytes_in(word);
@@ -37,7 +48,8 @@ void roll_back(const Owners& owners, Piece& piece, std::uint64_t& spared) {
         const std::uint64_t end = piece.bytes_in(last).offset + piece.bytes_in(last).length;
         if (!owners.write(piece.region, piece.is.address + start,
                           Bytes(piece.before).subspan(start, end - start))) {
-            piece.region.gone = 1;
+            give_up(piece, spared);
+            return;
         }
         words &= ~std::uint64_t{1} << last;
     }
@@ -45,12 +57,15 @@ void roll_back(const Owners& owners, Piece& piece, std::uint64_t& spared) {
 
 } // namespace
 
-// An owner that is still running may register more, or end.
+// An owner that is still running may register more, or end. And only a listing from after its
+// memory was opened shows that it has not run another program in between.
 Cut::Cut(const Watch& watch, bool kill) : watch_(watch), kill_(kill) {
     watch_.darken();
     listing_ = watch_.list();
-    while (owners_.add(listing_) && kill_) {
-        owners_.freeze();
+    while (owners_.add(listing_)) {
+        if (kill_) {
+            owners_.freeze();
+        }
         listing_ = watch_.list();
     }
     status_ = watch_.status();
@@ -65,9 +80,12 @@ void Cut::lose(Loss loss) {
                       spared[{piece.is.object, piece.is.position / RXE_WATCH_BLOCK}]);
         }
     }
+    // They die in the dark, so their peers hear no farewell from the connection manager.
+    if (kill_) {
+        owners_.kill();
+    }
 }
 
-// They die in the dark, so their peers hear no farewell from the connection manager.
 void Cut::finish() {
     if (kill_) {
         owners_.add(watch_.list());
@@ -80,10 +98,10 @@ void print_unreachable(const Listing& listing) {
     std::vector<Update> updates = updates_at_risk(listing);
     std::erase_if(updates, [](const Update& update) { return update.region.gone == 0; });
     if (const std::uint64_t bytes = bytes_in(updates); bytes != 0) {
-        program::report(
-            fmt::format("{} bytes at risk could not be lost: their region, or its owner, had gone",
-                        bytes),
-            {{"event", "unreachable"}, {"bytes", bytes}});
+        program::report(fmt::format("{} bytes at risk could not be lost: their region or its owner "
+                                    "had gone, or it was no longer mapped",
+                                    bytes),
+                        {{"event", "unreachable"}, {"bytes", bytes}});
     }
 }
 

@@ -9,7 +9,7 @@ namespace rflush::powercut {
 /// A power cut. The device is dark from its construction until finish().
 class Cut {
 public:
-    /// With `kill`, the regions' owners are frozen now, and die at the end.
+    /// With `kill`, the regions' owners are frozen now, and die once memory is rolled back.
     Cut(const Watch& watch, bool kill);
 
     /// Rolls memory back. Afterwards the listing's pieces say what was really lost.

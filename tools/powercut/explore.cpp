@@ -90,9 +90,11 @@ public:
         const auto passes = [&](const Trial& first) {
             return try_states(first, ++done, points.size() + 1);
         };
-        return passes(whole) && std::ranges::all_of(points, [&](std::uint64_t point) {
-                   return passes(attempt(point, whole.loss));
-               }) && conclude(done);
+        return passes(whole) &&
+               std::ranges::all_of(
+                   points,
+                   [&](std::uint64_t point) { return passes(attempt(point, whole.loss)); }) &&
+               conclude(done);
     }
 
 private:
@@ -100,10 +102,10 @@ private:
         std::vector<std::uint64_t> all(count);
         std::iota(all.begin(), all.end(), 1);
         std::vector<std::uint64_t> chosen;
-        std::ranges::sample(all, std::back_inserter(chosen),
-                            static_cast<std::ptrdiff_t>(
-                                plan_.sample != 0 ? std::min(plan_.sample, count) : count),
-                            std::mt19937_64(plan_.seed));
+        std::ranges::sample(
+            all, std::back_inserter(chosen),
+            static_cast<std::ptrdiff_t>(plan_.sample != 0 ? std::min(plan_.sample, count) : count),
+            std::mt19937_64(plan_.seed));
         return chosen;
     }
 
@@ -162,7 +164,8 @@ private:
         const std::optional<int> verdict = await(check, never);
         ++trials_;
         evicted_ = cut.status().evicted > evicted_.evicted ? cut.status() : evicted_;
-        return {cut.status().points + 1, loss, cut.listing(), cut.status(), verdict, check.output()};
+        return {cut.status().points + 1, loss, cut.listing(), cut.status(), verdict,
+                check.output()};
     }
 
     bool try_states(const Trial& first, std::uint64_t number, std::uint64_t total) {
@@ -189,9 +192,9 @@ private:
     }
 
     [[nodiscard]] std::string replay_command(const Trial& trial) const {
-        std::string command =
-            fmt::format("rflush-powercut explore {} --run {} --check {}",
-                        shell_word(watch_.device()), shell_word(plan_.run), shell_word(plan_.check));
+        std::string command = fmt::format("rflush-powercut explore {} --run {} --check {}",
+                                          shell_word(watch_.device()), shell_word(plan_.run),
+                                          shell_word(plan_.check));
         if (!plan_.reset.empty()) {
             command += " --reset " + shell_word(plan_.reset);
         }

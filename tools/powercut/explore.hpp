@@ -17,8 +17,8 @@ struct Exploration {
     std::uint64_t states = 4;
     std::uint64_t sample = 0; ///< how many points; 0: all
     std::uint64_t seed = 1;
-    std::uint64_t point = 0;  ///< only this one; 0: all
-    std::optional<Loss> loss; ///< only this state
+    std::uint64_t point = 0;                 ///< only this one; 0: all
+    std::optional<Loss> loss;                ///< only this state
     std::uint64_t timeout = default_timeout; ///< of each command, in seconds
     std::uint64_t settle = default_settle;   ///< in milliseconds
 };

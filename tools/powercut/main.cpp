@@ -28,9 +28,10 @@ struct Arguments {
 Exit start_watching(const Watch& watch, Arguments& given) {
     watch.start(given.limit);
     const std::uint64_t regions = watch.list().regions.size();
-    program::report(fmt::format("watching {}: {} persistent regions so far, and up to {} bytes of log",
-                                watch.device(), regions, given.limit),
-                    {{"event", "watching"}, {"regions", regions}, {"limit", given.limit}});
+    program::report(
+        fmt::format("watching {}: {} persistent regions so far, and up to {} bytes of log",
+                    watch.device(), regions, given.limit),
+        {{"event", "watching"}, {"regions", regions}, {"limit", given.limit}});
     return Exit::ok;
 }
 
@@ -60,7 +61,7 @@ Exit report_risks(const Watch& watch, Arguments& /*given*/) {
 }
 
 Exit cut_power(const Watch& watch, Arguments& given) {
-    program::stop_on_signals(); // half a cut would leave a state that the model does not allow
+    program::stop_on_signals(true); // half a cut would leave a state that the model does not allow
     Cut cut(watch, given.kill);
     cut.lose(given.loss());
     cut.finish();
@@ -82,7 +83,7 @@ Exit explore_cuts(const Watch& watch, Arguments& given) {
     if (!given.lose.empty()) {
         given.plan.loss = given.loss();
     }
-    return explore(watch, given.plan, program::stop_on_signals()) ? Exit::ok : Exit::mismatch;
+    return explore(watch, given.plan, program::stop_on_signals(true)) ? Exit::ok : Exit::mismatch;
 }
 
 void describe_loss(CLI::App& command, Arguments& to, bool required) {

@@ -76,7 +76,8 @@ void choose_losses(Listing& listing, Loss loss) {
         if (gentle && spare % 8 != 0) {
             continue;
         }
-        const std::uint64_t shift = place.second * words_in_line % (RXE_WATCH_BLOCK / RXE_WATCH_WORD);
+        const std::uint64_t shift =
+            place.second * words_in_line % (RXE_WATCH_BLOCK / RXE_WATCH_WORD);
         std::uint64_t words = tear % 2 == 0 ? line_mask : torn_words & line_mask;
         for (const auto& update : std::span(history).subspan(prefix % (history.size() + 1))) {
             for (Piece* piece : update) {

@@ -18,19 +18,22 @@ using namespace std::chrono_literals;
 
 constexpr auto patience = 60s;
 
-/// A thread in an uninterruptible sleep will stop before it runs any code of its own.
+/// A thread in an uninterruptible sleep will stop before it runs any code of its own, if it is
+/// the only one or another has taken the signal.
 bool is_still(int pid) {
+    std::string states;
     std::error_code ended;
     for (const auto& thread :
          std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid), ended)) {
         const std::string stat = detail::first_line(thread.path() / "stat");
-        const std::size_t name_end = stat.rfind(')');
-        if (name_end != std::string::npos &&
-            std::string_view("RS").find(stat.at(name_end + 2)) != std::string_view::npos) {
-            return false;
+        if (const std::size_t name_end = stat.rfind(')'); name_end != std::string::npos) {
+            states += stat.at(name_end + 2);
         }
     }
-    return true;
+    const auto any = [&](const char* some) {
+        return states.find_first_of(some) != std::string::npos;
+    };
+    return !any("RS") && (!any("D") || any("Tt") || states.size() == 1);
 }
 
 } // namespace
@@ -98,31 +101,17 @@ int Owners::memory_of(const rxe_watched_region& region) const noexcept {
     return entry != processes_.end() ? entry->second.memory.get() : -1;
 }
 
-// The memory of a process that has ended is empty. An address that it no longer maps is an error.
-bool Owners::moved(const rxe_watched_region& region, ssize_t count, std::size_t wanted) const {
-    if (count == 0 || memory_of(region) < 0) {
-        return false;
-    }
-    if (std::cmp_not_equal(count, wanted)) {
-        detail::fail(std::make_error_code(std::errc::io_error),
-                     "cannot roll back {}: process {} no longer maps it for writing, or it was "
-                     "truncated; the cut is incomplete",
-                     region.file, region.owner);
-    }
-    return true;
-}
-
 bool Owners::read(const rxe_watched_region& region, std::uint64_t address,
                   MutableBytes bytes) const {
-    return moved(region,
-                 pread(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
-                 bytes.size());
+    return std::cmp_equal(
+        pread(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
+        bytes.size());
 }
 
 bool Owners::write(const rxe_watched_region& region, std::uint64_t address, Bytes bytes) const {
-    return moved(region,
-                 pwrite(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
-                 bytes.size());
+    return std::cmp_equal(
+        pwrite(memory_of(region), bytes.data(), bytes.size(), static_cast<off_t>(address)),
+        bytes.size());
 }
 
 } // namespace rflush::powercut

@@ -22,7 +22,7 @@ public:
     void freeze();
     void kill();
 
-    /// At an address of a region's owner. False if that process has ended.
+    /// At an address of a region's owner. False if it has ended, or no longer maps that.
     [[nodiscard]] bool read(const rxe_watched_region& region, std::uint64_t address,
                             MutableBytes bytes) const;
     [[nodiscard]] bool write(const rxe_watched_region& region, std::uint64_t address,
@@ -37,8 +37,6 @@ private:
     };
 
     [[nodiscard]] int memory_of(const rxe_watched_region& region) const noexcept;
-    [[nodiscard]] bool moved(const rxe_watched_region& region, ssize_t count,
-                             std::size_t wanted) const;
     void signal(int number) const noexcept;
 
     std::map<int, Process> processes_;

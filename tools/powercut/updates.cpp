@@ -40,13 +40,17 @@ std::vector<Update> gather(const Listing& listing, Words words_of) {
     return updates;
 }
 
+std::uint64_t number_of(std::uint32_t connection) {
+    return connection & 0xffffff;
+}
+
 std::string near_miss(const Update& update) {
     const rxe_watched_flush& flush = update.flush;
     switch (flush.miss) {
     case RXE_MISS_GLOBAL:
-        return fmt::format("the FLUSH on QP {} was global only", flush.qpn);
+        return fmt::format("the FLUSH on QP {} was global only", number_of(flush.qpn));
     case RXE_MISS_QP:
-        return fmt::format("the FLUSH was on another QP, {}", flush.qpn);
+        return fmt::format("the FLUSH was on another QP, {}", number_of(flush.qpn));
     case RXE_MISS_RANGE:
         return fmt::format("the next FLUSH was of another range, {} bytes at offset {}",
                            flush.length, flush.address - update.region.address);
@@ -67,11 +71,11 @@ void print_one(const Update& update, const std::string& event) {
                                        {"offset", update.range.offset},
                                        {"length", update.range.length},
                                        {"operation", operation},
-                                       {"qp", std::uint64_t{update.first.qpn}},
+                                       {"qp", number_of(update.first.qpn)},
                                        {"near_miss", std::string(misses.at(update.flush.miss))}};
     if (update.flush.miss != RXE_MISS_NONE) {
         fields.insert(fields.end(),
-                      {{"flush_qp", std::uint64_t{update.flush.qpn}},
+                      {{"flush_qp", number_of(update.flush.qpn)},
                        {"flush_offset", std::uint64_t{update.flush.address - region.address}},
                        {"flush_length", std::uint64_t{update.flush.length}}});
     }
@@ -80,7 +84,8 @@ void print_one(const Update& update, const std::string& event) {
                     update.range.length, update.range.offset, region.file, region.key,
                     region.gone != 0 ? "since deregistered" : fmt::format("pid {}", region.owner),
                     operation,
-                    update.first.qpn != 0 ? fmt::format(" on QP {}", update.first.qpn) : "",
+                    update.first.qpn != 0 ? fmt::format(" on QP {}", number_of(update.first.qpn))
+                                          : "",
                     near_miss(update)),
         fields);
 }
@@ -101,7 +106,8 @@ std::uint64_t bytes_in(const std::vector<Update>& updates) {
 }
 
 void print(const std::vector<Update>& updates, const std::string& event, std::size_t most) {
-    const std::size_t shown = program::wants_json() ? updates.size() : std::min(most, updates.size());
+    const std::size_t shown =
+        program::wants_json() ? updates.size() : std::min(most, updates.size());
     for (const Update& update : std::span(updates).first(shown)) {
         print_one(update, event);
     }
@@ -113,12 +119,13 @@ void print(const std::vector<Update>& updates, const std::string& event, std::si
 
 void print_evictions(const rxe_watch_command& status) {
     if (status.evicted != 0) {
-        program::report(fmt::format("the log was full, so {} older bytes count as written back; "
-                                    "'watch --limit' raises its {} bytes",
-                                    status.evicted, status.limit),
-                        {{"event", "evicted"},
-                         {"bytes", std::uint64_t{status.evicted}},
-                         {"limit", std::uint64_t{status.limit}}});
+        program::report(
+            fmt::format("{} older bytes count as written back: the log was full ('watch --limit' "
+                        "raises its {} bytes), or one spot had too many updates",
+                        status.evicted, status.limit),
+            {{"event", "evicted"},
+             {"bytes", std::uint64_t{status.evicted}},
+             {"limit", std::uint64_t{status.limit}}});
     }
 }
 

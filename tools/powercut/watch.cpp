@@ -25,7 +25,8 @@ detail::Fd open_control() {
              "cannot reach the driver: this needs root; run it with sudo");
     }
     if (!detail::is_our_driver()) {
-        fail(Errc::no_device, "cannot reach the driver: rxe-flush is not loaded; see rflush-doctor");
+        fail(Errc::no_device,
+             "cannot reach the driver: rxe-flush is not loaded; see rflush-doctor");
     }
     fail(code,
          "cannot open {}: {}; it needs debugfs ('mount -t debugfs none /sys/kernel/debug'), a "

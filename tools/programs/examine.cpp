@@ -113,6 +113,10 @@ private:
     void driver() {
         if (is_our_driver()) {
             note("driver", "rdma_rxe is rxe-flush");
+            if (OwnerReports().is_watched()) {
+                note("driver",
+                     "rflush-powercut is watching a device, and a cut would lose data there");
+            }
         } else if (exists("/sys/module/rdma_rxe")) {
             note("driver", "rdma_rxe is the kernel's own, not rxe-flush", fix::install_driver());
         } else if (exists("/sys/class/infiniband_verbs/uverbs0")) {

@@ -48,7 +48,8 @@ CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::
                        const std::string& help);
 
 /// SIGINT and SIGTERM request this stop from now on. Call it before starting a thread.
-std::stop_token stop_on_signals();
+/// With `from_terminal` so do SIGQUIT and, unless it is ignored, SIGHUP.
+std::stop_token stop_on_signals(bool from_terminal = false);
 
 /// From now on SIGINT, SIGTERM and SIGHUP call `tidy` on another thread, print what it returns as
 /// the error, and end the program. So `tidy` must own what it uses. Call it once.

@@ -16,10 +16,16 @@ sigset_t interrupts;
 
 } // namespace
 
-std::stop_token stop_on_signals() {
+std::stop_token stop_on_signals(bool from_terminal) {
     sigset_t signals{};
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    if (struct sigaction hangup{}; from_terminal && sigaction(SIGHUP, nullptr, &hangup) == 0) {
+        sigaddset(&signals, SIGQUIT);
+        if (hangup.sa_handler != SIG_IGN) {
+            sigaddset(&signals, SIGHUP);
+        }
+    }
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     const std::stop_source source;
     std::thread([signals, source] {

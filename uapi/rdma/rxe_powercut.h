@@ -70,7 +70,7 @@ struct rxe_watched_piece {
 	__u64 address;
 	__u64 at_risk;		/* the words of its block that a cut could roll back */
 	struct rxe_watched_flush flush;
-	__u32 qpn;		/* 0 for the owner */
+	__u32 qpn;		/* 0 for the owner. The top byte tells its connections apart. */
 	__u32 message;		/* with the QP and the operation, names the update */
 	__u32 length;
 	__u32 operation;

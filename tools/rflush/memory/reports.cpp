@@ -28,8 +28,12 @@ OwnerReports::OwnerReports() {
     }
 }
 
+bool OwnerReports::is_watched() const noexcept {
+    return watched_ && std::atomic_ref(*watched_).load(std::memory_order_relaxed) != 0;
+}
+
 void OwnerReports::send(std::uint64_t what, Bytes range, std::uint64_t value) const noexcept {
-    if (!watched_ || std::atomic_ref(*watched_).load(std::memory_order_relaxed) == 0) {
+    if (!is_watched()) {
         return;
     }
     const rxe_owner_report report{what, address_of(range.data()), range.size(), value};

@@ -11,6 +11,8 @@ class OwnerReports {
 public:
     OwnerReports();
 
+    [[nodiscard]] bool is_watched() const noexcept;
+
     /// Call it just before the store. During a simulated cut, these wait until it is over.
     void will_store(const std::uint64_t& word, std::uint64_t value) const noexcept;
     void persisted(Bytes range) const noexcept;

@@ -189,6 +189,12 @@ static void empty_inbox(struct rxe_engine *engine)
 	spin_unlock(&engine->inbox.lock);
 }
 
+/* A client on the same device hears what one on another would have heard. */
+static bool left_before_cut(struct sk_buff *skb, const struct rxe_packet *pkt)
+{
+	return rxe_batch(skb)->same_device && rxe_kind_is_response(pkt->is.kind);
+}
+
 struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt)
 {
 	while (engine->budget > 0) {
@@ -201,8 +207,8 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 			continue;
 		}
 		engine->budget--;
-		if (!rxe_sender_is_silenced(&engine->sender) &&
-		    rxe_batch_read(skb, pkt, &engine->reader))
+		if (rxe_batch_read(skb, pkt, &engine->reader) &&
+		    (!rxe_sender_is_silenced(&engine->sender) || left_before_cut(skb, pkt)))
 			return skb;
 		rxe_engine_consume(engine, skb, 1);
 	}

@@ -56,13 +56,14 @@ int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 	return write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
 }
 
-void rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *range)
+int rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *range)
 {
 	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 
-	if (key && key->region->area && rxe_key_covers(key, range->va, range->length))
-		rxe_watch_flush(&acc->actor, key->region->area, rxe_key_offset(key, range->va),
-				range->length, range->access & RDMA_ACCESS_FLUSH_PERSISTENT);
+	if (!key || !key->region->area || !rxe_key_covers(key, range->va, range->length))
+		return 0;
+	return rxe_watch_flush(&acc->actor, key->region->area, rxe_key_offset(key, range->va),
+			       range->length, range->access & RDMA_ACCESS_FLUSH_PERSISTENT);
 }
 
 static int write_back_slices(struct rxe_accessor *acc, struct rxe_region *region, u64 offset,

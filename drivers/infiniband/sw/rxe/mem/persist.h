@@ -12,8 +12,8 @@
  */
 int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole);
 
-/* With bottom halves off: tells the watch that a FLUSH of @range has succeeded. */
-void rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *range);
+/* With bottom halves off: a FLUSH of @range has succeeded. Returns as rxe_watch_flush(). */
+int rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *range);
 
 /* As rxe_persist(), in a job: it sleeps. Once *@cancelled is set, it gives up with -EACCES. */
 int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,

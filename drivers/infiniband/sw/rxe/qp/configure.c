@@ -91,7 +91,7 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 		aim_connection(conn, path, hop);
 	if (to == IB_QPS_RTR && conn->service != RXE_UD)
 		for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
-			conn->engines[i]->sender.era = READ_ONCE(conn->port->link.watch.era);
+			conn->engines[i]->sender.era = rxe_watch_connect(&conn->engines[i]->mem.actor);
 	rxe_requester_configure(&qp->requester, &qp->attr, mask,
 				from == IB_QPS_RTS && to == IB_QPS_SQD);
 	WRITE_ONCE(conn->state, to);

@@ -67,7 +67,7 @@ enum rxe_verdict rxe_execute_flush(struct rxe_responder *resp, const struct rxe_
 		return RXE_FAILED;
 	}
 	if (rxe_watching())
-		rxe_persist_tell_watch(&resp->engine.mem, &range);
+		resp->engine.budget -= rxe_persist_tell_watch(&resp->engine.mem, &range);
 	if (pkt->placement & RDMA_FLUSH_GLOBAL)
 		rxe_count(resp->conn->stats, flush_global);
 	if (pkt->placement & RDMA_FLUSH_PERSISTENT)

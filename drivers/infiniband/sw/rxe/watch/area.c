@@ -3,55 +3,72 @@
 #include <linux/bsearch.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "watch/internal.h"
 
-/* With @extents NULL, only counts them. What is no file's stands for itself. */
-static unsigned int list_extents(u64 address, u64 end, struct rxe_extent *extents)
+/* What is no file's stands for itself. */
+static struct rxe_extent extent_at(const struct rxe_area *area, u64 address, u64 end)
 {
+	struct vm_area_struct *vma = vma_lookup(current->mm, address);
+
+	if (!vma || !vma->vm_file)
+		return (struct rxe_extent){ address, vma ? vma->vm_end : end, (uintptr_t)area,
+					    address };
+	return (struct rxe_extent){ address, vma->vm_end, (uintptr_t)vma->vm_file->f_mapping,
+				    ((u64)vma->vm_pgoff << PAGE_SHIFT) + (address - vma->vm_start) };
+}
+
+/* Until there is room for them, it only counts them. */
+static unsigned int list_extents(struct rxe_area *area, u64 address, u64 end)
+{
+	struct rxe_extent run = {};
 	unsigned int count = 0;
 
-	for (u64 next; address < end; address = next, count++) {
-		struct vm_area_struct *vma = vma_lookup(current->mm, address);
+	for (; address < end; address = run.end) {
+		struct rxe_extent next = extent_at(area, address, end);
 
-		next = vma ? vma->vm_end : end;
-		if (!extents)
-			continue;
-		extents[count] = (struct rxe_extent){ address, next, (uintptr_t)extents, address };
-		if (vma && vma->vm_file) {
-			extents[count].object = (uintptr_t)vma->vm_file->f_mapping;
-			extents[count].position = ((u64)vma->vm_pgoff << PAGE_SHIFT) +
-						  (address - vma->vm_start);
+		if (next.object == run.object &&
+		    next.position - run.position == address - run.address) {
+			run.end = next.end;
+		} else {
+			run = next;
+			count++;
 		}
+		if (area->extents)
+			area->extents[count - 1] = run;
 	}
 	return count;
 }
 
-static struct rxe_area *describe_mappings(u64 address, u64 end)
+static void describe_mappings(struct rxe_area *area, u64 address, u64 end)
 {
-	unsigned int count = list_extents(address, end, NULL);
 	struct vm_area_struct *first = vma_lookup(current->mm, address);
-	struct rxe_area *area = kvzalloc(struct_size(area, extents, count), GFP_KERNEL_ACCOUNT);
 
-	if (!area)
-		return NULL;
-	area->extent_count = list_extents(address, end, area->extents);
+	area->extents = kvcalloc(list_extents(area, address, end), sizeof(*area->extents),
+				 GFP_KERNEL_ACCOUNT);
+	area->extent_count = list_extents(area, address, end);
 	if (first && first->vm_file)
 		snprintf(area->region.file, sizeof(area->region.file), "%pD", first->vm_file);
-	return area;
 }
 
 struct rxe_area *rxe_area_open(struct rxe_watch *watch, u64 address, u64 length)
 {
-	struct rxe_area *area;
+	struct rxe_area *area = kzalloc(sizeof(*area), GFP_KERNEL_ACCOUNT);
 
-	mmap_read_lock(current->mm);
-	area = describe_mappings(address & PAGE_MASK, address + length);
-	mmap_read_unlock(current->mm);
 	if (!area)
 		return NULL;
+	mmap_read_lock(current->mm);
+	describe_mappings(area, address & PAGE_MASK, address + length);
+	mmap_read_unlock(current->mm);
+	if (!area->extents) {
+		kfree(area);
+		return NULL;
+	}
+	mmgrab(current->mm);
+	area->mm = current->mm;
 	area->watch = watch;
 	area->owner = get_pid(task_tgid(current));
 	area->users = 1;
@@ -75,7 +92,7 @@ void rxe_area_put(struct rxe_area *area)
 	if (--area->users)
 		return;
 	put_pid(area->owner);
-	kvfree_rcu(area, rcu);
+	kfree(area);
 }
 
 void rxe_area_close(struct rxe_area *area)
@@ -90,6 +107,11 @@ void rxe_area_close(struct rxe_area *area)
 	area->region.gone = true;
 	if (area->users > 1)
 		rxe_log_abandon(area);
+	spin_unlock_bh(&watch->lock);
+
+	mmdrop(area->mm);
+	kvfree(area->extents);
+	spin_lock_bh(&watch->lock);
 	rxe_area_put(area);
 	spin_unlock_bh(&watch->lock);
 }

@@ -3,6 +3,7 @@
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/pid.h>
+#include <linux/sched.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -21,6 +22,16 @@ struct listing {
 	u64 last_area, last_piece;	/* the latest to have been listed; the latest to be */
 };
 
+/* After an exec, the same process has other memory, which a cut must not write to. */
+static pid_t owner_of(const struct rxe_area *area)
+{
+	struct task_struct *task;
+
+	guard(rcu)();
+	task = area->region.gone ? NULL : pid_task(area->owner, PIDTYPE_TGID);
+	return task && READ_ONCE(task->mm) == area->mm ? pid_vnr(area->owner) : 0;
+}
+
 static bool list_entry_for(struct listing *listing, const struct rxe_area *area,
 			   const struct rxe_piece *piece)
 {
@@ -29,9 +40,7 @@ static bool list_entry_for(struct listing *listing, const struct rxe_area *area,
 
 	if (listing->filled + MAX_ENTRY > PART_SIZE)
 		return false;
-	scoped_guard(rcu)
-		if (pid_task(area->owner, PIDTYPE_TGID))
-			entry.region.owner = pid_vnr(area->owner);
+	entry.region.owner = owner_of(area);
 	if (piece) {
 		entry.piece = piece->is;
 		memcpy(to + sizeof(entry), piece->bytes, 2 * piece->is.length);

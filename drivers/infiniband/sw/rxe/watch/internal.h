@@ -20,9 +20,10 @@ struct rxe_area {
 	struct pid *owner;
 	unsigned long users;	/* its region, and its pieces */
 	struct rxe_watched_region region;
-	struct rcu_head rcu;	/* only because it is freed under a spinlock */
+	/* These go with the region. */
+	struct mm_struct *mm;
+	struct rxe_extent *extents;
 	unsigned int extent_count;
-	struct rxe_extent extents[];
 };
 
 struct rxe_piece {

@@ -10,6 +10,7 @@
 
 /* How many pieces of one block may outlast a FLUSH of it, which has to walk them all. */
 #define MAX_SURVIVORS 512
+#define STEPS_PER_PACKET 32
 
 /* What has just become durable in one block, as it is applied from its newest piece back. */
 struct settlement {
@@ -137,6 +138,7 @@ static struct rxe_piece *settle_block(struct rxe_undo_log *log, struct rxe_piece
 	while (piece && piece->is.object == object && block_of(piece->is.position) == block) {
 		struct rxe_piece *earlier = piece_at(rb_prev(&piece->place));
 
+		log->steps++;
 		settle_piece(&now, &piece->is);
 		if (!piece->is.at_risk)
 			drop_piece(log, piece);
@@ -285,6 +287,7 @@ static void note_near_misses(struct rxe_actor *actor, struct rxe_area *area,
 
 		if (piece->number <= actor->flushed_after)
 			break;
+		log->steps++;
 		if (persistent)
 			flush.miss = same_qp ? RXE_MISS_RANGE : overlaps ? RXE_MISS_QP : 0;
 		else
@@ -295,13 +298,15 @@ static void note_near_misses(struct rxe_actor *actor, struct rxe_area *area,
 	actor->flushed_after = log->pieces;
 }
 
-void rxe_watch_flush(struct rxe_actor *actor, struct rxe_area *area, u64 offset, u64 length,
-		     bool persistent)
+int rxe_watch_flush(struct rxe_actor *actor, struct rxe_area *area, u64 offset, u64 length,
+		    bool persistent)
 {
 	struct rxe_watched_flush flush = { address_in_area(area, offset), length, actor->qpn };
 
 	guard(spinlock)(&actor->watch->lock);
+	actor->watch->log.steps = 0;
 	if (persistent)
 		rxe_log_persist(area, actor->qpn, flush.address, length);
 	note_near_misses(actor, area, flush, persistent);
+	return min_t(u64, actor->watch->log.steps / STEPS_PER_PACKET, S16_MAX);
 }

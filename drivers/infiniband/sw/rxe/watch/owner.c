@@ -7,6 +7,7 @@
 #include <linux/mm.h>
 #include <linux/proc_fs.h>
 #include <linux/sched/signal.h>
+#include <linux/uaccess.h>
 
 #include "watch/internal.h"
 
@@ -35,8 +36,12 @@ static void log_store(struct rxe_area *area, const struct rxe_owner_report *repo
 	struct rxe_actor owner = { .message = area->watch->log.pieces,
 				   .operation = RXE_WATCHED_OWNER_STORE };
 	struct rxe_piece *piece = rxe_log_add(area, &owner, report->address, sizeof(old));
+	u64 now;
 
 	if (piece) {
+		/* A peer may have changed the word since it was read without the lock. */
+		if (!copy_from_user_nofault(&now, u64_to_user_ptr(report->address), sizeof(now)))
+			old = now;
 		memcpy(piece->bytes, &old, sizeof(old));
 		memcpy(piece->bytes + sizeof(old), &report->value, sizeof(old));
 	}
@@ -56,7 +61,7 @@ static bool tell_watch(struct rxe_watch *watch, const struct rxe_owner_report *r
 		u64 end = min(report->address + report->length,
 			      area->region.address + area->region.length);
 
-		if (area->owner != task_tgid(current) || first >= end ||
+		if (area->mm != current->mm || first >= end ||
 		    (stores && end - first != report->length))
 			continue;
 		if (!told && !rxe_watch_step(watch, point, true))

@@ -21,6 +21,7 @@ struct rxe_undo_log {
 	struct list_head by_age;
 	struct rxe_piece *cursor;	/* the next that a listing takes */
 	u64 pieces;			/* ever made */
+	u64 steps;			/* that the present FLUSH has walked */
 	u64 limit, used, updated, evicted;
 };
 
@@ -43,7 +44,7 @@ struct rxe_watch {
 /* One half of a QP, as the source of updates. Only its engine's owner uses it. */
 struct rxe_actor {
 	struct rxe_watch *watch;
-	u32 qpn;
+	u32 qpn;			/* and in its top byte, how often the QP was connected */
 	u32 message;
 	enum rxe_watched_operation operation;
 	u64 flushed_after;		/* how many pieces had been made at its latest FLUSH */
@@ -80,9 +81,16 @@ struct rxe_piece *rxe_watch_begin_store(struct rxe_actor *actor, struct rxe_area
 					const void *memory, u32 *size);
 void rxe_watch_end_store(struct rxe_actor *actor, struct rxe_piece *piece, const void *memory);
 
-/* A FLUSH has succeeded. */
-void rxe_watch_flush(struct rxe_actor *actor, struct rxe_area *area, u64 offset, u64 length,
-		     bool persistent);
+/* A FLUSH has succeeded. Returns what that cost, in packets of an engine's budget. */
+int rxe_watch_flush(struct rxe_actor *actor, struct rxe_area *area, u64 offset, u64 length,
+		    bool persistent);
+
+/* For a stopped engine, whose QP begins a new connection. Returns the era. */
+static inline u32 rxe_watch_connect(struct rxe_actor *actor)
+{
+	actor->qpn += BIT(24);
+	return READ_ONCE(actor->watch->era);
+}
 
 /* Whether a cut has been set for some point. */
 static inline bool rxe_watch_is_armed(const struct rxe_watch *watch)
