@@ -95,9 +95,7 @@ void Cut::finish() {
 }
 
 void print_unreachable(const Listing& listing) {
-    std::vector<Update> updates = updates_at_risk(listing);
-    std::erase_if(updates, [](const Update& update) { return update.region.gone == 0; });
-    if (const std::uint64_t bytes = bytes_in(updates); bytes != 0) {
+    if (const std::uint64_t bytes = bytes_in(updates_unreachable(listing)); bytes != 0) {
         program::report(fmt::format("{} bytes at risk could not be lost: their region or its owner "
                                     "had gone, or it was no longer mapped",
                                     bytes),

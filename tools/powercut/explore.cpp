@@ -84,7 +84,6 @@ public:
                  "see that its server uses this device, and ask rflush-doctor about its memory",
                  watch_.device());
         }
-        print_unreachable(whole.listing);
         const std::vector<std::uint64_t> points = choose_points(whole.status.points);
         std::uint64_t done = 0;
         const auto passes = [&](const Trial& first) {
@@ -172,6 +171,9 @@ private:
         if (first.verdict != 0) {
             return explain(first);
         }
+        if (first.status.point.operation == RXE_WATCHED_NOTHING) {
+            untried_ = updates_unreachable(first.listing);
+        }
         const std::vector<Loss> others = other_states(
             first.listing, plan_.loss ? 0 : plan_.states - 1, plan_.seed * 1'000'003 + first.point);
         for (const Loss loss : others) {
@@ -180,8 +182,8 @@ private:
             }
         }
         const std::uint64_t states = others.size() + 1;
-        report(fmt::format("[{}/{}] point {}, {}: {} state{} passed", number, total, first.point,
-                           describe_point(first), states, states == 1 ? "" : "s"),
+        report(fmt::format("[{}/{}] point {}, {}: {} passed", number, total, first.point,
+                           describe_point(first), count_of(states, "state")),
                {{"event", "passed"},
                 {"point", first.point},
                 {"where", describe_point(first)},
@@ -227,10 +229,17 @@ private:
         return false;
     }
 
-    /// Returns true.
     [[nodiscard]] bool conclude(std::uint64_t points) const {
         print_evictions(evicted_);
-        report(fmt::format("the check passed after each of {} cuts, at {} points", trials_, points),
+        if (!untried_.empty()) {
+            print(untried_, "at risk", losses_shown);
+            report("FAILED: these were at risk when their region went away, and no cut could lose "
+                   "them; flush them, or leave the server running",
+                   {{"event", "unreachable"}, {"bytes", bytes_in(untried_)}});
+            return false;
+        }
+        report(fmt::format("the check passed after each of {}, at {}", count_of(trials_, "cut"),
+                           count_of(points, "point")),
                {{"event", "explored"}, {"cuts", trials_}, {"points", points}});
         return true;
     }
@@ -239,6 +248,7 @@ private:
     const Exploration& plan_;
     std::stop_token stop_;
     std::uint64_t trials_ = 0;
+    std::vector<Update> untried_; ///< left behind by the workload's end
     rxe_watch_command evicted_{}; ///< of the trial that overflowed the log most
 };
 

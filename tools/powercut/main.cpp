@@ -28,10 +28,9 @@ struct Arguments {
 Exit start_watching(const Watch& watch, Arguments& given) {
     watch.start(given.limit);
     const std::uint64_t regions = watch.list().regions.size();
-    program::report(
-        fmt::format("watching {}: {} persistent regions so far, and up to {} bytes of log",
-                    watch.device(), regions, given.limit),
-        {{"event", "watching"}, {"regions", regions}, {"limit", given.limit}});
+    program::report(fmt::format("watching {}: {} so far, and up to {} bytes of log", watch.device(),
+                                count_of(regions, "persistent region"), given.limit),
+                    {{"event", "watching"}, {"regions", regions}, {"limit", given.limit}});
     return Exit::ok;
 }
 
@@ -70,8 +69,9 @@ Exit cut_power(const Watch& watch, Arguments& given) {
     print(lost, "lost", 20);
     print_unreachable(cut.listing());
     print_evictions(cut.status());
-    program::report(fmt::format("cut {}: lost {} of {} bytes at risk, and killed {} processes",
-                                watch.device(), bytes_in(lost), at_risk, cut.killed()),
+    program::report(fmt::format("cut {}: lost {} of {} bytes at risk, and killed {}",
+                                watch.device(), bytes_in(lost), at_risk,
+                                count_of(cut.killed(), "owner")),
                     {{"event", "cut"},
                      {"bytes_lost", bytes_in(lost)},
                      {"bytes_at_risk", at_risk},

@@ -100,6 +100,11 @@ std::vector<Update> updates_lost(const Listing& listing) {
     return gather(listing, [](const Piece& piece) { return piece.lost; });
 }
 
+std::vector<Update> updates_unreachable(const Listing& listing) {
+    return gather(listing,
+                  [](const Piece& piece) { return piece.region.gone != 0 ? piece.is.at_risk : 0; });
+}
+
 std::uint64_t bytes_in(const std::vector<Update>& updates) {
     return std::transform_reduce(updates.begin(), updates.end(), std::uint64_t{0}, std::plus(),
                                  [](const Update& update) { return update.range.length; });
@@ -127,6 +132,10 @@ void print_evictions(const rxe_watch_command& status) {
              {"bytes", std::uint64_t{status.evicted}},
              {"limit", std::uint64_t{status.limit}}});
     }
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string_view name_of(std::uint32_t operation) {

@@ -16,6 +16,8 @@ struct Update {
 
 std::vector<Update> updates_at_risk(const Listing& listing);
 std::vector<Update> updates_lost(const Listing& listing);
+/// At risk, but in a region that has gone.
+std::vector<Update> updates_unreachable(const Listing& listing);
 std::uint64_t bytes_in(const std::vector<Update>& updates);
 
 /// One line each. Without --json, it only counts those beyond `most`.
@@ -24,6 +26,8 @@ void print(const std::vector<Update>& updates, const std::string& event,
 /// Says so, if the log has been too small.
 void print_evictions(const rxe_watch_command& status);
 
+/// "1 cut", "2 cuts".
+std::string count_of(std::uint64_t count, std::string_view noun);
 std::string_view name_of(std::uint32_t operation);
 
 } // namespace rflush::powercut

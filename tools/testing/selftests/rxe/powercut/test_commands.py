@@ -9,9 +9,12 @@ import struct
 import subprocess
 from contextlib import closing
 
+from pyverbs.enums import IBV_QPS_RESET
+
 from disk.case import DiskCase
 from kselftest import machine
 from kselftest.shell import background, run
+from kselftest.waiting import wait_until
 from powercut.case import AT_RISK, OWNER_FILE, PERSISTED, WILL_STORE, WatchedCase, tell_driver
 from rig import filesystem, spare
 from rig.dax import Dax
@@ -19,7 +22,7 @@ from rig.device import Span
 from rig.filesystem import Filesystem
 from rig.mapping import KIB, MIB, map_range, view_of
 from rig.owner import Owner
-from rig.qp import GLOBAL, Qp, Settings, Status
+from rig.qp import GLOBAL, Qp, Settings, Status, join
 from rig.system import PARAMETERS, setting
 
 QUICK_TO_FAIL = Settings(timeout=10, retries=1)
@@ -52,6 +55,17 @@ class Report(WatchedCase):
             (128, 128, "WRITE", "another range", own), (512, 8, "WRITE", "global only", own),
             (1024, 8, "WRITE", "another QP", other_end.number),
             (2048, 8, "ATOMIC WRITE", "none", None)])
+
+    def test_a_qp_that_is_connected_again_is_another_connection(self):
+        span = self.put(self.requester, self.region, 0, b"old")
+        for end in self.requester, self.responder:
+            end.move_to(IBV_QPS_RESET)
+        join(self.requester, self.responder)
+        self.flush(self.requester, span)
+        self.assertEqual(self.at_risk("offset"), [(0,)])
+
+    def test_the_doctor_mentions_a_watch(self):
+        self.assertIn("rflush-powercut is watching", run("rflush-doctor", machine.dax()))
 
     def test_updates_outlast_their_region(self):
         self.put(self.requester, self.region, 64, b"orphan")
@@ -119,6 +133,14 @@ class Cut(WatchedCase):
         self.cut()
         self.assertEqual(self.region.load(0, 24), bytes(8) + b"rrcpurrr" + bytes(8))
 
+    def test_a_region_that_is_no_longer_mapped_does_not_stop_it(self):
+        requester, other = self.pair()[0], self.durable(self.dax.chunk(1))
+        self.put(requester, self.region, 0, b"older")
+        self.put(requester, other, 0, b"newer")
+        other.mapping.unmap()
+        self.cut()
+        self.assertEqual(self.region.load(0, 5), bytes(5))
+
     def test_it_needs_an_earlier_watch_and_root(self):
         self.put(self.pair()[0], self.region, 0, b"kept")
         refused = subprocess.run(["rflush-powercut", "cut", machine.device(), "--lose", "all"],
@@ -143,6 +165,21 @@ class Killing(WatchedCase):
         self.assertEqual(file[:4], b"once")
         self.assertEqual(self.powercut("report")[-1]["regions"], 0)
 
+    def test_an_owner_that_has_run_another_program_is_not_written_to(self):
+        if not (child := os.fork()):
+            try:
+                del self.initiator
+                self.source = self.ram(device=self.initiator)
+                self.put(self.pair()[0], self.durable(), 0, b"orphan")
+                os.set_inheritable(self.target.context.cmd_fd, True)
+                os.execlp("sleep", "sleep", "4322")
+            finally:
+                os._exit(1)
+        self.addCleanup(os.kill, child, signal.SIGKILL)
+        wait_until(lambda: not subprocess.call(["pgrep", "-fx", "sleep 4322"]), "the exec")
+        self.assertEqual(self.at_risk("gone", "pid"), [(False, 0)])
+        self.assertIn({"event": "unreachable", "bytes": 6}, self.cut())
+
     def test_a_killed_servers_client_hears_nothing(self):
         address = machine.address(machine.device())
         with background("rdma_flush_server", "-s", address, "-m", machine.dax()) as server:
@@ -166,15 +203,25 @@ class Killing(WatchedCase):
             self.assertRegex(self.powercut("explore", "--run", workload, "--check", "true",
                                            "--timeout", 3, status=status)[0]["error"], reason)
 
+    def test_explore_does_not_pass_what_it_could_not_lose(self):
+        address = machine.address(machine.device())
+        workload = (f"rdma_flush_server -s {address} -m {machine.dax()} --once | "
+                    f"{{ read -r _; echo x | rdma_flush_client -s {address} --source "
+                    f"{machine.address(machine.peer_device())} put --force --placement global -; "
+                    "cat; }")
+        events = self.powercut("explore", "--run", workload, "--check", "true", "--point", 99,
+                               status=AT_RISK)
+        self.assertEqual(events[-1], {"event": "unreachable", "bytes": 2})
+
     def test_an_interrupted_explore_leaves_nothing_behind(self):
         with background("rflush-powercut", "explore", machine.device(), "--run",
-                        "sleep 4321 & wait", "--check", "true") as explorer:
+                        "timeout 4321 sleep 4321 & wait", "--check", "true") as explorer:
             def sleeps():
                 return not subprocess.call(["pgrep", "-fx", "sleep 4321"])
 
             explorer.wait_until(sleeps, "the workload")
             self.assertIn("another", self.powercut("cut", "--lose", "all", status=1)[0]["error"])
-            explorer.popen.terminate()
+            explorer.popen.send_signal(signal.SIGHUP)
             self.assertEqual(explorer.popen.wait(), 1)
             self.assertFalse(sleeps())
         self.put(self.pair()[0], self.ram(), 0, b"alive")
