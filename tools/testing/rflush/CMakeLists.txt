@@ -11,3 +11,7 @@ target_compile_options(rflush-host-tests PRIVATE -O0)
 target_link_libraries(rflush-host-tests PRIVATE rflush-internal GTest::gtest_main rapidcheck)
 gtest_discover_tests(rflush-host-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")
+
+# Runs in a guest, for scenarios/log_explore.py.
+add_executable(rflush-log-workload log_workload.cpp)
+target_link_libraries(rflush-log-workload PRIVATE rflush-internal)
