@@ -10,8 +10,8 @@ from bench_rows import Figures, figures_in
 from harness.guest import Guest
 from harness.host import BUILD, say
 
-MEDIA = {"ext4": "mkfs.ext4 -qF -E lazy_itable_init=0,lazy_journal_init=1 -N 1024", "XFS": "mkfs.xfs -qf",
-         "btrfs": "mkfs.btrfs -qf", "block device": ""}
+MEDIA = {"ext4": "mkfs.ext4 -qF -E lazy_itable_init=0,lazy_journal_init=1 -N 1024",
+         "XFS": "mkfs.xfs -qf", "btrfs": "mkfs.btrfs -qf", "block device": ""}
 METHODS = {"native": "write-flush", "request": "write-send"}
 QPS = 16
 # QEMU's disk answers at once, which leaves little to share. The other is a millisecond away.

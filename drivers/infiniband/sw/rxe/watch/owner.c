@@ -12,6 +12,8 @@
 #include "watch/internal.h"
 
 #define OWNER_FILE "driver/rxe_flush"
+/* Writable by all on purpose: a report concerns only the regions of the process that makes it. */
+#define OWNER_MODE 0666
 
 static struct page *flag_page;
 static unsigned long changes;
@@ -136,7 +138,7 @@ int rxe_owners_init(void)
 	flag_page = alloc_page(GFP_KERNEL | __GFP_ZERO);
 	if (!flag_page)
 		return -ENOMEM;
-	if (!IS_ENABLED(CONFIG_PROC_FS) || proc_create(OWNER_FILE, 0666, NULL, &owner_ops))
+	if (!IS_ENABLED(CONFIG_PROC_FS) || proc_create(OWNER_FILE, OWNER_MODE, NULL, &owner_ops))
 		return 0;
 	put_page(flag_page);
 	return -ENOMEM;

@@ -44,7 +44,8 @@ class Report(WatchedCase):
 
     def test_a_flush_that_came_close_is_named(self):
         other, other_end = self.pair()
-        self.flush(self.requester, self.put(self.requester, self.region, 0, bytes(256)).part(0, 128))
+        self.put(self.requester, self.region, 0, bytes(256))
+        self.flush(self.requester, self.region.span(0, 128))
         self.flush(self.requester, self.put(self.requester, self.region, 512, bytes(8)), GLOBAL)
         self.flush(other, self.put(self.requester, self.region, 1024, bytes(8)))
         self.requester.atomic_write(self.region.span(2048, 8), bytes(8))
