@@ -73,6 +73,18 @@ struct file *rxe_file_get(const struct rxe_file *file, struct mm_struct *mm, u64
 	return mapped;
 }
 
+/*
+ * On ext4 of Linux 7.3, a page whose first write-back failed can be written again and synced,
+ * with success, and still read as zeros from the disk. One that is read in afresh is sound.
+ */
+bool rxe_file_drop_failed_pages(struct file *mapped)
+{
+	if (!filemap_check_wb_err(mapped->f_mapping, 0))
+		return true;
+	filemap_write_and_wait(mapped->f_mapping);
+	return !invalidate_inode_pages2(mapped->f_mapping);
+}
+
 void rxe_file_read_in(const struct rxe_file *file, struct mm_struct *mm, unsigned long first,
 		      unsigned long last, bool write)
 {

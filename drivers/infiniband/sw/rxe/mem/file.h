@@ -45,6 +45,9 @@ void rxe_file_adopt(struct rxe_file *file, struct vm_area_struct *vma);
 /* Whether a FLUSH can make writes through @vma durable, which may be NULL. */
 bool rxe_file_can_persist(const struct rxe_file *file, struct vm_area_struct *vma);
 
+/* Sleeps. If a write-back of it has ever failed, empties its cache. False if pages stay. */
+bool rxe_file_drop_failed_pages(struct file *mapped);
+
 /* The rest sleep, and take the mmap lock. The file at @offset, to be put; NULL if it is gone. */
 struct file *rxe_file_get(const struct rxe_file *file, struct mm_struct *mm, u64 offset);
 

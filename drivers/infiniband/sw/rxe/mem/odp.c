@@ -342,6 +342,8 @@ static const char *judge_disk_of(struct rxe_odp *odp)
 	if (!file)
 		return "not mapped";
 	refusal = rxe_disk_refusal(file);
+	if (!refusal && !rxe_file_drop_failed_pages(file))
+		refusal = "in a file that has failed to be written back, and is busy; try again";
 	fput(file);
 	return refusal;
 }

@@ -66,7 +66,7 @@ class Filesystem:
         if make:
             run(*setup.make_command(), self.disk, *(["32M"] if setup.type == "ext4" else []))
         if setup.type == "xfs":
-            machine.expect_kernel_message(r"^XFS \(\w+\): .*EXPERIMENTAL")
+            machine.expect_kernel_message(r"^XFS \([\w-]+\): .*EXPERIMENTAL")
         self._mount()
 
     def _mount(self) -> None:
