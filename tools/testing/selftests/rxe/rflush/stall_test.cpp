@@ -108,7 +108,9 @@ TEST_F(StalledDisk, AWordWhosePageMustBeReadHoldsUpNobodyElse) {
 
 TEST_F(StalledDisk, WaitingClientsShareTheirSyncs) {
     constexpr std::size_t clients = 6;
-    constexpr std::size_t each = 4;
+    // Only the last has more behind its first. Several such would race for the next sync.
+    constexpr std::size_t writes = clients + 3;
+    const auto writer_of = [&](std::size_t i) { return std::min(i, clients - 1); };
     Connection first = connect();
     std::vector<Connection> writers;
     while (writers.size() < clients) {
@@ -117,16 +119,17 @@ TEST_F(StalledDisk, WaitingClientsShareTheirSyncs) {
     const std::uint64_t flushes = device.flushes();
     get_stuck(first);
     std::vector<Ticket> tickets(clients);
-    for (std::size_t i = 0; i < clients * each; ++i) {
-        tickets[i / each] = writers[i / each].post_durable_write(i * page, as_bytes("kept"));
+    for (std::size_t i = 0; i < writes; ++i) {
+        tickets[writer_of(i)] =
+            writers[writer_of(i)].post_durable_write(i * page, as_bytes("kept"));
     }
     catch_up();
     device.heal();
-    for (std::size_t i = 0; i < clients * each; ++i) {
-        writers[i / each].wait(tickets[i / each]);
+    for (std::size_t i = 0; i < writes; ++i) {
+        writers[writer_of(i)].wait(tickets[writer_of(i)]);
         EXPECT_EQ(device.stored(i * page, 4), "kept") << i;
     }
-    // The one that was stuck, one for the clients' first flushes, and one for their others.
+    // The one that was stuck, one for the clients' first flushes, and one for the others.
     EXPECT_LE(device.flushes() - flushes, 3U);
 }
 
