@@ -322,7 +322,7 @@ static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma
 	if (!vma_is_dax(vma) && !rxe_vma_is_cached(vma))
 		return rxe_medium_refusal(NULL);
 	if (!(vma->vm_flags & VM_MAYSHARE))
-		return "a private mapping";
+		return "a private mapping, whose writes go to RAM";
 	if (vma->vm_start <= odp->start)
 		rxe_file_adopt(&odp->file, vma);
 	if (!rxe_file_can_persist(&odp->file, vma))
