@@ -28,7 +28,8 @@ class FailingAllocation(Case):
             self.skipTest("the kernel lacks CONFIG_FAILSLAB or CONFIG_FAIL_PAGE_ALLOC")
         for injector in FAILSLAB, FAIL_PAGES:
             self.enterContext(setting(injector / "verbose", "0"))
-        machine.expect_kernel_message("^kmemleak: Cannot allocate a scan area")
+        machine.expect_kernel_message(
+            "^kmemleak: Cannot allocate a scan area|^socket: no more sockets")
 
     def fail_each_allocation_of(self, action):
         self.enterContext(setting(FAILSLAB / "ignore-gfp-wait", "N"))
