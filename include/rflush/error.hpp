@@ -27,6 +27,8 @@ enum class Errc {
     newer_version,  ///< the format or protocol is newer than this library
     diverged,       ///< two copies of a log hold different records under one number
     read_only,      ///< the server offers its region only for reading at this address
+    no_coordinator, ///< etcd does not answer, or has no quorum
+    no_log,         ///< the coordinator knows no log of that name
 };
 
 const std::error_category& error_category() noexcept;

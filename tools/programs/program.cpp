@@ -42,6 +42,7 @@ Exit exit_for(std::error_code code) {
     case Errc::timed_out:
     case Errc::peer_lost:
     case Errc::protocol:
+    case Errc::no_coordinator:
         return Exit::unreachable;
     case Errc::not_persistent:
     case Errc::unsupported:
@@ -57,6 +58,7 @@ Exit exit_for(std::error_code code) {
     case Errc::stale_writer:
     case Errc::foreign_region:
     case Errc::newer_version:
+    case Errc::no_log:
         return Exit::not_ours;
     case Errc::remote_failure:
         break;

@@ -46,6 +46,10 @@ public:
             return "diverged";
         case Errc::read_only:
             return "read-only";
+        case Errc::no_coordinator:
+            return "no coordinator";
+        case Errc::no_log:
+            return "no such log";
         }
         return "unknown";
     }
