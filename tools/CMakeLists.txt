@@ -15,7 +15,7 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 add_compile_options(-Wall -Wextra)
 
-set(parts rflush programs examples bench powercut)
+set(parts rflush etcd programs examples bench powercut)
 if(BUILD_TESTING)
   list(APPEND parts testing/wire testing/rflush testing/selftests/rxe)
 endif()

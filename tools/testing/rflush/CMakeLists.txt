@@ -15,3 +15,7 @@ gtest_discover_tests(rflush-host-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TE
 # Runs in a guest, for scenarios/log_explore.py.
 add_executable(rflush-log-workload log_workload.cpp)
 target_link_libraries(rflush-log-workload PRIVATE rflush-internal)
+
+add_library(rflush-test-etcd STATIC etcd_server.cpp)
+target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rflush-test-etcd PUBLIC rflush-etcd-internal)
