@@ -7,6 +7,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 namespace rflush {
 
@@ -141,6 +142,8 @@ public:
 
 private:
     friend class detail::RemoteStore;
+    Connection(const Endpoint& server, const ConnectOptions& options, const std::stop_token& stop);
+
     std::shared_ptr<detail::ConnectionImpl> impl_;
 };
 

@@ -4,7 +4,8 @@ find_package(fmt REQUIRED GLOBAL)
 pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2)
 set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
-file(GLOB sources CONFIGURE_DEPENDS client/*.cpp common/*.cpp log/*.cpp memory/*.cpp server/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+  client/*.cpp cluster/*.cpp common/*.cpp log/*.cpp memory/*.cpp server/*.cpp)
 
 # For this project's own programs and tests, which also use the headers in this folder.
 add_library(rflush-internal STATIC ${sources})

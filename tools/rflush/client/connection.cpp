@@ -125,7 +125,11 @@ void Registration::Release::operator()(void* region) const noexcept {
 }
 
 Connection::Connection(const Endpoint& server, const ConnectOptions& options)
-    : impl_(std::make_shared<ConnectionImpl>(server, options)) {
+    : Connection(server, options, {}) {}
+
+Connection::Connection(const Endpoint& server, const ConnectOptions& options,
+                       const std::stop_token& stop)
+    : impl_(std::make_shared<ConnectionImpl>(server, options, stop)) {
     if (options.method && !read_only() && !method(Placement::persistent) &&
         !method(Placement::global)) {
         fail(Errc::unsupported, "cannot flush to {} by the {} method: {}", impl_->name(),

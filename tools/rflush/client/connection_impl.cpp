@@ -12,13 +12,14 @@ constexpr std::size_t bounce_size = std::size_t{256} << 10;
 
 } // namespace
 
-ConnectionImpl::ConnectionImpl(const Endpoint& server, const ConnectOptions& options)
-    : name_(to_string(server)), options_(options), bounce_(bounce_size),
-      dialed_(dial(server, options)), queue_pair_(*dialed_.queue_pair),
+ConnectionImpl::ConnectionImpl(const Endpoint& server, const ConnectOptions& options,
+                               const std::stop_token& stop)
+    : name_(to_string(server)), options_(options), interrupt_(stop), bounce_(bounce_size),
+      dialed_(dial(server, options, interrupt_)), queue_pair_(*dialed_.queue_pair),
       bounce_region_(register_memory(dialed_.pd.get(), bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
 
 // Disconnecting stops the queue pair, so the device leaves the caller's buffers alone from here on.
-void ConnectionImpl::break_off(Errc cause, std::string_view reason) {
+void ConnectionImpl::break_off(std::error_code cause, std::string_view reason) {
     if (!failure_) {
         failure_ = error(cause, "lost the connection to {}: {}", name_, reason);
         rdma_disconnect(dialed_.id.get());
@@ -104,7 +105,8 @@ void ConnectionImpl::collect() {
 
 bool ConnectionImpl::sleep(const Deadline& deadline) {
     std::array fds{pollfd{.fd = dialed_.completions->fd, .events = POLLIN, .revents = 0},
-                   pollfd{.fd = dialed_.events->fd, .events = POLLIN, .revents = 0}};
+                   pollfd{.fd = dialed_.events->fd, .events = POLLIN, .revents = 0},
+                   interrupt_.entry()};
     if (!wait_for(fds, deadline)) {
         return false;
     }
@@ -123,6 +125,9 @@ bool ConnectionImpl::sleep(const Deadline& deadline) {
     }
     if (((fds[0].revents | fds[1].revents) & ~POLLIN) != 0) {
         break_off(Errc::peer_lost, "the RDMA device was removed");
+    }
+    if (fds[2].revents != 0) {
+        break_off(stopped().code(), stopped().what());
     }
     return true;
 }
@@ -306,7 +311,7 @@ unsigned int ConnectionImpl::fence() const noexcept {
 }
 
 unsigned int ConnectionImpl::order_after_commits() {
-    if (!done(commits_done_)) {
+    if (!writes_pass_commits_ && !done(commits_done_)) {
         wait(commits_done_);
     }
     return std::exchange(read_needs_fence_, false) ? unsigned{IBV_SEND_FENCE} : 0U;

@@ -18,7 +18,14 @@ public:
         std::uint32_t lkey;
     };
 
-    ConnectionImpl(const Endpoint& server, const ConnectOptions& options);
+    /// A stop ends any wait, and the connection with it.
+    ConnectionImpl(const Endpoint& server, const ConnectOptions& options,
+                   const std::stop_token& stop);
+
+    void set_timeout(std::chrono::milliseconds timeout) noexcept { options_.timeout = timeout; }
+    /// From now on a write may land before an earlier commit by request has finished.
+    void let_writes_pass_commits() noexcept { writes_pass_commits_ = true; }
+    [[nodiscard]] const std::stop_token& stop_token() const noexcept { return interrupt_.token(); }
 
     [[nodiscard]] const std::string& name() const noexcept { return name_; }
     [[nodiscard]] const ConnectOptions& options() const noexcept { return options_; }
@@ -77,11 +84,12 @@ private:
     void note_news() noexcept;
     void return_credits();
     void accept(const Message& message);
-    void break_off(Errc cause, std::string_view reason);
+    void break_off(std::error_code cause, std::string_view reason);
     void throw_if_broken() const;
 
     std::string name_;
     ConnectOptions options_;
+    Interrupt interrupt_;
     Pages bounce_; // before the queue pair, which may be writing to it until it is destroyed
     Dialed dialed_;
     QueuePair& queue_pair_;
@@ -96,6 +104,7 @@ private:
     std::uint64_t last_mismatch_ = 0;
     bool stores_words_ = false; ///< so any flush may be the end of a commit
     Ticket commits_done_;
+    bool writes_pass_commits_ = false;
     bool read_needs_fence_ = false;
     Ticket stores_done_;
     std::uint64_t stores_begin_ = 0;

@@ -21,8 +21,9 @@ std::uint8_t ack_timeout_code(std::chrono::milliseconds time) noexcept {
 
 class Dialer {
 public:
-    Dialer(const Endpoint& server, const ConnectOptions& options)
-        : name_(to_string(server)), options_(options), deadline_(options.timeout) {
+    Dialer(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt)
+        : name_(to_string(server)), options_(options), interrupt_(interrupt),
+          deadline_(options.timeout) {
         dialed_.events = make_event_channel();
         dialed_.id = make_id(dialed_.events.get());
     }
@@ -94,7 +95,7 @@ private:
     verbs::CmEvent next() {
         verbs::CmEvent event;
         while (!(event = next_event(dialed_.events.get()))) {
-            if (!wait_readable(dialed_.events->fd, deadline_)) {
+            if (!interrupt_.wait_readable(dialed_.events->fd, deadline_)) {
                 unanswered();
             }
         }
@@ -189,13 +190,14 @@ private:
 
     std::string name_;
     const ConnectOptions& options_;
+    const Interrupt& interrupt_;
     Deadline deadline_;
     Dialed dialed_;
 };
 
 } // namespace
 
-Dialed dial(const Endpoint& server, const ConnectOptions& options) {
+Dialed dial(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt) {
     if (options.max_message > message_limit || options.max_transfer == 0) {
         fail(invalid_argument(),
              "cannot connect to {}: max_message is at most {}, and max_transfer at least 1",
@@ -205,7 +207,7 @@ Dialed dial(const Endpoint& server, const ConnectOptions& options) {
     std::optional<Error> refusal;
     for (std::size_t i = 0;; ++i) {
         try {
-            return Dialer(server, options).dial(addresses[i]);
+            return Dialer(server, options, interrupt).dial(addresses[i]);
         } catch (const Error& problem) {
             // An address at which the host answered says more than one at which it did not.
             if (!refusal || problem.code() == Errc::refused) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/queue_pair.hpp"
+#include "interrupt.hpp"
 
 #include <rflush/connection.hpp>
 
@@ -20,6 +21,6 @@ struct Dialed {
 };
 
 /// Tries each of the server's addresses in turn.
-Dialed dial(const Endpoint& server, const ConnectOptions& options);
+Dialed dial(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt);
 
 } // namespace rflush::detail

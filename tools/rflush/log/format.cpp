@@ -12,13 +12,6 @@ constexpr unsigned int slot_bit = 47;
 constexpr unsigned int check_shift = 48;
 constexpr std::uint64_t used_mask = (std::uint64_t{1} << slot_bit) - 1;
 
-std::uint32_t crc32c(Bytes bytes, std::uint32_t earlier = 0) noexcept {
-    // NOLINTNEXTLINE(*-const-cast): ISA-L only reads it
-    void* data = const_cast<std::byte*>(bytes.data());
-    return ~crc32_iscsi(static_cast<unsigned char*>(data), static_cast<int>(bytes.size()),
-                        ~earlier);
-}
-
 bool is_zero(Source& source) {
     std::vector<std::byte> start(std::min(source.size(), blank_size));
     source.read(0, start);
@@ -64,6 +57,13 @@ std::optional<std::string_view> decode(const Source& source, Bytes bytes, LogHea
 }
 
 } // namespace
+
+std::uint32_t crc32c(Bytes bytes, std::uint32_t earlier) noexcept {
+    // NOLINTNEXTLINE(*-const-cast): ISA-L only reads it
+    void* data = const_cast<std::byte*>(bytes.data());
+    return ~crc32_iscsi(static_cast<unsigned char*>(data), static_cast<int>(bytes.size()),
+                        ~earlier);
+}
 
 void throw_damaged(const Source& source, std::string_view what) {
     fail(Errc::damaged,
@@ -157,6 +157,19 @@ void encode_record(const Record& record, std::vector<std::byte>& out) {
     std::ranges::copy(record.data, std::ranges::copy(bytes_of(header), bytes.begin()).out);
     const Le32 checksum = crc32c(bytes.subspan(sizeof(checksum)));
     std::ranges::copy(bytes_of(checksum), bytes.begin());
+}
+
+std::uint64_t space_for(std::span<const Bytes> records) {
+    std::uint64_t size = 0;
+    for (const Bytes record : records) {
+        if (record.size() > record_limit) {
+            fail(Errc::out_of_range,
+                 "cannot append a record of {} bytes: the limit is {}; split it", record.size(),
+                 record_limit);
+        }
+        size += record_size(record.size());
+    }
+    return size;
 }
 
 bool is_intact(Bytes record) noexcept {

@@ -87,6 +87,8 @@ bool same_history(const LogHeader& before, const LogHeader& after) noexcept;
 /// Whether none was trimmed either, so that all which `before` vouches for stayed in place.
 bool only_grew(const LogHeader& before, const LogHeader& after) noexcept;
 
+std::uint32_t crc32c(Bytes bytes, std::uint32_t earlier = 0) noexcept;
+
 Identity encode_identity(const LogHeader& header) noexcept;
 Slot encode_slot(const State& state) noexcept;
 Word encode_commit(const LogHeader& header) noexcept;
@@ -95,6 +97,8 @@ constexpr std::uint64_t record_size(std::uint64_t length) noexcept {
     return sizeof(RecordHeader) + ((length + 7) & ~std::uint64_t{7});
 }
 
+/// What these records take in the ring. Throws if one is too long.
+std::uint64_t space_for(std::span<const Bytes> records);
 void encode_record(const Record& record, std::vector<std::byte>& out);
 bool is_intact(Bytes record) noexcept;
 

@@ -14,6 +14,8 @@ public:
 
     [[nodiscard]] Place head() const noexcept { return marks_.front(); }
     [[nodiscard]] Place end() const noexcept { return end_; }
+    /// The bytes between the two.
+    [[nodiscard]] std::uint64_t used() const noexcept { return end_.position - head().position; }
 
     void append(const Record& record);
     void trim(Place head);

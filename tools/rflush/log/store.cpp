@@ -30,11 +30,25 @@ std::optional<std::uint64_t> RemoteStore::look_again(std::uint64_t offset) {
         return std::nullopt;
     }
     try {
-        Connection again(endpoint_, connection_.impl_->options());
-        return read_word(again, offset);
+        RemoteStore again(endpoint_, connection_.impl_->options(), connection_.impl_->stop_token());
+        return read_word(again.connection_, offset);
     } catch (const Error&) {
         return std::nullopt;
     }
+}
+
+void RemoteStore::start_streaming(std::chrono::milliseconds timeout) {
+    connection_.impl_->set_timeout(timeout);
+    connection_.impl_->let_writes_pass_commits();
+}
+
+std::size_t RemoteStore::take_marks() {
+    connection_.progress();
+    std::size_t count = 0;
+    for (; !marks_.empty() && connection_.done(marks_.front()); ++count) {
+        marks_.pop_front();
+    }
+    return count;
 }
 
 } // namespace rflush::detail

@@ -3,6 +3,8 @@
 
 #include <rflush/connection.hpp>
 
+#include <deque>
+
 namespace rflush::detail {
 
 /// A region that the log can read.
@@ -34,6 +36,21 @@ public:
     virtual std::optional<std::uint64_t> look_again(std::uint64_t offset) = 0;
 };
 
+/// A Store for a writer that keeps several commits in flight, and waits for other things too.
+class Stream : public Store {
+public:
+    /// From now on it waits that long for a sign of progress, and a write may land before an
+    /// earlier commit has finished. The commits' words are still stored in order.
+    virtual void start_streaming(std::chrono::milliseconds timeout) = 0;
+    virtual void post_write(std::uint64_t offset, Bytes data) = 0;
+    /// Sets a mark behind all that was posted.
+    virtual void mark() = 0;
+    /// How many more marks have been reached. It does not wait.
+    virtual std::size_t take_marks() = 0;
+    /// Readable when take_marks() may have news.
+    virtual int fd() = 0;
+};
+
 class LocalSource final : public Source {
 public:
     explicit LocalSource(Bytes bytes) : bytes_(bytes) {}
@@ -46,10 +63,11 @@ private:
     Bytes bytes_;
 };
 
-class RemoteStore final : public Store {
+class RemoteStore final : public Stream {
 public:
-    RemoteStore(Endpoint endpoint, const ConnectOptions& options)
-        : endpoint_(std::move(endpoint)), connection_(endpoint_, options) {}
+    /// A stop ends any wait, and the connection with it.
+    RemoteStore(Endpoint endpoint, const ConnectOptions& options, const std::stop_token& stop = {})
+        : endpoint_(std::move(endpoint)), connection_(endpoint_, options, stop) {}
 
     /// Cuts off the last claimant, whoever that is, and stores 0 at `offset`.
     static void seize(Connection& connection, std::uint64_t offset);
@@ -70,10 +88,19 @@ public:
     bool claim(Word word, std::uint64_t expected) override;
     std::optional<std::uint64_t> look_again(std::uint64_t offset) override;
 
+    void start_streaming(std::chrono::milliseconds timeout) override;
+    void post_write(std::uint64_t offset, Bytes data) override {
+        posted_ = connection_.post_write(offset, data);
+    }
+    void mark() override { marks_.push_back(posted_); }
+    std::size_t take_marks() override;
+    int fd() override { return connection_.fd(); }
+
 private:
     Endpoint endpoint_;
     Connection connection_;
     Ticket posted_;
+    std::deque<Ticket> marks_;
 };
 
 /// The little-endian word at `offset`.

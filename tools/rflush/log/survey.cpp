@@ -131,6 +131,13 @@ void throw_diverged(std::string_view one, std::string_view other, Sequence from)
          one, other, from);
 }
 
+Error lost_records(const Endpoint& replica) {
+    return error(Errc::damaged,
+                 "cannot take the log from {}: it was in sync, and has since been erased or "
+                 "replaced",
+                 to_string(replica));
+}
+
 bool may_be_a_race(const Error& problem, std::span<const Copy> copies) {
     return (problem.code() == Errc::damaged || problem.code() == Errc::diverged) &&
            std::ranges::any_of(copies, [](const Copy& copy) {

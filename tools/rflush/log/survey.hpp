@@ -24,6 +24,13 @@ struct Standing {
     std::optional<Sequence> difference; ///< the first record that is not the same
     /// No succession of writers, each with an epoch of its own, leaves such a difference.
     bool diverged = false;
+
+    /// Records that are newer than all that a takeover `inherited` can only be its writer's own,
+    /// which reach up to `own_end`.
+    [[nodiscard]] bool has_unknown(std::uint64_t inherited, std::uint64_t epoch,
+                                   Place own_end) const noexcept {
+        return last_epoch > inherited && (last_epoch != epoch || end.sequence > own_end.sequence);
+    }
 };
 
 /// Reads a copy in step with the records of a reference, which has all that was acknowledged.
@@ -61,6 +68,9 @@ struct Survey {
 Survey survey(std::span<const Copy> copies);
 
 [[noreturn]] void throw_diverged(std::string_view one, std::string_view other, Sequence from);
+
+/// For a member of the in-sync set that is blank, or older than the set.
+Error lost_records(const Endpoint& replica);
 
 /// Whether `problem` may come from a writer that has moved records while they were being read.
 bool may_be_a_race(const Error& problem, std::span<const Copy> copies);

@@ -8,23 +8,6 @@
 namespace rflush::detail {
 namespace {
 
-std::uint64_t used_by(const History& history) {
-    return history.end().position - history.head().position;
-}
-
-std::uint64_t space_for(std::span<const Bytes> records) {
-    std::uint64_t size = 0;
-    for (const Bytes record : records) {
-        if (record.size() > record_limit) {
-            fail(Errc::out_of_range,
-                 "cannot append a record of {} bytes: the limit is {}; split it", record.size(),
-                 record_limit);
-        }
-        size += record_size(record.size());
-    }
-    return size;
-}
-
 void check_room(const Replica& replica, std::uint64_t needed) {
     if (const LogHeader& header = replica.header(); needed > header.capacity) {
         fail(Errc::log_full, "cannot keep {} bytes of records on {}: it has room for {}{}", needed,
@@ -97,9 +80,13 @@ void Writer::throw_if_failed() const {
 }
 
 Writer::Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
-               const LogIntent& intent)
+               const LogIntent& intent, std::optional<Expected> expected)
     : connect_(std::move(connect)) {
     check_list(replicas);
+    if (expected) {
+        id_ = expected->id;
+        least_state_epoch_ = expected->state_epoch;
+    }
     for (const Endpoint& endpoint : replicas) {
         members_.push_back(join(endpoint));
     }
@@ -131,6 +118,14 @@ Writer::Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint
     for (std::size_t i = 0; i < members_.size(); ++i) {
         catch_up(members_[i], found->standings[i], &source);
     }
+}
+
+Writer::Estate Writer::hand_over() && {
+    Estate estate{*id_, epoch_, inherited_epoch_, std::move(history_), {}};
+    for (Member& member : members_) {
+        estate.replicas.push_back(std::move(member.replica));
+    }
+    return estate;
 }
 
 Writer::Member Writer::join(const Endpoint& endpoint) {
@@ -183,6 +178,10 @@ Survey Writer::survey_claimed() {
 }
 
 void Writer::check_fit(const Survey& found, const LogIntent& intent) const {
+    if (const Member& source = members_[found.source];
+        source.replica.header().state.epoch < least_state_epoch_) {
+        throw ReplicaError(lost_records(source.endpoint), source.endpoint);
+    }
     if (intent.trim) {
         if (!id_) {
             fail(Errc::foreign_region, "cannot trim a log on {}: the region is blank",
@@ -192,7 +191,7 @@ void Writer::check_fit(const Survey& found, const LogIntent& intent) const {
         check_sequence("trim up to", std::max(*intent.trim, first), first,
                        found.history.end().sequence - 1);
     }
-    const std::uint64_t needed = used_by(found.history) + space_for(intent.append);
+    const std::uint64_t needed = found.history.used() + space_for(intent.append);
     for (const Member& member : members_) {
         check_room(member.replica, needed);
     }
@@ -253,11 +252,7 @@ Standing Writer::compare(Member& member) {
         place = {place.position + record_size(length), place.sequence + 1};
     }
     Standing standing = attempt(member, [&] { return comparison.finish(history_.end(), epoch_); });
-    // Records that are newer than all that the takeover found can only be this writer's own.
-    const bool unknown =
-        standing.last_epoch > inherited_epoch_ &&
-        (standing.last_epoch != epoch_ || standing.end.sequence > history_.end().sequence);
-    if (standing.diverged || unknown) {
+    if (standing.diverged || standing.has_unknown(inherited_epoch_, epoch_, history_.end())) {
         throw_diverged(to_string(members_.front().endpoint), to_string(member.endpoint),
                        standing.difference.value_or(history_.end().sequence));
     }
@@ -337,7 +332,7 @@ Place Writer::locate(Member& source, Sequence sequence) {
 
 Sequence Writer::stage(std::span<const Bytes> records) {
     throw_if_stale();
-    const std::uint64_t needed = used_by(history_) + space_for(records);
+    const std::uint64_t needed = history_.used() + space_for(records);
     for (const Member& member : members_) {
         check_room(member.replica, needed);
     }
@@ -390,7 +385,7 @@ void Writer::add(const Endpoint& endpoint) {
     }
     Member member = join(endpoint);
     check_claim(member, epoch_);
-    check_room(member.replica, used_by(history_));
+    check_room(member.replica, history_.used());
     const Copy before = member.copy();
     std::optional<Standing> standing;
     try {
@@ -403,7 +398,7 @@ void Writer::add(const Endpoint& endpoint) {
     }
     claim(member, epoch_);
     if (!standing || has_changed(before.header, member.replica.header())) {
-        check_room(member.replica, used_by(history_));
+        check_room(member.replica, history_.used());
         standing = compare(member);
     }
     catch_up(member, *standing, nullptr);

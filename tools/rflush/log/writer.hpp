@@ -11,8 +11,26 @@ class Writer {
 public:
     using Connect = std::function<std::unique_ptr<Store>(const Endpoint&)>;
 
+    /// What a coordinator knows of the log that is to be taken over.
+    struct Expected {
+        std::uint64_t id;
+        std::uint64_t state_epoch; ///< a source with a lower one has lost records
+    };
+
+    /// What a writer leaves to another, of the same epoch, that goes on in its place.
+    struct Estate {
+        std::uint64_t id;
+        std::uint64_t epoch;
+        std::uint64_t inherited_epoch;
+        History history;
+        std::vector<Replica> replicas; ///< in the order of replicas()
+    };
+
     Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
-           const LogIntent& intent = {});
+           const LogIntent& intent = {}, std::optional<Expected> expected = {});
+
+    /// Nothing may be staged, and no replica may have failed.
+    Estate hand_over() &&;
 
     Sequence stage(std::span<const Bytes> records);
     Sequence sync();
@@ -63,6 +81,7 @@ private:
     Connect connect_;
     std::vector<Member> members_;
     std::optional<std::uint64_t> id_;
+    std::uint64_t least_state_epoch_ = 0;
     std::uint64_t epoch_ = 0;
     std::uint64_t inherited_epoch_ = 0; ///< the source's state epoch at the takeover
     History history_;                   ///< includes what is staged

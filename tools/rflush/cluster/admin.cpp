@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// What operators ask of a writer, through the coordinator.
+#include "admin.hpp"
+#include "../log/survey.hpp"
+#include "probe.hpp"
+
+namespace rflush {
+namespace detail {
+namespace {
+
+void change_facts(Coordinator& coordinator, const LogFacts& known, const std::stop_token& stop,
+                  const std::function<void(LogFacts&)>& change) {
+    LogFacts facts;
+    do {
+        facts = load_existing(coordinator, stop);
+        if (facts.log_id != known.log_id) {
+            fail(Errc::foreign_region, "cannot change the log '{}': another log now has that name",
+                 coordinator.log_name());
+        }
+        change(facts);
+    } while (!coordinator.store(facts, stop));
+}
+
+} // namespace
+
+void move_to(const Context& context, Coordinator& coordinator,
+             const std::vector<Endpoint>& replicas) {
+    check_list(replicas);
+    const std::stop_token& stop = context.options().stop;
+    const LogFacts known = load_existing(coordinator, stop);
+    const Probes probes = probe_all(context, united(replicas, known.in_sync), known.log_id);
+    std::uint64_t used = 0;
+    for (const Probe& probe : probes) {
+        if (contains(known.in_sync, probe.endpoint)) {
+            used = std::max(used, probe.header.state.tail - probe.header.state.head.position);
+        }
+    }
+    for (const Probe& probe : probes) {
+        if (contains(united(known.replicas, known.in_sync), probe.endpoint)) {
+            continue;
+        }
+        if (probe.problem) {
+            throw ReplicaError(*probe.problem, probe.endpoint);
+        }
+        if (probe.header.capacity < used) {
+            fail(Errc::log_full,
+                 "cannot move {} bytes of records to {}: it has room for {}; offer a larger region",
+                 used, to_string(probe.endpoint), probe.header.capacity);
+        }
+    }
+    change_facts(coordinator, known, stop, [&](LogFacts& facts) { facts.replicas = replicas; });
+}
+
+void ask_to_trim(const Context& context, Coordinator& coordinator, Sequence first) {
+    const std::stop_token& stop = context.options().stop;
+    const LogFacts known = load_existing(coordinator, stop);
+    const LogStatus log = inspect(context, coordinator);
+    if (std::ranges::count(log.replicas, ReplicaState::in_sync, &ReplicaStatus::state) == 0) {
+        fail(Errc::peer_lost, "cannot trim the log '{}': none of its replicas in sync, {}, answers",
+             coordinator.log_name(), names_of(known.in_sync));
+    }
+    check_sequence("trim up to", std::max(first, log.first), log.first, log.last);
+    change_facts(coordinator, known, stop,
+                 [&](LogFacts& facts) { facts.trim = std::max(facts.trim, first); });
+}
+
+} // namespace detail
+
+void move_log(Coordinator& coordinator, const std::vector<Endpoint>& replicas,
+              const ClusterOptions& options) {
+    detail::move_to({options, detail::dial_to_write}, coordinator, replicas);
+}
+
+void request_trim(Coordinator& coordinator, Sequence first, const ClusterOptions& options) {
+    detail::ask_to_trim({options, detail::dial_to_read}, coordinator, first);
+}
+
+} // namespace rflush

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "steward.hpp"
+
+namespace rflush::detail {
+
+Steward::Steward(Term& term, Victory& victory) : term_(term), lease_(std::move(victory.lease)) {
+    // Only this thread adds and removes seats, so it can walk them without the lock.
+    auto seat = term.lock().roster.seats().begin();
+    for (std::size_t i = 0; i < victory.stops.size(); ++i) {
+        feeds_.emplace_back(term, *seat++, std::move(victory.estate.replicas[i]), victory.stops[i]);
+    }
+    task_.emplace(
+        "rflush-steward",
+        [this](const std::stop_token& stop) {
+            try {
+                run(stop);
+            } catch (const Error& problem) {
+                term_.end(problem);
+            }
+            wind_down();
+        },
+        std::bind_front(&Term::end, &term));
+}
+
+void Steward::run(const std::stop_token& stop) {
+    constexpr milliseconds consult_interval(1000);
+    const Context& context = term_.context;
+    const milliseconds tick =
+        std::clamp(context.options().replica_timeout / 10, milliseconds(1), milliseconds(50));
+    const Interrupt interrupt(stop);
+    for (auto consulted = Clock::time_point(); !term_.lock().has_ended();) {
+        update_feeds();
+        const bool must_record = [&] {
+            const auto locked = term_.lock();
+            lease_->want(!locked.roster.is_cut_off());
+            return locked.roster.review(locked.backlog.acknowledged()).has_value();
+        }();
+        if (must_record || Clock::now() - consulted >= consult_interval) {
+            try {
+                consult(stop);
+                context.all_clear("coordinator", "the coordinator answers again");
+            } catch (const Error& problem) {
+                if (is_stop(problem) || problem.code() == Errc::stale_writer) {
+                    throw;
+                }
+                context.notice("coordinator", problem.what());
+            }
+            consulted = Clock::now();
+        }
+        report();
+        interrupt.pause(tick);
+    }
+}
+
+// Only a store that succeeds settles the doubt about earlier ones, which may still be on their way:
+// they name a revision that has gone by then.
+void Steward::consult(const std::stop_token& stop) {
+    for (;;) {
+        LogFacts facts = load_as_writer(term_.coordinator, term_.epoch, stop);
+        start_trim(facts.trim);
+        {
+            const auto locked = term_.lock();
+            if (!locked.roster.may_be_recorded(facts.in_sync)) {
+                fail(Errc::stale_writer,
+                     "cannot write the log '{}' with epoch {}: the coordinator has an in-sync set "
+                     "that this writer does not keep; campaign again",
+                     term_.name, term_.epoch);
+            }
+            locked.roster.set_list(facts.replicas);
+            const auto set = locked.roster.review(locked.backlog.acknowledged());
+            if (!set) {
+                return;
+            }
+            locked.roster.propose(*set);
+            facts.in_sync = *set;
+        }
+        if (term_.coordinator.store(facts, stop)) {
+            term_.lock().roster.confirm(facts.in_sync);
+            term_.context.notice("set", "in sync: " + names_of(facts.in_sync));
+            return;
+        }
+    }
+}
+
+// Finding the record means reading a replica, which may be the very one that has to be removed.
+void Steward::start_trim(Sequence first) {
+    if (first <= term_.lock().backlog.history().head().sequence || is_trimming_.exchange(true)) {
+        return;
+    }
+    trim_.emplace(
+        "rflush-trim",
+        [this, first](const std::stop_token& stop) {
+            Tap tap(term_.context, term_.log_id, stop);
+            term_.trim(tap, first);
+            is_trimming_ = false;
+        },
+        [this](const Error& problem) {
+            term_.context.notice("trim", problem.what());
+            is_trimming_ = false;
+        });
+}
+
+void Steward::update_feeds() {
+    std::list<Seat>& seats = term_.lock().roster.seats();
+    for (auto seat = seats.begin(); seat != seats.end();) {
+        const auto feed =
+            std::ranges::find_if(feeds_, [&](const Feed& one) { return &one.seat() == &*seat; });
+        if (const auto locked = term_.lock(); seat->listed || seat->required) {
+            if (feed == feeds_.end()) {
+                feeds_.emplace_back(term_, *seat);
+            }
+            ++seat;
+            continue;
+        }
+        if (feed != feeds_.end()) {
+            feeds_.erase(feed);
+        }
+        seat = term_.lock().roster.seats().erase(seat);
+    }
+}
+
+void Steward::report() {
+    const std::string reason = [&] {
+        const auto locked = term_.lock();
+        return locked.roster.why_waiting(locked.backlog.acknowledged());
+    }();
+    if (reason.empty()) {
+        term_.context.all_clear("appends", "appends go on");
+    } else {
+        term_.context.notice("appends", "appends wait: " + reason);
+    }
+}
+
+void Steward::wind_down() {
+    const Deadline deadline(std::chrono::seconds(3));
+    std::ranges::for_each(feeds_, &Feed::finish);
+    for (const Feed& feed : feeds_) {
+        if (feed.seat().recorded) {
+            feed.wait_until_finished(deadline);
+        }
+    }
+    feeds_.clear();
+    lease_.reset();
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "../log/cursor.hpp"
+#include "announcement.hpp"
+#include "context.hpp"
+
+namespace rflush::detail {
+
+/// The record that was wanted is before the log's head.
+class Trimmed : public Error {
+public:
+    Trimmed(Sequence wanted, Place head);
+
+    Place head;
+};
+
+/// Reads acknowledged records from one replica after another, as they fail.
+class Tap {
+public:
+    Tap(const Context& context, std::uint64_t log_id, std::stop_token stop)
+        : context_(context), log_id_(log_id), stop_(std::move(stop)) {}
+
+    /// The replicas to read from. It stays with one for as long as that is among them.
+    /// It does not wait.
+    void use(std::vector<Endpoint> replicas);
+
+    /// Runs a step that only reads. Throws the last failure once each replica has had its turn.
+    void on_replica(const std::function<void(Source&)>& step);
+    /// Throws unless it is the header of this log, with at least that state epoch.
+    [[nodiscard]] LogHeader header_of(Source& source, std::uint64_t epoch) const;
+
+    /// The record at `place`, which it moves on. The bytes last until the next call.
+    Record next(Place& place, const Acknowledged& until);
+    /// Moves `place` on to the record `sequence`, past any that are trimmed meanwhile.
+    void skip(Place& place, Sequence sequence, const Acknowledged& until);
+
+private:
+    LogHeader check(Source& source, Place place, const Acknowledged& until) const;
+    void hang_up() noexcept;
+
+    const Context& context_;
+    std::uint64_t log_id_;
+    std::stop_token stop_;
+    std::vector<Endpoint> replicas_; ///< the one in use comes first
+    bool must_move_ = false;
+    std::unique_ptr<Stream> stream_;
+    std::optional<Cursor> cursor_;
+    unsigned int failed_rounds_ = 0;
+};
+
+} // namespace rflush::detail
