@@ -5,7 +5,7 @@
 
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
-#include <rflush/log.hpp>
+#include <rflush/log_admin.hpp>
 
 /// The commands of rdma_flush_client.
 namespace rflush::client {
@@ -13,8 +13,10 @@ namespace rflush::client {
 using program::Exit;
 
 struct Arguments {
-    std::vector<Endpoint> servers; ///< several only for append, trim and verify_log
+    std::vector<Endpoint> servers; ///< several only for a command on a log
     ConnectOptions connection;
+    std::shared_ptr<Coordinator> coordinator; ///< only with --etcd
+    ClusterOptions cluster;
     std::string file; ///< "-" is the standard input or output
     std::uint64_t offset = 0;
     std::optional<std::uint64_t> length;
@@ -22,12 +24,29 @@ struct Arguments {
     bool whole_region = false;
     bool force = false;
     bool progress = false;
+    bool follow = false;
     std::uint64_t epoch = 0;
     std::uint64_t batch = 1024;
     Sequence sequence = 0;
 };
 
 detail::Fd open_input(const std::string& path);
+std::span<const Bytes> first_batch(std::span<const Bytes> lines, const Arguments& given);
+
+/// One line of output, as text and as the fields of --json.
+struct Description {
+    std::string text;
+    std::vector<program::Field> fields;
+};
+
+Description describe_region(Connection& connection, bool holds_log);
+Description describe_replica(const ReplicaStatus& replica);
+std::string extent(std::string_view verb, Sequence first, Sequence last);
+void report_extent(std::string_view verb, Sequence first, Sequence last);
+void report_writer(std::uint64_t epoch, Sequence next);
+void report_acknowledged(Sequence last);
+/// A RecordVisitor.
+bool report_record(const Record& record);
 
 Exit exchange(const Arguments& given);
 Exit info(const Arguments& given);
@@ -40,5 +59,15 @@ Exit read(const Arguments& given);
 Exit trim(const Arguments& given);
 Exit erase(const Arguments& given);
 Exit verify_log(const Arguments& given);
+
+/// With --etcd.
+namespace cluster {
+Exit info(const Arguments& given);
+Exit append(const Arguments& given);
+Exit read(const Arguments& given);
+Exit trim(const Arguments& given);
+Exit move(const Arguments& given);
+Exit verify(const Arguments& given);
+} // namespace cluster
 
 } // namespace rflush::client

@@ -220,22 +220,19 @@ Exit exchange(const Arguments& given) {
     return Exit::ok;
 }
 
-Exit info(const Arguments& given) {
-    Connection connection(given.servers[0], given.connection);
+Description describe_region(Connection& connection, bool holds_log) {
     const std::string global = method_name(connection, Placement::global);
     const std::string persistent = method_name(connection, Placement::persistent);
-    const bool log = holds_log(connection);
-    report(fmt::format(
-               "{} bytes{}; {}", connection.size(), log ? ", holding a log" : "",
-               connection.read_only()
-                   ? "read-only"
-                   : fmt::format("global flush: {}; persistent flush: {}", global, persistent)),
-           {{"size", connection.size()},
-            {"log", log},
-            {"global", global},
-            {"persistent", persistent},
-            {"read_only", connection.read_only()}});
-    return Exit::ok;
+    return {fmt::format(
+                "{} bytes{}; {}", connection.size(), holds_log ? ", holding a log" : "",
+                connection.read_only()
+                    ? "read-only"
+                    : fmt::format("global flush: {}; persistent flush: {}", global, persistent)),
+            {{"size", connection.size()},
+             {"log", holds_log},
+             {"global", global},
+             {"persistent", persistent},
+             {"read_only", connection.read_only()}}};
 }
 
 Exit put(const Arguments& given) {

@@ -31,47 +31,16 @@ namespace {
 
 bool json = false;
 
-Exit exit_for(std::error_code code) {
-    if (code.category() != error_category()) {
-        return code == std::errc::invalid_argument ? Exit::usage : Exit::failure;
-    }
-    switch (static_cast<Errc>(code.value())) {
-    case Errc::no_device:
-    case Errc::bad_address:
-    case Errc::refused:
-    case Errc::timed_out:
-    case Errc::peer_lost:
-    case Errc::protocol:
-    case Errc::no_coordinator:
-        return Exit::unreachable;
-    case Errc::not_persistent:
-    case Errc::unsupported:
-    case Errc::read_only:
-        return Exit::no_guarantee;
-    case Errc::out_of_range:
-    case Errc::memlock:
-    case Errc::log_full:
-        return Exit::no_room;
-    case Errc::damaged:
-    case Errc::diverged:
-        return Exit::mismatch;
-    case Errc::stale_writer:
-    case Errc::foreign_region:
-    case Errc::newer_version:
-    case Errc::no_log:
-        return Exit::not_ours;
-    case Errc::remote_failure:
-        break;
-    }
-    return Exit::failure;
-}
-
 std::string to_json(const std::vector<Field>& fields) {
     nlohmann::ordered_json object;
     for (const Field& field : fields) {
         std::visit([&](const auto& value) { object[field.name] = value; }, field.value);
     }
     return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+void write_aside(const std::string& text, const std::vector<Field>& fields) {
+    std::cerr << (json ? to_json(fields) : program_invocation_short_name + (": " + text)) + '\n';
 }
 
 int end_with(const std::string& message, const std::string& cause, Exit code) {
@@ -136,6 +105,41 @@ void allow_all_descriptors() {
 
 } // namespace
 
+Exit exit_for(std::error_code code) {
+    if (code.category() != error_category()) {
+        return code == std::errc::invalid_argument ? Exit::usage : Exit::failure;
+    }
+    switch (static_cast<Errc>(code.value())) {
+    case Errc::no_device:
+    case Errc::bad_address:
+    case Errc::refused:
+    case Errc::timed_out:
+    case Errc::peer_lost:
+    case Errc::protocol:
+    case Errc::no_coordinator:
+        return Exit::unreachable;
+    case Errc::not_persistent:
+    case Errc::unsupported:
+    case Errc::read_only:
+        return Exit::no_guarantee;
+    case Errc::out_of_range:
+    case Errc::memlock:
+    case Errc::log_full:
+        return Exit::no_room;
+    case Errc::damaged:
+    case Errc::diverged:
+        return Exit::mismatch;
+    case Errc::stale_writer:
+    case Errc::foreign_region:
+    case Errc::newer_version:
+    case Errc::no_log:
+        return Exit::not_ours;
+    case Errc::remote_failure:
+        break;
+    }
+    return Exit::failure;
+}
+
 void report(const std::string& text, const std::vector<Field>& fields) {
     detail::write_fully(STDOUT_FILENO, as_bytes((json ? to_json(fields) : text) + '\n'),
                         "the output");
@@ -157,9 +161,11 @@ void report_or_drop(const std::string& text, const std::vector<Field>& fields) {
 }
 
 void complain(const std::string& message, const std::string& cause) {
-    std::cerr << (json ? to_json({{"error", message}, {"cause", cause}})
-                       : program_invocation_short_name + (": " + message)) +
-                     '\n';
+    write_aside(message, {{"error", message}, {"cause", cause}});
+}
+
+void notice(const std::string& text) {
+    write_aside(text, {{"notice", text}});
 }
 
 bool wants_json() noexcept {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <stop_token>
 #include <string>
+#include <system_error>
 #include <variant>
 #include <vector>
 
@@ -27,6 +28,8 @@ enum class Exit : std::uint8_t {
     not_ours,
 };
 
+Exit exit_for(std::error_code code);
+
 struct Field {
     std::string name;
     std::variant<std::string, std::uint64_t, double, bool> value;
@@ -39,6 +42,8 @@ void report(const std::string& text, const std::vector<Field>& fields);
 void report_or_drop(const std::string& text, const std::vector<Field>& fields);
 /// Prints an error's line on the standard error.
 void complain(const std::string& message, const std::string& cause);
+/// Prints a line that is no error on the standard error.
+void notice(const std::string& text);
 bool wants_json() noexcept;
 
 /// An option that takes 4096, 4K, 4KiB or 1.5M.
