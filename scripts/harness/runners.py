@@ -20,6 +20,7 @@ def host_tests() -> int:
     build.tools()
     return subprocess.call(root.inside([
         "ctest", "--test-dir", build.TOOLS, "--output-on-failure", "--no-tests=error",
+        "--parallel", "4",  # those on etcd mostly wait for leases and time-outs
         "--timeout", "600", "-R", setting("TEST") or "."]))
 
 

@@ -3,12 +3,15 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+add_library(rflush-model STATIC model.cpp)
+target_link_libraries(rflush-model PUBLIC rflush-internal)
+
 add_executable(rflush-host-tests cluster_test.cpp crash_test.cpp divergence_test.cpp
-  intent_test.cpp log_test.cpp memory_test.cpp model.cpp reader_test.cpp takeover_test.cpp
+  intent_test.cpp log_test.cpp memory_test.cpp reader_test.cpp takeover_test.cpp
   verify_test.cpp)
 target_compile_definitions(rflush-host-tests PRIVATE SAMPLE="${CMAKE_CURRENT_SOURCE_DIR}/version-1.sample")
 target_compile_options(rflush-host-tests PRIVATE -O0)
-target_link_libraries(rflush-host-tests PRIVATE rflush-internal GTest::gtest_main rapidcheck)
+target_link_libraries(rflush-host-tests PRIVATE rflush-model GTest::gtest_main rapidcheck)
 gtest_discover_tests(rflush-host-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")
 
@@ -19,3 +22,5 @@ target_link_libraries(rflush-log-workload PRIVATE rflush-internal)
 add_library(rflush-test-etcd STATIC etcd_server.cpp)
 target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rflush-test-etcd PUBLIC rflush-etcd-internal)
+
+add_subdirectory(available)

@@ -123,7 +123,7 @@ void deliver_one(World& world, const std::shared_ptr<Link>& link) {
     }
 }
 
-class Store final : public detail::Store {
+class Store final : public detail::Stream {
 public:
     Store(World& world, const std::string& name)
         : world_(world), name_(name), region_(world.regions.at(name)),
@@ -148,12 +148,16 @@ public:
     }
 
     // In two pieces, so that a part can arrive without the rest.
-    void post_durable_write(std::uint64_t offset, Bytes data) override {
+    void post_write(std::uint64_t offset, Bytes data) override {
         const std::size_t half = data.size() / 16 * 8;
         post({Kind::write, {offset, half}, {data.data(), data.data() + half}});
         post({Kind::write,
               {offset + half, data.size() - half},
               {data.data() + half, data.data() + data.size()}});
+    }
+
+    void post_durable_write(std::uint64_t offset, Bytes data) override {
+        post_write(offset, data);
         post({Kind::flush, {offset, data.size()}});
     }
 
@@ -183,6 +187,15 @@ public:
                    : std::nullopt;
     }
 
+    void start_streaming(std::chrono::milliseconds /*timeout*/) override {}
+    void mark() override { ++marks_; }
+    int fd() override { return -1; }
+
+    std::size_t take_marks() override {
+        wait();
+        return std::exchange(marks_, 0);
+    }
+
 private:
     void check() const {
         if (link_->boots != region_.boots || link_->failure) {
@@ -208,6 +221,7 @@ private:
     std::string name_;
     Region& region_;
     std::shared_ptr<Link> link_;
+    std::size_t marks_ = 0;
 };
 
 template <class Log>
@@ -251,7 +265,7 @@ World::World(const std::vector<std::string>& names, std::size_t size) {
     }
 }
 
-std::unique_ptr<detail::Store> World::connect(const std::string& name) {
+std::unique_ptr<detail::Stream> World::connect(const std::string& name) {
     return std::make_unique<Store>(*this, name);
 }
 

@@ -42,7 +42,7 @@ class World {
 public:
     explicit World(const std::vector<std::string>& names, std::size_t size = 8192);
 
-    std::unique_ptr<detail::Store> connect(const std::string& name);
+    std::unique_ptr<detail::Stream> connect(const std::string& name);
     detail::Writer::Connect connector();
     detail::Writer open(const std::vector<std::string>& names, std::uint64_t epoch = 0);
     /// What all the regions show.
