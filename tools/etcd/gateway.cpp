@@ -38,12 +38,13 @@ bool mentions(const std::string& text, std::string_view words) {
         reply.result == CURLE_BAD_FUNCTION_ARGUMENT) {
         fail(invalid_argument(), "a certificate or key file is unusable ({})", text);
     }
-    // libcurl has no code for the peer's TLS alerts, nor for a peer that speaks no TLS.
+    // libcurl has no code for the peer's TLS alerts.
     if (mentions(text, " alert ") && (mentions(text, "certificate") || mentions(text, " ca"))) {
         fail(denied(), "it wants a client certificate that its CA has signed ({})", text);
     }
-    if (mentions(text, "wrong version number")) {
-        fail(Errc::protocol, "it does not speak TLS; write http://");
+    // etcd hangs up on the wrong scheme, just as it does when it dies.
+    if (reply.result == CURLE_GOT_NOTHING || reply.result == CURLE_SSL_CONNECT_ERROR) {
+        fail(Errc::no_coordinator, "{}; if that goes on, check http:// against https://", text);
     }
     if (reply.result == CURLE_UNSUPPORTED_PROTOCOL || reply.result == CURLE_WEIRD_SERVER_REPLY ||
         reply.result == CURLE_WRITE_ERROR) {

@@ -24,3 +24,11 @@ target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(rflush-test-etcd PUBLIC rflush-etcd-internal)
 
 add_subdirectory(available)
+
+find_package(CURL REQUIRED)
+add_executable(rflush-etcd-tests etcd_test.cpp)
+target_compile_definitions(rflush-etcd-tests PRIVATE
+  CERTIFICATES="${CMAKE_CURRENT_SOURCE_DIR}/certificates.sh")
+target_compile_options(rflush-etcd-tests PRIVATE -O0)
+target_link_libraries(rflush-etcd-tests PRIVATE rflush-test-etcd CURL::libcurl GTest::gmock_main)
+gtest_discover_tests(rflush-etcd-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TEST)
