@@ -28,6 +28,7 @@ def test_the_example_builds_against_the_installed_library(tmp_path):
     out.mkdir()
     empty.mkdir()
     for command in (["cmake", "--install", build.TOOLS / "rflush", "--prefix", "/out"],
+                    ["cmake", "--install", build.TOOLS / "etcd", "--prefix", "/out"],
                     ["cp", "-r", "tools/examples", "/out"]):
         subprocess.run(root.inside(command, {"/out": out}), check=True)
     # An empty folder hides the checkout, so that nothing can come from there.
