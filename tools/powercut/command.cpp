@@ -99,12 +99,4 @@ std::string Command::output() const {
     return start > 0 ? text.substr(text.find('\n') + 1) : text;
 }
 
-std::string shell_word(std::string_view text) {
-    std::string word = "'";
-    for (const char letter : text) {
-        word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-    }
-    return word + "'";
-}
-
 } // namespace rflush::powercut

@@ -28,7 +28,4 @@ private:
     detail::Fd handle_;
 };
 
-/// The text as one word of a shell command.
-std::string shell_word(std::string_view text);
-
 } // namespace rflush::powercut

@@ -6,6 +6,7 @@
 #include "updates.hpp"
 
 #include <programs/program.hpp>
+#include <programs/shell.hpp>
 #include <rflush/common/fail.hpp>
 
 #include <algorithm>
@@ -194,11 +195,11 @@ private:
     }
 
     [[nodiscard]] std::string replay_command(const Trial& trial) const {
-        std::string command = fmt::format("rflush-powercut explore {} --run {} --check {}",
-                                          shell_word(watch_.device()), shell_word(plan_.run),
-                                          shell_word(plan_.check));
+        std::string command = fmt::format(
+            "rflush-powercut explore {} --run {} --check {}", program::shell_word(watch_.device()),
+            program::shell_word(plan_.run), program::shell_word(plan_.check));
         if (!plan_.reset.empty()) {
-            command += " --reset " + shell_word(plan_.reset);
+            command += " --reset " + program::shell_word(plan_.reset);
         }
         if (plan_.timeout != Exploration::default_timeout) {
             command += fmt::format(" --timeout {}", plan_.timeout);

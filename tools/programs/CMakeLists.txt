@@ -5,7 +5,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 
 # With CLI11_COMPILE, CLI11's functions are compiled once, in program.cpp.
-add_library(rflush-program STATIC number.cpp program.cpp signals.cpp)
+add_library(rflush-program STATIC number.cpp program.cpp shell.cpp signals.cpp)
 target_compile_definitions(rflush-program PUBLIC CLI11_COMPILE
   PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
 target_compile_options(rflush-program PRIVATE -O0)

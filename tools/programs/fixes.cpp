@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "fixes.hpp"
 
+#include "shell.hpp"
+
 #include <rflush/common/device.hpp>
 #include <rflush/verbs.hpp>
 
@@ -22,19 +24,14 @@ namespace rflush::doctor::fix {
 namespace {
 
 namespace fs = std::filesystem;
+using program::is_plain;
+using program::shell_word;
 
 /// The service's user, and its group.
 constexpr const char* service_account = "rflush";
 
 bool is_present(const fs::path& path) {
     return access(path.c_str(), F_OK) == 0;
-}
-
-bool is_plain(const std::string& text, std::string_view punctuation) {
-    return !text.empty() && std::ranges::all_of(text, [&](char c) {
-        return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-               punctuation.find(c) != std::string_view::npos;
-    });
 }
 
 std::string user_name(uid_t id) {
@@ -138,17 +135,6 @@ std::string grant_node(const std::string& path, const struct stat& node) {
 }
 
 } // namespace
-
-std::string shell_word(const std::string& text) {
-    if (is_plain(text, "/_.:+-@")) {
-        return text;
-    }
-    std::string word = "'";
-    for (const char c : text) {
-        word += c == '\'' ? R"('\'')" : std::string{c};
-    }
-    return word + "'";
-}
 
 bool is_driver_installed() {
     utsname system{};

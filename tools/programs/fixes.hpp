@@ -7,9 +7,6 @@
 /// unless its comment says otherwise.
 namespace rflush::doctor::fix {
 
-/// As one word of a command, whatever it contains.
-std::string shell_word(const std::string& text);
-
 /// Whether modprobe would choose a module from outside the kernel's own.
 bool is_driver_installed();
 std::string install_driver();
