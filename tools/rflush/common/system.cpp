@@ -68,6 +68,10 @@ Pages::~Pages() {
 }
 
 // EINVAL means that the kernel, or this kind of mapping, cannot be asked.
+void UnmapWord::operator()(std::uint32_t* word) const noexcept {
+    munmap(word, sizeof(*word));
+}
+
 bool make_writable(void* address) noexcept {
     const auto page = static_cast<std::size_t>(getpagesize());
     std::byte* start = static_cast<std::byte*>(address) - address_of(address) % page;

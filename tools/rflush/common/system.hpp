@@ -57,6 +57,12 @@ private:
     bool synchronous_ = false;
 };
 
+struct UnmapWord {
+    void operator()(std::uint32_t* word) const noexcept;
+};
+/// The first word of a mapping of one page.
+using MappedWord = std::unique_ptr<std::uint32_t, UnmapWord>;
+
 /// Faults in the page at `address` for writing. False where a store would raise SIGBUS.
 bool make_writable(void* address) noexcept;
 

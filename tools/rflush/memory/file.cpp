@@ -51,10 +51,6 @@ std::uint64_t length_of(int fd, const std::string& name) {
     return length;
 }
 
-void ServedFile::Unmap::operator()(std::uint32_t* page) const noexcept {
-    munmap(page, sizeof(*page));
-}
-
 ServedFile::ServedFile(int fd, std::string name, std::uint64_t size, bool created)
     : fd_(fd), name_(std::move(name)), size_(size), first_length_(length_of(fd, name_)),
       created_(created && first_length_ == 0), is_device_(is_block_device(fd)) {}

@@ -44,10 +44,6 @@ public:
     [[nodiscard]] Fd watch_changes() const;
 
 private:
-    struct Unmap {
-        void operator()(std::uint32_t* page) const noexcept;
-    };
-
     void plant_canary();
 
     int fd_;
@@ -57,7 +53,7 @@ private:
     bool created_;
     bool is_device_;
     Fd witness_;
-    std::unique_ptr<std::uint32_t, Unmap> canary_;
+    MappedWord canary_;
     std::uint32_t canary_value_ = 0;
 };
 

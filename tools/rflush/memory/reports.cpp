@@ -12,10 +12,6 @@
 
 namespace rflush::detail {
 
-void OwnerReports::Unmap::operator()(std::uint32_t* page) const noexcept {
-    munmap(page, sizeof(*page));
-}
-
 OwnerReports::OwnerReports() {
     const int fd = open(RXE_OWNER_FILE, O_RDWR | O_CLOEXEC);
     if (fd < 0) {

@@ -18,14 +18,10 @@ public:
     void persisted(Bytes range) const noexcept;
 
 private:
-    struct Unmap {
-        void operator()(std::uint32_t* page) const noexcept;
-    };
-
     void send(std::uint64_t what, Bytes range, std::uint64_t value) const noexcept;
 
     Fd file_;
-    std::unique_ptr<std::uint32_t, Unmap> watched_;
+    MappedWord watched_;
 };
 
 } // namespace rflush::detail
