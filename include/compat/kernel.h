@@ -112,4 +112,11 @@ static inline void rxe_hrtimer_setup(struct hrtimer *timer,
 #define rxe_get_pagemap(pfn)		get_dev_pagemap(pfn, NULL)
 #endif
 
+/* Without DC CVAP, arch_wb_cache_pmem() cleans only to the point of coherency. */
+#ifdef CONFIG_ARM64
+#define rxe_cpu_can_persist()		cpu_have_named_feature(DCPOP)
+#else
+#define rxe_cpu_can_persist()		true
+#endif
+
 #endif

@@ -48,6 +48,8 @@ static const char *judge_medium(const struct rxe_medium *medium, struct device *
 		return UNIDENTIFIED;
 	if (rxe_nvdimm_is_unarmed(dev))
 		return "on an unarmed NVDIMM, whose firmware says that it cannot keep writes";
+	if (!medium->host_disk && !rxe_cpu_can_persist())
+		return "behind a CPU that cannot write its caches back as far as persistent memory";
 	if (medium->host_disk || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
 		return NULL;
 	if (!lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
