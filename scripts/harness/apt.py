@@ -4,6 +4,7 @@
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from .host import CACHE, Argv, Failure, locked, output, say, step
@@ -51,14 +52,13 @@ def mirror() -> str:
 class Suite:
     """One suite's index, kept apart from the host's own apt state."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.state = CACHE / "apt" / name
+    def __init__(self, name: str, architecture: str = "amd64") -> None:
+        self.name, self._architecture = name, architecture
+        self.state = CACHE / "apt" / f"{name}-{architecture}"
         with locked(self.state):
             (self.state / "lists/partial").mkdir(parents=True, exist_ok=True)
             (self.state / "sources.list").write_text(
-                f"deb [arch=amd64 signed-by={KEYRING}] {mirror()} {name} "
-                "main\n")
+                f"deb [signed-by={KEYRING}] {mirror()} {name} main\n")
             step(f"reading the index of {name}",
                  self._apt("apt-get", "update", "--error-on=any"))
 
@@ -67,6 +67,8 @@ class Suite:
                    "Dir::State::status": "/dev/null",
                    "Dir::Etc::SourceList": self.state / "sources.list",
                    "Dir::Etc::SourceParts": "/dev/null",
+                   "APT::Architecture": self._architecture,
+                   "APT::Architectures": self._architecture,
                    "Acquire::Languages": "none", "Acquire::Retries": 3,
                    "APT::Sandbox::User": "root"}
         return [tool, *(f"-o{key}={value}" for key, value in options.items()),
@@ -84,5 +86,12 @@ class Suite:
         found = re.search(f"^{name}: (.*)", record, re.MULTILINE)
         return found[1] if found else ""
 
-    def download(self, title: str, packages: list[str], into: Path) -> None:
-        step(title, self._apt("apt-get", "download", *packages), cwd=into)
+    def unpack(self, title: str, packages: list[str], tree: Path,
+               with_dependencies: bool = False) -> None:
+        """Put the packages' files into a tree, and run none of their scripts."""
+        with tempfile.TemporaryDirectory(dir=self.state) as folder:
+            fetch = (["install", "-y", "--download-only", "--no-install-recommends",
+                      f"-oDir::Cache::Archives={folder}"] if with_dependencies else ["download"])
+            step(title, self._apt("apt-get", *fetch, *packages), cwd=Path(folder))
+            for package in Path(folder).glob("*.deb"):
+                output(["dpkg-deb", "-x", package, tree])

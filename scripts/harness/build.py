@@ -2,6 +2,7 @@
 """Incremental builds of the module and of tools/, in the Debian root."""
 
 import functools
+import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -29,6 +30,14 @@ def sources(*paths: str) -> list[str]:
     return sorted({name for name in listed if (CHECKOUT / name).is_file()})
 
 
+def copy_checkout(tree: Path) -> None:
+    """A fresh copy of the sources, so that nothing stale gets into a build."""
+    shutil.rmtree(tree, ignore_errors=True)
+    for name in sources():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / name, tree / name)
+
+
 def _copy_sources(tree: Path, edits: Edits) -> None:
     """Kbuild writes beside the sources, so each build has its own copy."""
     names = sources(*_MODULE_SOURCES)
@@ -52,7 +61,7 @@ def _copy_sources(tree: Path, edits: Edits) -> None:
 
 def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
     """Kbuild on a tree, mounted where its path has no spaces."""
-    return root.inside(
+    return kernel.toolchain.inside(
         ["env", f"PATH={root.CACHING_PATH}", "make", "-s", f"-j{jobs()}",
          "-C", kernel.headers, "M=/module", "CONFIG_DEBUG_INFO_BTF_MODULES=",
          *arguments], {kernels.MOUNT: kernel.layer, "/module": tree})
@@ -68,6 +77,8 @@ def strip(built: Path, folder: Path) -> Path:
 def _build(kernel: str, tree: Path, arguments: Sequence[str]) -> Path:
     _shown(f"the module for {kernel}",
            kbuild(kernels.get(kernel), tree, *arguments, "modules"))
+    if kernel in kernels.ARM64:  # No guest loads it, and the host's strip cannot read it.
+        return tree / "rdma_rxe.ko"
     (tree / "stripped").mkdir(exist_ok=True)
     return strip(tree / "rdma_rxe.ko", tree / "stripped")
 

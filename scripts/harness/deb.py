@@ -5,25 +5,22 @@ import shutil
 from pathlib import Path
 
 from . import build, root
-from .host import BUILD, CHECKOUT, jobs, locked, say, step
+from .host import BUILD, jobs, locked, say, step
 
 FOLDER = BUILD / "deb"
 
 
-def packages() -> dict[str, Path]:
-    """Build from a copy of the sources, so that nothing stale gets in."""
-    tree = FOLDER / "rxe-flush"
-    with locked(FOLDER):
-        shutil.rmtree(FOLDER, ignore_errors=True)
-        for name in build.sources():
-            (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, tree / name)
-        step("building the packages", root.inside(
+def packages(system: root.Root = root.DEBIAN_13, folder: Path = FOLDER) -> dict[str, Path]:
+    tree = folder / "rxe-flush"
+    with locked(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        build.copy_checkout(tree)
+        step("building the packages", system.inside(
             ["env", f"PATH={root.CACHING_PATH}", "dpkg-buildpackage", "--build=binary",
              "--no-sign", f"--jobs={jobs()}"], cwd=tree))
-        step("running lintian", root.inside(
-            ["lintian", "--fail-on", "error,warning", *FOLDER.glob("*.changes")]))
-    return {deb.name.partition("_")[0]: deb for deb in sorted(FOLDER.glob("*.deb"))}
+        step("running lintian", system.inside(
+            ["lintian", "--fail-on", "error,warning", *folder.glob("*.changes")]))
+    return {deb.name.partition("_")[0]: deb for deb in sorted(folder.glob("*.deb"))}
 
 
 def main() -> None:

@@ -54,6 +54,8 @@ class Guest:
     name: str = "guest"
     _: KW_ONLY
     kernel: str = field(default_factory=kernels.chosen)
+    # The built programs are on PATH only in Debian 13, for which they are built.
+    userspace: root.Root = root.DEBIAN_13
     # "ours", "stock", a module from build.module(), or None to load nothing.
     driver: str | Path | None = "ours"
     # On a kernel that needs the series: which of its modules to use. Unless
@@ -171,7 +173,11 @@ class Guest:
     def _power_on(self) -> None:
         if self._qemu:
             raise Failure(f"{self.name} is running already")
+        if self.kernel in kernels.ARM64:
+            raise Failure(f"no guest boots {self.kernel}; try: make build KERNEL={self.kernel} "
+                          "TARGET=module")
         root.prepare()
+        self.userspace.prepare()
         kernel = kernels.get(self.kernel)
         self._replacements = self._modules()
         LOGS.mkdir(parents=True, exist_ok=True)
@@ -180,8 +186,8 @@ class Guest:
         argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
                 *qemu.processor(kernel, self.cpus, self.icount, self.waits),
                 *qemu.memory(self.memory_mib, self.pmem),
-                *qemu.system(kernel, self.kernel_args, self.console,
-                             theirs.fileno()),
+                *qemu.system(kernel, self.userspace, self.kernel_args,
+                             self.console, theirs.fileno()),
                 *qemu.disks(self.disks), *self.qemu_args]
         if self._port:
             hub, number = self._port
@@ -211,8 +217,9 @@ class Guest:
 
     def _configure(self) -> Process:
         self._await_boot()
+        programs = f"{build.PROGRAMS}:" if self.userspace == root.DEBIAN_13 else ""
         self._environment.update(
-            PATH=f"{build.PROGRAMS}:{root.PATH}", RXE_SCRATCH="1",
+            PATH=programs + root.PATH, RXE_SCRATCH="1",
             RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")
         if self.disks:
             self._environment["RXE_DISK"] = "/dev/vdc"

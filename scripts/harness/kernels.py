@@ -18,6 +18,10 @@ from .host import CACHE, CHECKOUT, Failure, jobs, locked, make_disk, output, ste
 
 SUITES = {"6.12": "trixie", "7.3": "trixie-backports", "6.1": "bookworm"}
 DEFAULT = "6.12"
+# Whatever Debian unstable has. `make test-all` only builds for it.
+UNSTABLE = "unstable"
+# With pages of 4 and of 16 KiB.
+ARM64 = ("arm64", "arm64-16k")
 MOUNT = "/kernel"
 # Most of a kernel's bulk drives hardware that no guest has.
 _UNUSED = ["sound", "net/wireless", "net/bluetooth", "net/mac80211",
@@ -58,6 +62,11 @@ class Kernel:
         """KDIR, as seen where the layer is mounted."""
         return f"{MOUNT}/usr/src/linux-headers-{self.release}"
 
+    @property
+    def toolchain(self) -> root.Root:
+        """The root that has the compiler with which it was built."""
+        return root.UNSTABLE if self.name == UNSTABLE else root.DEBIAN_13
+
     def source(self) -> Path:
         """The tarball of Debian's source at this very version."""
         tarball = self.home / "source.tar.xz"
@@ -87,21 +96,20 @@ def _fetch_source(name: str, version: str, tarball: Path) -> None:
     with tempfile.TemporaryDirectory(dir=tarball.parent) as folder:
         work = Path(folder)
         try:
-            apt.Suite(SUITES[name]).download(
+            apt.Suite(SUITES[name]).unpack(
                 f"downloading the source of {name}",
                 [f"linux-source-{name}={version}"], work)
         except Failure as failure:
             raise Failure(f"{failure}\nIf Debian has withdrawn {version}, "
                           f"remove {tarball.parent} to move to its successor"
                           ) from None
-        output(["dpkg-deb", "-x", next(work.glob("*.deb")), work])
         (work / f"usr/src/linux-source-{name}.tar.xz").replace(tarball)
 
 
 def _packages(suite: apt.Suite, name: str) -> list[str]:
     """The newest image and headers of a series, and their own parts."""
-    headers = suite.names(rf"linux-headers-{re.escape(name)}"
-                          r"(\.\d+)?(-\d+|\+deb[\d+]+)-amd64")
+    series = r"\d+\.\d+" if name == UNSTABLE else re.escape(name)
+    headers = suite.names(rf"linux-headers-{series}(\.\d+)?(-\d+|\+deb[\d+]+)-amd64")
     images = suite.names("linux-image-.*")
     complete = [package for package in headers
                 if package.replace("headers", "image") in images]
@@ -145,13 +153,10 @@ def _finish_layer(kernel: Kernel) -> None:
 
 
 def _fetch(kernel: Kernel) -> None:
-    suite = apt.Suite(SUITES[kernel.name])
+    suite = apt.Suite(SUITES.get(kernel.name, kernel.toolchain.suite))
     packages = _packages(suite, kernel.name)
     (kernel.home / "version").write_text(suite.field(packages[0], "Version"))
-    suite.download(f"downloading kernel {kernel.name}", packages, kernel.home)
-    for package in kernel.home.glob("*.deb"):
-        output(["dpkg-deb", "-x", package, kernel.layer])
-        package.unlink()
+    suite.unpack(f"downloading kernel {kernel.name}", packages, kernel.layer)
     if (unmerged := kernel.layer / "lib").exists():
         (unmerged / "modules").rename(kernel.layer / "usr/lib/modules")
         shutil.rmtree(unmerged)
@@ -166,6 +171,35 @@ def _fetch(kernel: Kernel) -> None:
     _relocate_headers(kernel)
     _unpack_image(kernel)
     _finish_layer(kernel)
+
+
+@dataclass(frozen=True)
+class Arm64(Kernel):
+    """Only the headers of one of Debian 13's flavours: enough to build for, not to boot."""
+
+    @property
+    def toolchain(self) -> root.Root:
+        return root.ARM64
+
+    def fetch(self) -> None:
+        suite = apt.Suite(self.toolchain.suite, "arm64")
+        headers = suite.names(rf"linux-headers-\d.*\d-{self.name}")[-1]
+        common, kbuild = (re.findall(rf"linux-{part}-\d[^ ,]*", suite.field(headers, "Depends"))
+                          for part in ("headers", "kbuild"))
+        suite.unpack(f"downloading the headers of {self.name}", [headers, *common], self.layer)
+        apt.Suite(suite.name).unpack("downloading their Kbuild", kbuild, self.layer)
+        _relocate_headers(self)
+
+
+def _arm64(flavour: str) -> Kernel:
+    kernel = Arm64(flavour)
+    with locked(kernel.home):
+        if not (whole := kernel.home / "whole").exists():
+            shutil.rmtree(kernel.home, ignore_errors=True)
+            kernel.home.mkdir()
+            kernel.fetch()
+            whole.touch()
+    return kernel
 
 
 def _debug() -> Kernel:
@@ -202,9 +236,11 @@ def get(name: str) -> Kernel:
     """A kernel by its series, fetched on first use."""
     if name == "debug":
         return _debug()
-    if name not in SUITES:
+    if name in ARM64:
+        return _arm64(name)
+    if name not in (*SUITES, UNSTABLE):
         raise Failure(f"unknown kernel '{name}'; choose one of "
-                      f"{', '.join(SUITES)}, debug")
+                      f"{', '.join(SUITES)}, {UNSTABLE}, debug")
     kernel = Kernel(name)
     if not _is_whole(kernel):
         apt.install_host_packages()

@@ -136,13 +136,13 @@ def disks(files: Sequence[Path]) -> list[str]:
     return arguments
 
 
-def system(kernel: Kernel, kernel_args: Sequence[str], console: Path,
-           port: int) -> list[str]:
+def system(kernel: Kernel, userspace: root.Root, kernel_args: Sequence[str],
+           console: Path, port: int) -> list[str]:
     """The kernel, its disks (whose changes are lost) and its ports."""
     arguments = ["-kernel", str(kernel.image),
                  "-initrd", str(_initramfs(kernel)),
                  "-append", " ".join([_KERNEL_ARGUMENTS, *kernel_args])]
-    for disk in (root.DISK, kernel.disk):
+    for disk in (userspace.disk, kernel.disk):
         arguments += ["-drive", f"file={escape(disk)},format=raw,if=virtio,"
                       "snapshot=on,cache=unsafe"]
     return [*arguments,

@@ -1,96 +1,140 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The Debian 13 root: a tree to build in, and the same as the guests' disk."""
+"""Debian roots: each is a tree to build in, and the same as a guest's disk."""
 
 import functools
+import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import apt
 from .host import (CACHE, CHECKOUT, Argv, as_root, locked, make_disk, output,
                    step, words)
 
-SUITE = "trixie"
-TREE = CACHE / SUITE / "root"
-DISK = CACHE / SUITE / "root.img"
 CCACHE = CACHE / "ccache"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 CACHING_PATH = f"/usr/lib/ccache:{PATH}"
-_INSTALLED = CACHE / SUITE / "installed"
-_PACKED = CACHE / SUITE / "packed"
-
-
-def _bootstrap(packages: list[str]) -> None:
-    output(as_root(["rm", "-rf", TREE]))
-    step("making the Debian root", as_root([
-        "env", f"PATH={PATH}:/sbin:/bin",
-        "mmdebstrap", "--mode=root", "--variant=apt", "--architectures=amd64",
-        f"--keyring={apt.KEYRING}", f"--include={','.join(packages)}",
-        '--aptopt=Acquire::Retries "3"', '--aptopt=APT::Sandbox::User "root"',
-        "--dpkgopt=force-unsafe-io",
-        "--dpkgopt=path-exclude=/usr/share/locale/*",
-        "--dpkgopt=path-exclude=/usr/share/man/*/*",
-        SUITE, TREE, f"deb {apt.mirror()} {SUITE} main"]))
-
-
-def _add(packages: list[str]) -> None:
-    network = [word for path in ("/etc/hosts", "/etc/resolv.conf")
-               for word in ("--ro-bind", path, path)]
-    step("adding packages to the Debian root", as_root([
-        "bwrap", "--bind", TREE, "/", "--dev", "/dev", "--proc", "/proc",
-        "--tmpfs", "/tmp", *network, "--setenv", "PATH", PATH,
-        "--setenv", "DEBIAN_FRONTEND", "noninteractive", "sh", "-ec",
-        'dpkg --configure -a; apt-get update; '
-        'apt-get install -y --no-install-recommends "$@"; apt-get distclean',
-        "sh", *packages]))
-
-
-def _recorded(stamp: Path) -> set[str]:
-    return set(words(stamp)) if stamp.exists() else set()
+_NETWORK = [word for path in ("/etc/hosts", "/etc/resolv.conf")
+            for word in ("--ro-bind", path, path)]
 
 
 @functools.cache
-def prepare() -> None:
-    """Make the root, or add to it what the package list has gained."""
+def _prepare_host() -> None:
     apt.install_host_packages()
     CCACHE.mkdir(parents=True, exist_ok=True)
-    wanted = set(words(CHECKOUT / "scripts/guest-packages.txt"))
-    if wanted <= _recorded(_PACKED):
-        return
-    with locked(TREE):
-        have = _recorded(_INSTALLED)
-        if missing := sorted(wanted - have):
-            (_add if have else _bootstrap)(missing)
-            _INSTALLED.write_text("\n".join(sorted(have | wanted)))
-        if not wanted <= _recorded(_PACKED):
-            make_disk("packing the Debian root", TREE, DISK, "8G")
-            _PACKED.write_text(_INSTALLED.read_text())
 
 
-def inside(argv: Argv, mounts: Mapping[str, Path] = {},
-           cwd: Path | str = CHECKOUT) -> Argv:
-    """A command that runs in the root, with the checkout at its own path.
+def _listed(file: Path) -> frozenset[str]:
+    return frozenset(words(file) if file.exists() else ())
 
-    It has no network, can write only to the checkout and to mounts, and
-    leaves neither a process nor a mount behind.
-    """
-    prepare()
-    command: list[str | Path] = [
-        "bwrap", "--die-with-parent", "--unshare-pid", "--unshare-net",
-        "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--clearenv"]
-    for name in ("usr", "etc", "var"):
-        command += ["--ro-bind", TREE / name, f"/{name}"]
-    for name in ("bin", "sbin", "lib", "lib64"):
-        command += ["--symlink", f"usr/{name}", f"/{name}"]
-    # Places where a checkout may be, and so where a mount point is made.
-    for name in ("/usr/src", "/usr/local", "/var/tmp"):
-        command += ["--tmpfs", name]
-    for target, source in {str(CHECKOUT): CHECKOUT, "/ccache": CCACHE,
-                           **mounts}.items():
-        command += ["--bind", source, target]
-    for name, value in {"PATH": PATH, "HOME": "/tmp", "LANG": "C.UTF-8",
-                        "CCACHE_DIR": "/ccache", "CCACHE_NOHASHDIR": "1",
-                        "CCACHE_BASEDIR": str(CHECKOUT),
-                        "CCACHE_SLOPPINESS": "pch_defines,time_macros",
-                        }.items():
-        command += ["--setenv", name, value]
-    return [*command, "--chdir", cwd, *argv]
+
+@dataclass(frozen=True)
+class Root:
+    name: str
+    suite: str
+    packages: frozenset[str]
+
+    @property
+    def tree(self) -> Path:
+        return CACHE / self.name / "root"
+
+    @property
+    def disk(self) -> Path:
+        return CACHE / self.name / "root.img"
+
+    def _bootstrap(self, packages: list[str]) -> None:
+        output(as_root(["rm", "-rf", self.tree]))
+        step(f"making the {self.name} root", as_root([
+            "env", f"PATH={PATH}:/sbin:/bin",
+            "mmdebstrap", "--mode=root", "--variant=apt", "--architectures=amd64",
+            f"--keyring={apt.KEYRING}", f"--include={','.join(packages)}",
+            '--aptopt=Acquire::Retries "3"', '--aptopt=APT::Sandbox::User "root"',
+            "--dpkgopt=force-unsafe-io",
+            "--dpkgopt=path-exclude=/usr/share/locale/*",
+            "--dpkgopt=path-exclude=/usr/share/man/*/*",
+            self.suite, self.tree, f"deb {apt.mirror()} {self.suite} main"]))
+
+    def _add(self, packages: list[str]) -> None:
+        step(f"adding packages to the {self.name} root", as_root([
+            "bwrap", "--bind", self.tree, "/", "--dev", "/dev", "--proc", "/proc",
+            "--tmpfs", "/tmp", *_NETWORK, "--setenv", "PATH", PATH,
+            "--setenv", "DEBIAN_FRONTEND", "noninteractive", "sh", "-ec",
+            'dpkg --configure -a; apt-get update; '
+            'apt-get install -y --no-install-recommends "$@"; '
+            'apt-get clean; find /var/lib/apt/lists -type f -delete',
+            "sh", *packages]))
+
+    def prepare(self) -> None:
+        """Make the root, or add to it what the package list has gained."""
+        _prepare_host()
+        installed, packed = self.tree.with_name("installed"), self.tree.with_name("packed")
+        if self.packages <= _listed(packed):
+            return
+        with locked(self.tree):
+            have = _listed(installed)
+            if missing := sorted(self.packages - have):
+                (self._add if have else self._bootstrap)(missing)
+                installed.write_text("\n".join(sorted(have | self.packages)))
+            if not self.packages <= _listed(packed):
+                make_disk(f"packing the {self.name} root", self.tree, self.disk, "8G")
+                packed.write_text(installed.read_text())
+
+    def inside(self, argv: Argv, mounts: Mapping[str, Path] = {},
+               cwd: Path | str = CHECKOUT, network: bool = False) -> Argv:
+        """A command that runs in the root, with the checkout at its own path.
+
+        It has no network unless asked, can write only to the checkout and to
+        mounts, and leaves neither a process nor a mount behind.
+        """
+        self.prepare()
+        command: list[str | Path] = [
+            "bwrap", "--die-with-parent", "--unshare-pid",
+            "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--clearenv"]
+        for name in ("usr", "etc", "var"):
+            command += ["--ro-bind", self.tree / name, f"/{name}"]
+        command += _NETWORK if network else ["--unshare-net"]
+        for name in ("bin", "sbin", "lib", "lib64"):
+            command += ["--symlink", f"usr/{name}", f"/{name}"]
+        # Places where a checkout may be, and so where a mount point is made.
+        for name in ("/usr/src", "/usr/local", "/var/tmp"):
+            command += ["--tmpfs", name]
+        for target, source in {str(CHECKOUT): CHECKOUT, "/ccache": CCACHE,
+                               **mounts}.items():
+            command += ["--bind", source, target]
+        for name, value in {"PATH": PATH, "HOME": "/tmp", "LANG": "C.UTF-8",
+                            "CCACHE_DIR": "/ccache", "CCACHE_NOHASHDIR": "1",
+                            "CCACHE_BASEDIR": str(CHECKOUT),
+                            "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+                            }.items():
+            command += ["--setenv", name, value]
+        return [*command, "--chdir", cwd, *argv]
+
+
+class Toolchain(Root):
+    """A root that only builds the module. Its packages are unpacked, and not set up."""
+
+    def prepare(self) -> None:
+        _prepare_host()
+        unpacked = self.tree.with_name("unpacked")
+        with locked(self.tree):
+            if self.packages <= _listed(unpacked):
+                return
+            unpacked.unlink(missing_ok=True)
+            shutil.rmtree(self.tree, ignore_errors=True)
+            for name in ("etc", "var/tmp", "usr/src", "usr/local"):
+                (self.tree / name).mkdir(parents=True)
+            apt.Suite(self.suite).unpack(f"downloading the {self.name} toolchain",
+                                         sorted(self.packages), self.tree, with_dependencies=True)
+            (self.tree / "usr/bin/awk").symlink_to("mawk")
+            unpacked.write_text("\n".join(sorted(self.packages)))
+
+
+DEBIAN_13 = Root("trixie", "trixie", _listed(CHECKOUT / "scripts/guest-packages.txt"))
+DEBIAN_12 = Root("bookworm", "bookworm", _listed(CHECKOUT / "scripts/debian-12-packages.txt"))
+_KBUILD = frozenset("coreutils dash diffutils findutils grep libelf1t64 make mawk sed".split())
+# The headers bring whichever compiler their kernel was built with.
+UNSTABLE = Toolchain("unstable", "sid", _KBUILD | {"linux-headers-amd64"})
+ARM64 = Toolchain("arm64", "trixie", _KBUILD | {"gcc-14-aarch64-linux-gnu", "libc-bin", "perl"})
+
+# All but the tests of other systems use Debian 13.
+TREE, prepare, inside = DEBIAN_13.tree, DEBIAN_13.prepare, DEBIAN_13.inside
