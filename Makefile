@@ -21,6 +21,10 @@ modules: headers
 series: headers
 	scripts/series.sh "$(KDIR)" "build/series/$(RELEASE)"
 
+##   make rdma-core       on Debian 12, build packages of an rdma-core that can post FLUSH
+rdma-core:
+	scripts/rdma-core.sh build/rdma-core
+
 headers:
 	@test -e "$(KDIR)/Makefile" || { echo "no kernel headers in $(KDIR): install" \
 		"linux-headers-$$(uname -r), or try it in a guest with 'make demo'" >&2; exit 1; }
@@ -84,5 +88,5 @@ $(IN_HARNESS): /usr/bin/python3
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
 
-.PHONY: modules series headers tools install install-module install-tools uninstall \
-	install-dkms load check help $(IN_HARNESS)
+.PHONY: modules series rdma-core headers tools install install-module install-tools \
+	uninstall install-dkms load check help $(IN_HARNESS)

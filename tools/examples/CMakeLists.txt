@@ -11,4 +11,11 @@ foreach(name durable_write commit echo_server replicated_log)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE rflush::rflush)
 endforeach()
-add_subdirectory(powercut)
+
+# These post FLUSH themselves, which takes rdma-core 45.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES ibverbs)
+check_cxx_symbol_exists(ibv_wr_flush infiniband/verbs.h VERBS_HAVE_FLUSH)
+if(VERBS_HAVE_FLUSH)
+  add_subdirectory(powercut)
+endif()

@@ -19,13 +19,15 @@ program::Exit run(const std::vector<std::string>& paths, bool client) {
                            : fmt::format("PROBLEM  {}: {}\n         fix: {}", topic, text, fix),
                {{"topic", topic}, {"ok", fix.empty()}, {"text", text}, {"fix", fix}});
     }
-    const bool can_serve = result.can_send && !result.durable.empty();
+    const bool can_serve = result.can_answer && !result.durable.empty();
     const std::string serving =
-        can_serve ? fmt::format(", and serve one on {}", fmt::join(result.durable, ", "))
+        can_serve ? fmt::format(", and serve {} on {}", result.can_send ? "one" : "a durable FLUSH",
+                                fmt::join(result.durable, ", "))
         : client  ? ""
                   : ", but has no memory to serve one on";
-    report(result.can_send ? fmt::format("This machine can send a durable FLUSH{}.", serving)
-                           : "This machine cannot send or serve a durable FLUSH.",
+    report(result.can_send     ? fmt::format("This machine can send a durable FLUSH{}.", serving)
+           : result.can_answer ? fmt::format("This machine can flush only by request{}.", serving)
+                               : "This machine cannot send or serve a durable FLUSH.",
            {{"can_send", result.can_send}, {"can_serve", can_serve}});
     if (!(client ? result.can_send : can_serve)) {
         return program::Exit::no_guarantee;

@@ -75,7 +75,7 @@ bool is_claimed(const std::string& block_device) {
 /// was not asked, since the device would then tell of an older refusal.
 std::string refusal_of(const Offer& offered, const Memory& memory, ibv_context* context) {
     const bool asked =
-        offered.limits.ours && (offered.limits.abilities & native_persistent) != 0 &&
+        offered.limits.ours && (offered.limits.served & native_persistent) != 0 &&
         (memory.kind() == Memory::Kind::file || memory.kind() == Memory::Kind::dax) &&
         !Backing::of(memory).unarmed;
     return asked ? first_line(std::string(context->device->ibdev_path) + "/persistent_refusal")
@@ -165,8 +165,10 @@ private:
                 continue;
             }
             const bool up = link(name, context.get());
-            const bool capable = capabilities(name, context.get());
-            result_.can_send |= up && capable;
+            const DeviceLimits limits = query_limits(context.get());
+            capabilities(name, limits);
+            result_.can_send |= up && (limits.abilities & native_persistent) != 0;
+            result_.can_answer |= up && (limits.served & native_persistent) != 0;
             contexts_.push_back(std::move(context));
         }
     }
@@ -204,16 +206,20 @@ private:
         return up;
     }
 
-    bool capabilities(const std::string& name, ibv_context* context) {
-        const DeviceLimits limits = query_limits(context);
+    void capabilities(const std::string& name, const DeviceLimits& limits) {
         const auto word = [](bool has) { return has ? "yes" : "no"; };
-        const bool persistent = (limits.abilities & native_persistent) != 0;
         note(name,
              fmt::format(
                  "global FLUSH: {}; persistent FLUSH: {}; ATOMIC WRITE: {}; on-demand regions: {}",
-                 word((limits.abilities & native_global) != 0), word(persistent),
-                 word((limits.abilities & native_atomic_write) != 0), word(limits.on_demand)));
-        return persistent;
+                 word((limits.served & native_global) != 0),
+                 word((limits.served & native_persistent) != 0),
+                 word((limits.served & native_atomic_write) != 0), word(limits.on_demand)));
+        if (limits.has_old_rdma_core()) {
+            note(name,
+                 fmt::format("{}; programs here serve a native FLUSH, but flush by request",
+                             old_rdma_core),
+                 fix::upgrade_rdma_core());
+        }
     }
 
     void memlock() {

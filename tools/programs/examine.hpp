@@ -15,7 +15,8 @@ struct Finding {
 
 struct Examination {
     std::vector<Finding> findings;
-    bool can_send = false;            ///< a device that is up has the persistent FLUSH
+    bool can_answer = false;          ///< a device that is up has the persistent FLUSH
+    bool can_send = false;            ///< and rdma-core can post it
     std::vector<std::string> durable; ///< the paths on which one is granted
 };
 

@@ -159,6 +159,10 @@ std::string install_series() {
            "reboot";
 }
 
+std::string upgrade_rdma_core() {
+    return fmt::format("{}  # in the rxe-flush checkout", detail::upgrade_rdma_core_command);
+}
+
 std::string load_connection_manager() {
     return write_line("rdma_ucm", "/etc/modules-load.d/rdma_ucm.conf") +
            " && sudo modprobe rdma_ucm";

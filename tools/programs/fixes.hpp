@@ -11,6 +11,7 @@ namespace rflush::doctor::fix {
 bool is_driver_installed();
 std::string install_driver();
 std::string install_series();
+std::string upgrade_rdma_core();
 std::string load_connection_manager();
 std::string turn_disk_flush_on();
 

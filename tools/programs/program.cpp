@@ -7,6 +7,7 @@
 #include <rflush/error.hpp>
 
 #include <CLI/CLI.hpp>
+#if __has_include(<CLI/impl/App_inl.hpp>) // Debian 12's CLI11 is all inline
 #include <CLI/impl/App_inl.hpp>
 #include <CLI/impl/Argv_inl.hpp>
 #include <CLI/impl/Config_inl.hpp>
@@ -16,6 +17,7 @@
 #include <CLI/impl/Split_inl.hpp>
 #include <CLI/impl/StringTools_inl.hpp>
 #include <CLI/impl/Validators_inl.hpp>
+#endif
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

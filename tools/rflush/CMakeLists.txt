@@ -16,6 +16,15 @@ target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOU
   ${CMAKE_CURRENT_SOURCE_DIR}/../../uapi)
 target_link_libraries(rflush-internal PUBLIC ibverbs rdmacm fmt::fmt PkgConfig::RFLUSH_PRIVATE)
 
+# See common/rdma_core.hpp. The answer is not kept, since the headers may be upgraded.
+include(CheckSymbolExists)
+unset(VERBS_HAVE_FLUSH CACHE)
+set(CMAKE_REQUIRED_LIBRARIES ibverbs)
+check_symbol_exists(ibv_wr_flush infiniband/verbs.h VERBS_HAVE_FLUSH)
+if(NOT VERBS_HAVE_FLUSH)
+  target_compile_definitions(rflush-internal PUBLIC RFLUSH_VERBS_LACK_FLUSH)
+endif()
+
 # The same objects, of which it exports only what exports.map lists.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rflush SHARED $<TARGET_OBJECTS:rflush-internal>)

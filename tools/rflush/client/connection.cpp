@@ -109,7 +109,12 @@ void add_store(ConnectionImpl& impl, std::uint64_t offset, const detail::Le64& v
              offset);
 }
 
-std::string_view why_unavailable(Method method) noexcept {
+std::string why_unavailable(const ConnectionImpl& impl, Method method) {
+    if (method == Method::native &&
+        detail::query_limits(impl.dialed().pd->context).has_old_rdma_core()) {
+        return fmt::format("{}; use another method, or run '{}' in the rxe-flush checkout",
+                           detail::old_rdma_core, detail::upgrade_rdma_core_command);
+    }
     return method == Method::read_after_write
                ? "its owner has not declared the platform safe for it; use another method"
                : "one end's device or the memory lacks it; run rflush-doctor on both, or use "
@@ -133,7 +138,7 @@ Connection::Connection(const Endpoint& server, const ConnectOptions& options,
     if (options.method && !read_only() && !method(Placement::persistent) &&
         !method(Placement::global)) {
         fail(Errc::unsupported, "cannot flush to {} by the {} method: {}", impl_->name(),
-             to_string(*options.method), why_unavailable(*options.method));
+             to_string(*options.method), why_unavailable(*impl_, *options.method));
     }
 }
 
@@ -170,7 +175,7 @@ Method Connection::require(Placement placement) const {
     }
     const Method wanted = impl_->options().method.value_or(Method::native);
     fail(Errc::unsupported, "cannot flush to {} as {} by the {} method: {}", impl_->name(),
-         to_string(placement), to_string(wanted), why_unavailable(wanted));
+         to_string(placement), to_string(wanted), why_unavailable(*impl_, wanted));
 }
 
 Registration Connection::register_buffer(MutableBytes buffer) {

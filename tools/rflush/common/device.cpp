@@ -6,15 +6,11 @@
 #include "system.hpp"
 
 #include <netdb.h>
+#include <rdma/rdma_flush.h>
 #include <unistd.h>
 
 namespace rflush::detail {
 namespace {
-
-// The kernel's IB_UVERBS_DEVICE_* bits, which libibverbs passes on without naming them.
-constexpr std::uint64_t device_flush_global = std::uint64_t{1} << 38;
-constexpr std::uint64_t device_flush_persistent = std::uint64_t{1} << 39;
-constexpr std::uint64_t device_atomic_write = std::uint64_t{1} << 40;
 
 template <class T>
 T view(const sockaddr_storage& storage) noexcept {
@@ -41,10 +37,12 @@ DeviceLimits query_limits(ibv_context* context) {
     const bool ours = access((sysfs + "/persistent_refusal").c_str(), F_OK) == 0;
     const unsigned long factor =
         ours ? std::strtoul(first_line(sysfs + "/retry_backoff").c_str(), nullptr, 10) : 1;
+    const std::uint32_t flushes = has(RDMA_DEVICE_FLUSH_GLOBAL, native_global) |
+                                  has(RDMA_DEVICE_FLUSH_PERSISTENT, native_persistent);
+    const std::uint32_t stores = has(RDMA_DEVICE_ATOMIC_WRITE, native_atomic_write);
     return {
-        .abilities = has(device_flush_global, native_global) |
-                     has(device_flush_persistent, native_persistent) |
-                     has(device_atomic_write, native_atomic_write),
+        .served = flushes | stores,
+        .abilities = flushes != 0 && provider_lacks_flush(context) ? stores : flushes | stores,
         .on_demand =
             (attributes.odp_caps.per_transport_caps.rc_odp_caps & transfers) == transfers &&
             (basic.vendor_id != rxe_vendor || ours),

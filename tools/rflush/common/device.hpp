@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "rdma_core.hpp"
+
 #include <rflush/types.hpp>
 #include <rflush/verbs.hpp>
 
@@ -17,13 +19,16 @@ inline constexpr std::string_view raise_memlock_command =
     "sudo prlimit --memlock=unlimited --pid $$";
 
 struct DeviceLimits {
-    std::uint32_t abilities = 0; ///< the native ones
+    std::uint32_t served = 0;    ///< the native abilities that the device has
+    std::uint32_t abilities = 0; ///< those of them that this process can post
     bool on_demand = false;      ///< it can be trusted with on-demand regions
     bool ours = false;           ///< rxe-flush drives it, and so judges memory by itself
     std::uint8_t backoff = 0;    ///< its later retries wait 2^backoff times the ACK time-out
     std::uint32_t max_work = 0;
     std::uint8_t initiator_depth = 0;
     std::uint8_t responder_resources = 0;
+
+    [[nodiscard]] bool has_old_rdma_core() const noexcept { return abilities != served; }
 };
 
 DeviceLimits query_limits(ibv_context* context);

@@ -85,7 +85,7 @@ int QueuePair::post_extended(std::span<const Work> batch) noexcept {
     extended_->wr_id = posted_ + batch.size();
     for (const Work& work : batch) {
         extended_->wr_flags = flags_of(work, batch);
-        switch (work.opcode) {
+        switch (static_cast<int>(work.opcode)) { // in rdma-core 44, FLUSH is not in the enum
         case IBV_WR_FLUSH:
             ibv_wr_flush(extended_, work.rkey, work.remote, work.length, work.placement,
                          work.selectivity);

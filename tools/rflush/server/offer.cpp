@@ -31,7 +31,7 @@ std::uint32_t Offer::register_for_reading(const Memory& memory) {
 }
 
 std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOptions& options) {
-    std::uint32_t abilities = limits.abilities & (native_global | native_atomic_write);
+    std::uint32_t abilities = limits.served & (native_global | native_atomic_write);
     unsigned int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     if ((abilities & native_global) != 0) {
         access |= IBV_ACCESS_FLUSH_GLOBAL;
@@ -45,7 +45,7 @@ std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOpti
     // Our driver judges the memory, though older builds overlook an unarmed NVDIMM. Any other is
     // trusted only to write caches back: stock rxe grants the flag where that is not enough.
     const bool judged = limits.ours ? !backing.unarmed : backing.caches_suffice;
-    if ((dax || on_demand) && judged && (limits.abilities & native_persistent) != 0) {
+    if ((dax || on_demand) && judged && (limits.served & native_persistent) != 0) {
         // If the driver refuses, the other methods remain.
         region.reset(ibv_reg_mr_iova2(pd.get(), memory.bytes().data(), memory.bytes().size(),
                                       address_of(memory.bytes().data()),
