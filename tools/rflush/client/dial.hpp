@@ -21,6 +21,7 @@ struct Dialed {
 };
 
 /// Tries each of the server's addresses in turn.
-Dialed dial(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt);
+Dialed dial(const Endpoint& server, const ConnectOptions& options,
+            const Interrupt& interrupt = Interrupt({}));
 
 } // namespace rflush::detail
