@@ -18,8 +18,9 @@ WRITE_SRC, WRITE_DST, FLUSHABLE_TO_VISIBLE, FLUSHABLE_TO_PERSISTENT = 4, 8, 16, 
 PERSISTENT, VISIBLE = 0, 1
 ON_ERROR, ALWAYS = 1, 3
 LOCAL_ADDRESS = ESTABLISHED = 0
+E_NOSUPP, E_PROVIDER = -100001, -100002
 # From infiniband/verbs.h.
-WC_SUCCESS, WC_FLUSH = 0, 8
+WC_SUCCESS, WC_FLUSH, WC_ATOMIC_WRITE = 0, 8, 9
 
 PORT = b"7204"
 SIZE = 2 << 20
@@ -68,10 +69,12 @@ class Librpma(unittest.TestCase):
         accepted = pool.submit(lambda: self.establish(self.get("ep_next_conn_req", listener, None)))
         connection = self.establish(request)
         accepted.result()
+        return connection
+
+    def allow_persistence(self, connection):
         configuration = self.get("peer_cfg_new")
         self.call("peer_cfg_set_direct_write_to_pmem", configuration, True)
         self.call("conn_apply_remote_peer_cfg", connection, configuration)
-        return connection
 
     def as_remote(self, region):
         size = self.get("mr_get_descriptor_size", region, kind=c_size_t)
@@ -79,21 +82,29 @@ class Librpma(unittest.TestCase):
         self.call("mr_get_descriptor", region, descriptor)
         return self.get("mr_remote_from_descriptor", descriptor, size)
 
-    def write_and_flush(self, memory, usage, flush_type, counter):
+    def serve(self, memory, usage):
+        """Gives the client's peer, its connection, and the memory as it sees it."""
         client, server = self.peer(machine.device()), self.peer(machine.peer_device())
+        target = self.as_remote(self.register(server, memory, WRITE_DST | usage))
+        return client, self.connect(client, server), target
+
+    def assert_completes(self, connection, opcode):
+        cq, done = self.get("conn_get_cq", connection), Completion()
+        wait_until(lambda: not self.library.rpma_cq_get_wc(cq, 1, byref(done), None),
+                   "a completion")
+        self.assertEqual((done.status, done.opcode), (WC_SUCCESS, opcode))
+
+    def write_and_flush(self, memory, usage, flush_type, counter):
+        client, connection, target = self.serve(memory, usage)
+        self.allow_persistence(connection)
         data = bytearray(random.randbytes(LENGTH))
         source = self.register(client, data, WRITE_SRC)
-        target = self.as_remote(self.register(server, memory, WRITE_DST | usage))
-        connection = self.connect(client, server)
         before = machine.counter(machine.peer_device(), counter)
 
         offset, length = c_size_t(OFFSET), c_size_t(LENGTH)
         self.call("write", connection, target, offset, source, c_size_t(0), length, ON_ERROR, None)
         self.call("flush", connection, target, offset, length, flush_type, ALWAYS, None)
-        cq, done = self.get("conn_get_cq", connection), Completion()
-        wait_until(lambda: not self.library.rpma_cq_get_wc(cq, 1, byref(done), None),
-                   "a completion")
-        self.assertEqual((done.status, done.opcode), (WC_SUCCESS, WC_FLUSH))
+        self.assert_completes(connection, WC_FLUSH)
         self.assertEqual(machine.counter(machine.peer_device(), counter), before + 1)
         self.assertTrue(memory[OFFSET:OFFSET + LENGTH] == data)
 
@@ -105,6 +116,26 @@ class Librpma(unittest.TestCase):
         memory = mmap.mmap(os.open(machine.disk(), os.O_RDWR), SIZE)
         self.enterContext(setting(PARAMETERS / "disk_flush", "Y"))
         self.write_and_flush(memory, FLUSHABLE_TO_PERSISTENT, PERSISTENT, "flush_syncs")
+
+    def test_a_disk_is_refused_without_disk_flush(self):
+        memory = mmap.mmap(os.open(machine.disk(), os.O_RDWR), SIZE)
+        self.enterContext(setting(PARAMETERS / "disk_flush", "N"))
+        self.assertEqual(self.library.rpma_mr_reg(
+            self.peer(machine.peer_device()), byref(ctypes.c_char.from_buffer(memory)),
+            c_size_t(SIZE), WRITE_DST | FLUSHABLE_TO_PERSISTENT, byref(c_void_p())), E_PROVIDER)
+
+    def test_persistent_flush_needs_the_peer_configuration(self):
+        memory = mmap.mmap(os.open(machine.dax(), os.O_RDWR), SIZE)
+        _, connection, target = self.serve(memory, FLUSHABLE_TO_PERSISTENT)
+        self.assertEqual(self.library.rpma_flush(connection, target, c_size_t(0), c_size_t(8),
+                                                 PERSISTENT, ALWAYS, None), E_NOSUPP)
+
+    def test_atomic_write_is_native(self):
+        memory, word = mmap.mmap(-1, SIZE), random.randbytes(8)
+        _, connection, target = self.serve(memory, 0)
+        self.call("atomic_write", connection, target, c_size_t(8), word, ALWAYS, None)
+        self.assert_completes(connection, WC_ATOMIC_WRITE)
+        self.assertEqual(memory[8:16], word)
 
     def test_visibility_flush_is_native(self):
         self.write_and_flush(mmap.mmap(-1, SIZE), FLUSHABLE_TO_VISIBLE, VISIBLE, "flush_global")
