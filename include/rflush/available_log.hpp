@@ -36,6 +36,7 @@ public:
     AppendTicket post_append(Bytes record);
     AppendTicket post_append(std::span<const Bytes> records);
 
+    /// Throws where wait() would.
     [[nodiscard]] bool done(AppendTicket ticket) const;
     void wait(AppendTicket ticket);
     /// False if it is not done in time; why_waiting() then has the reason. The append goes on.

@@ -28,7 +28,7 @@ public:
     Sequence read(Sequence from, const RecordVisitor& visit);
 
     /// Waits until last() reaches `sequence`, through failovers and outages. False if it has not
-    /// in time.
+    /// in time. A replica that has gone dark holds it up for some seconds, whatever the time-out.
     bool wait(Sequence sequence,
               std::chrono::milliseconds timeout = std::chrono::milliseconds::max());
 

@@ -3,6 +3,7 @@
 #include "admin.hpp"
 #include "../log/survey.hpp"
 #include "probe.hpp"
+#include "tap.hpp"
 
 namespace rflush {
 namespace detail {
@@ -54,12 +55,11 @@ void move_to(const Context& context, Coordinator& coordinator,
 void ask_to_trim(const Context& context, Coordinator& coordinator, Sequence first) {
     const std::stop_token& stop = context.options().stop;
     const LogFacts known = load_existing(coordinator, stop);
-    const LogStatus log = inspect(context, coordinator);
-    if (std::ranges::count(log.replicas, ReplicaState::in_sync, &ReplicaStatus::state) == 0) {
-        fail(Errc::peer_lost, "cannot trim the log '{}': none of its replicas in sync, {}, answers",
-             coordinator.log_name(), names_of(known.in_sync));
-    }
-    check_sequence("trim up to", std::max(first, log.first), log.first, log.last);
+    // The request outlasts this writer, and the next may give later numbers to other records.
+    Tap tap(context, known.log_id, stop);
+    tap.use(known.in_sync);
+    check_sequence("trim up to", std::max<Sequence>(first, 1), 1,
+                   tap.announced(known.set_epoch).end.sequence - 1);
     change_facts(coordinator, known, stop,
                  [&](LogFacts& facts) { facts.trim = std::max(facts.trim, first); });
 }

@@ -97,7 +97,8 @@ void enlist(Term& term, Seat& seat, Replica& replica, Tap& tap, bool& claimed,
         if (seat.required && state.tail < locked.backlog.acknowledged().position) {
             state.epoch = 0;
         }
-        seat.durable = {state.epoch, replica.header().state.head, state.tail};
+        const State& stored = replica.header().state;
+        seat.durable = {state.epoch, stored.head, std::min(state.tail, stored.tail)};
     }
     if (state != replica.header().state) {
         replica.post_state(state);

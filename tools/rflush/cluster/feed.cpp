@@ -20,9 +20,10 @@ struct Feed::Orders {
     bool must_copy = false;  ///< the next records have left the backlog
 };
 
-Feed::Feed(Term& term, Seat& seat, std::optional<Replica> replica, std::stop_source stop)
+Feed::Feed(Term& term, Seat& seat, bool& claimed, std::optional<Replica> replica,
+           std::stop_source stop)
     : term_(term), seat_(seat), replica_(std::move(replica)),
-      tap_(term.context, term.log_id, stop.get_token()), claimed_(replica_.has_value()),
+      tap_(term.context, term.log_id, stop.get_token()), claimed_(claimed),
       task_("rflush-feed", std::bind_front(&Feed::run, this), std::bind_front(&Term::end, &term),
             std::move(stop)) {}
 
@@ -61,7 +62,7 @@ void Feed::run(const std::stop_token& stop) {
             owe();
             {
                 const auto locked = term_.lock();
-                seat_.problem = problem.what();
+                seat_.connected = false;
             }
             term_.context.notice(to_string(seat_.endpoint), problem.what());
             // The first new try comes at once: a takeover looks like any other lost connection.
@@ -257,7 +258,7 @@ void Feed::collect() {
         session_.heard = Clock::now();
         const auto locked = term_.lock();
         seat_.asleep = false;
-        locked.roster.heard(seat_, durable, !in_flight.empty(), locked.backlog.acknowledged());
+        locked.roster.heard(seat_, durable, !in_flight.empty());
     }
 }
 

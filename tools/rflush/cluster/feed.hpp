@@ -9,8 +9,10 @@ namespace rflush::detail {
 /// batch on. So a replica that is slow or dark holds up nobody but through the roster.
 class Feed {
 public:
-    /// `replica` is set if the takeover has brought it up to date, and `stop` ends its connection.
-    Feed(Term& term, Seat& seat, std::optional<Replica> replica = {}, std::stop_source stop = {});
+    /// `claimed` is as for enlist(). `replica` is set if the takeover has brought it up to date,
+    /// and `stop` ends its connection.
+    Feed(Term& term, Seat& seat, bool& claimed, std::optional<Replica> replica = {},
+         std::stop_source stop = {});
 
     [[nodiscard]] Seat& seat() const noexcept { return seat_; }
     /// Lets it end by itself, once the replica has persisted the last announcement.
@@ -37,7 +39,7 @@ private:
     Seat& seat_;
     std::optional<Replica> replica_;
     Tap tap_;
-    bool claimed_;
+    bool& claimed_;
     std::atomic<bool> finishing_ = false;
     Fd finished_ = make_event();
 

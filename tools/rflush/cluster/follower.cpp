@@ -49,18 +49,11 @@ void Follower::take_facts() {
     }
 }
 
-// Only acknowledged records are trimmed, so the head stands in for an announcement that is missing.
 void Follower::look() {
-    tap_->on_replica([&](Source& source) {
-        const auto announcement = read_announcement(source, facts_.log_id);
-        Acknowledged found = announcement ? announcement->acknowledged() : Acknowledged{};
-        if (!announcement) {
-            found.end = tap_->header_of(source, facts_.set_epoch).state.head;
-        }
-        if (found.end.sequence > acknowledged_.end.sequence) {
-            acknowledged_ = found;
-        }
-    });
+    if (const Acknowledged found = tap_->announced(facts_.set_epoch);
+        found.end.sequence > acknowledged_.end.sequence) {
+        acknowledged_ = found;
+    }
 }
 
 std::optional<Error> Follower::attempt(const std::function<void()>& step) {

@@ -52,24 +52,14 @@ AppendTicket Leader::post_append(std::span<const Bytes> records) {
     return {term_->epoch, stage(locked, records)};
 }
 
-void Leader::check_ticket(AppendTicket ticket, const Term::Locked& locked) const {
+bool Leader::wait(AppendTicket ticket, milliseconds timeout) {
+    auto locked = term_->lock();
     if (ticket.sequence != 0 && (ticket.epoch != term_->epoch ||
                                  ticket.sequence >= locked.backlog.history().end().sequence)) {
         fail(invalid_argument(),
              "cannot wait for record {} of epoch {}: that ticket is not this writer's",
              ticket.sequence, ticket.epoch);
     }
-}
-
-bool Leader::done(AppendTicket ticket) {
-    const auto locked = term_->lock();
-    check_ticket(ticket, locked);
-    return ticket.sequence < locked.backlog.acknowledged().sequence;
-}
-
-bool Leader::wait(AppendTicket ticket, milliseconds timeout) {
-    auto locked = term_->lock();
-    check_ticket(ticket, locked);
     return locked.await(ticket.sequence, Deadline(timeout));
 }
 
@@ -80,8 +70,7 @@ Sequence Leader::progress() {
 }
 
 std::string Leader::why_waiting() {
-    const auto locked = term_->lock();
-    return locked.roster.why_waiting(locked.backlog.acknowledged());
+    return term_->lock().roster.why_waiting();
 }
 
 std::unique_ptr<Tap> Leader::borrow_tap() {

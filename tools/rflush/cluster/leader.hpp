@@ -14,7 +14,7 @@ public:
 
     Sequence append(std::span<const Bytes> records);
     AppendTicket post_append(std::span<const Bytes> records);
-    [[nodiscard]] bool done(AppendTicket ticket);
+    [[nodiscard]] bool done(AppendTicket ticket) { return wait(ticket, {}); }
     bool wait(AppendTicket ticket, milliseconds timeout);
     Sequence progress();
     std::string why_waiting();
@@ -25,7 +25,6 @@ public:
     Term& term() noexcept { return *term_; }
 
 private:
-    void check_ticket(AppendTicket ticket, const Term::Locked& locked) const;
     /// Each caller has a tap to itself. One is kept for the next, with its connection.
     std::unique_ptr<Tap> borrow_tap();
     void return_tap(std::unique_ptr<Tap> tap);

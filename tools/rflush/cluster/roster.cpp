@@ -8,11 +8,6 @@ bool has_owed_for(const Seat& seat, milliseconds time) {
     return seat.owes_since && Clock::now() - *seat.owes_since >= time;
 }
 
-/// Whether appends can wait for it to catch up without a stall that anybody would notice.
-bool is_near(const Seat& seat, Place acknowledged) {
-    return seat.durable.tail + (std::uint64_t{256} << 10) >= acknowledged.position;
-}
-
 void unseat(Seat& seat) {
     constexpr milliseconds shortest(500);
     constexpr milliseconds longest(30'000);
@@ -25,10 +20,12 @@ void unseat(Seat& seat) {
 
 } // namespace
 
-Roster::Roster(const Context& context, std::uint64_t epoch, const std::vector<Endpoint>& in_sync)
-    : context_(context), epoch_(epoch), in_sync_(in_sync) {
+Roster::Roster(const Context& context, const Backlog& backlog, std::uint64_t epoch,
+               const std::vector<Endpoint>& in_sync)
+    : context_(context), backlog_(backlog), epoch_(epoch), in_sync_(in_sync) {
     for (const Endpoint& replica : in_sync) {
-        seats_.push_back({.endpoint = replica, .recorded = true, .required = true});
+        seats_.push_back(
+            {.endpoint = replica, .recorded = true, .required = true, .connected = true});
     }
 }
 
@@ -54,7 +51,7 @@ bool Roster::may_be_recorded(const std::vector<Endpoint>& set) const {
 std::vector<Endpoint> Roster::sources() const {
     std::vector<Endpoint> answering;
     for (const Seat& seat : seats_) {
-        if (seat.recorded && seat.problem.empty() &&
+        if (seat.recorded && seat.connected &&
             !has_owed_for(seat, context_.options().replica_timeout)) {
             answering.push_back(seat.endpoint);
         }
@@ -79,41 +76,47 @@ bool Roster::all_trimmed_to(Place head) const {
     });
 }
 
-// One that is away counts too, or it could not come back.
+// One that is away counts too, or it could not come back; and so does one that has left, for as
+// long as it has a feed.
 const Seat& Roster::smallest() const {
     return *std::ranges::min_element(seats_, {}, [](const Seat& seat) {
-        return seat.capacity != 0 && (seat.listed || seat.required) ? seat.capacity : UINT64_MAX;
+        return seat.capacity != 0 ? seat.capacity : UINT64_MAX;
     });
 }
 
-bool Roster::is_late(const Seat& seat, Place acknowledged) const {
-    return has_owed_for(seat, context_.options().replica_timeout) || !is_near(seat, acknowledged);
+/// Whether appends can wait for it to catch up, without a stall that anybody would notice.
+bool Roster::is_near(const Seat& seat) const {
+    return seat.durable.tail >= backlog_.start() &&
+           seat.durable.tail + (std::uint64_t{256} << 10) >= backlog_.acknowledged().position;
 }
 
-std::vector<Endpoint> Roster::healthy(Place acknowledged) const {
+bool Roster::is_late(const Seat& seat) const {
+    return has_owed_for(seat, context_.options().replica_timeout) || !is_near(seat);
+}
+
+std::vector<Endpoint> Roster::healthy() const {
     std::vector<Endpoint> found;
     for (const Seat& seat : seats_) {
         const bool complete =
-            seat.durable.epoch == epoch_ && seat.durable.tail >= acknowledged.position;
-        if (seat.required && complete && !is_late(seat, acknowledged)) {
+            seat.durable.epoch == epoch_ && seat.durable.tail >= backlog_.acknowledged().position;
+        if (seat.required && complete && !is_late(seat)) {
             found.push_back(seat.endpoint);
         }
     }
     return found;
 }
 
-std::string Roster::why_waiting(Place acknowledged) const {
+std::string Roster::why_waiting() const {
     std::string late;
     for (const Seat& seat : seats_) {
-        if (seat.recorded && is_late(seat, acknowledged)) {
-            late +=
-                fmt::format("{}{} is {}", late.empty() ? "" : ", ", to_string(seat.endpoint),
-                            is_near(seat, acknowledged) ? "not answering" : "being filled again");
+        if (seat.recorded && is_late(seat)) {
+            late += fmt::format("{}{} is {}", late.empty() ? "" : ", ", to_string(seat.endpoint),
+                                is_near(seat) ? "not answering" : "being filled again");
         }
     }
     const std::size_t fewest = context_.fewest(listed_);
     return late.empty() ? late
-           : healthy(acknowledged).size() < fewest
+           : healthy().size() < fewest
                ? fmt::format("{}, and a record must be on at least {} replica{}", late, fewest,
                              fewest == 1 ? "" : "s")
                : late + ", and the coordinator has not yet recorded a set to go on with";
@@ -127,25 +130,31 @@ bool Roster::is_cut_off() const {
            std::min(context_.fewest(listed_), in_sync_.size());
 }
 
-void Roster::heard(Seat& seat, const State& durable, bool owes_more, Place acknowledged) {
+void Roster::heard(Seat& seat, const State& durable, bool owes_more) {
     const auto now = Clock::now();
-    seat.durable = durable;
-    if (!seat.required && seat.listed && is_near(seat, acknowledged)) {
-        const bool is_fit = !is_late(seat, acknowledged) && now >= seat.barred_until;
-        seat.required = is_fit || healthy(acknowledged).size() < context_.fewest(listed_);
+    if (seat.connected && has_owed_for(seat, context_.options().replica_timeout)) {
+        seat.barred_until = std::max(seat.barred_until, now + std::chrono::seconds(2));
     }
+    seat.connected = true;
+    seat.durable = durable;
     seat.owes_since = owes_more ? std::optional(now) : std::nullopt;
-    seat.problem.clear();
 }
 
-std::optional<std::vector<Endpoint>> Roster::review(Place acknowledged) {
+void Roster::review_newcomers() {
+    const bool needed = healthy().size() < context_.fewest(listed_);
     for (Seat& seat : seats_) {
-        if (seat.required && !seat.recorded && (!seat.listed || is_late(seat, acknowledged))) {
+        const bool is_fit = seat.listed && seat.connected && !is_late(seat);
+        if (!seat.required) {
+            seat.required = is_fit && (needed || Clock::now() >= seat.barred_until);
+        } else if (!seat.recorded && !is_fit) {
             unseat(seat);
         }
     }
+}
+
+std::optional<std::vector<Endpoint>> Roster::set_to_record() const {
     const std::size_t fewest = context_.fewest(listed_);
-    std::vector<Endpoint> set = healthy(acknowledged);
+    std::vector<Endpoint> set = healthy();
     // One that is no longer listed stands in until a listed one has taken its place.
     for (const Seat& seat : seats_) {
         if (!seat.listed && set.size() > std::max(listed_, fewest)) {

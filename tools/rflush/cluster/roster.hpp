@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "../log/format.hpp"
+#include "backlog.hpp"
 #include "context.hpp"
 
 #include <list>
@@ -17,11 +17,11 @@ struct Seat {
     bool listed = true;
     bool recorded = false; ///< the coordinator has it in the set, or may have
     bool required = false; ///< appends wait for it: it is recorded, or is about to be
+    bool connected = false;
 
     std::uint64_t capacity = 0; ///< 0 until it is known
     State durable{};
     std::optional<Clock::time_point> owes_since{}; ///< an answer; each one starts this afresh
-    std::string problem{};
 
     /// One that keeps leaving the set would stall appends each time, so it waits ever longer.
     Clock::time_point barred_until{};
@@ -32,7 +32,8 @@ struct Seat {
 /// it has is always among those: that is why a takeover of any one member stops this writer.
 class Roster {
 public:
-    Roster(const Context& context, std::uint64_t epoch, const std::vector<Endpoint>& in_sync);
+    Roster(const Context& context, const Backlog& backlog, std::uint64_t epoch,
+           const std::vector<Endpoint>& in_sync);
 
     /// A seat stays in place until it is removed.
     std::list<Seat>& seats() noexcept { return seats_; }
@@ -49,24 +50,27 @@ public:
     [[nodiscard]] bool all_trimmed_to(Place head) const;
     /// The seat that limits the log's size.
     [[nodiscard]] const Seat& smallest() const;
-    [[nodiscard]] std::string why_waiting(Place acknowledged) const;
+    [[nodiscard]] std::string why_waiting() const;
     /// Whether too few have answered for as long as a lease lasts.
     [[nodiscard]] bool is_cut_off() const;
 
-    /// Takes a replica's answer. From when it is nearly up to date, appends wait for it.
-    void heard(Seat& seat, const State& durable, bool owes_more, Place acknowledged);
+    /// Takes a replica's answer.
+    void heard(Seat& seat, const State& durable, bool owes_more);
+    /// Has appends wait for the replicas outside the set that are nearly up to date, unless late.
+    void review_newcomers();
 
-    /// Stops waiting for newcomers that are late. Returns the set to record, if there is one.
-    std::optional<std::vector<Endpoint>> review(Place acknowledged);
+    [[nodiscard]] std::optional<std::vector<Endpoint>> set_to_record() const;
     /// From now on the coordinator may have this set, or any since the last confirm().
     void propose(const std::vector<Endpoint>& set);
     void confirm(const std::vector<Endpoint>& set);
 
 private:
-    [[nodiscard]] bool is_late(const Seat& seat, Place acknowledged) const;
-    [[nodiscard]] std::vector<Endpoint> healthy(Place acknowledged) const;
+    [[nodiscard]] bool is_near(const Seat& seat) const;
+    [[nodiscard]] bool is_late(const Seat& seat) const;
+    [[nodiscard]] std::vector<Endpoint> healthy() const;
 
     const Context& context_;
+    const Backlog& backlog_;
     std::uint64_t epoch_;
     std::list<Seat> seats_;
     std::size_t listed_ = 0;

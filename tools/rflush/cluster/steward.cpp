@@ -3,12 +3,18 @@
 
 namespace rflush::detail {
 
-Steward::Steward(Term& term, Victory& victory) : term_(term), lease_(std::move(victory.lease)) {
-    // Only this thread adds and removes seats, so it can walk them without the lock.
+Steward::Steward(Term& term, Victory& victory)
+    : term_(term), lease_(std::move(victory.lease)),
+      tick_(std::clamp(term.context.options().replica_timeout / 10, milliseconds(1),
+                       milliseconds(50))) {
     auto seat = term.lock().roster.seats().begin();
-    for (std::size_t i = 0; i < victory.stops.size(); ++i) {
-        feeds_.emplace_back(term, *seat++, std::move(victory.estate.replicas[i]), victory.stops[i]);
+    for (std::size_t i = 0; i < victory.stops.size(); ++i, ++seat) {
+        bool& claimed = claimed_[to_string(seat->endpoint)] = true;
+        feeds_.emplace_back(term, *seat, claimed, std::move(victory.estate.replicas[i]),
+                            victory.stops[i]);
     }
+    clock_.emplace("rflush-clock", std::bind_front(&Steward::keep_time, this),
+                   std::bind_front(&Term::end, &term));
     task_.emplace(
         "rflush-steward",
         [this](const std::stop_token& stop) {
@@ -25,16 +31,10 @@ Steward::Steward(Term& term, Victory& victory) : term_(term), lease_(std::move(v
 void Steward::run(const std::stop_token& stop) {
     constexpr milliseconds consult_interval(1000);
     const Context& context = term_.context;
-    const milliseconds tick =
-        std::clamp(context.options().replica_timeout / 10, milliseconds(1), milliseconds(50));
     const Interrupt interrupt(stop);
     for (auto consulted = Clock::time_point(); !term_.lock().has_ended();) {
         update_feeds();
-        const bool must_record = [&] {
-            const auto locked = term_.lock();
-            lease_->want(!locked.roster.is_cut_off());
-            return locked.roster.review(locked.backlog.acknowledged()).has_value();
-        }();
+        const bool must_record = term_.lock().roster.set_to_record().has_value();
         if (must_record || Clock::now() - consulted >= consult_interval) {
             try {
                 consult(stop);
@@ -47,8 +47,7 @@ void Steward::run(const std::stop_token& stop) {
             }
             consulted = Clock::now();
         }
-        report();
-        interrupt.pause(tick);
+        interrupt.pause(tick_);
     }
 }
 
@@ -67,7 +66,7 @@ void Steward::consult(const std::stop_token& stop) {
                      term_.name, term_.epoch);
             }
             locked.roster.set_list(facts.replicas);
-            const auto set = locked.roster.review(locked.backlog.acknowledged());
+            const auto set = locked.roster.set_to_record();
             if (!set) {
                 return;
             }
@@ -100,6 +99,7 @@ void Steward::start_trim(Sequence first) {
         });
 }
 
+// Only this thread adds and removes seats, so it can walk them without the lock.
 void Steward::update_feeds() {
     std::list<Seat>& seats = term_.lock().roster.seats();
     for (auto seat = seats.begin(); seat != seats.end();) {
@@ -107,7 +107,7 @@ void Steward::update_feeds() {
             std::ranges::find_if(feeds_, [&](const Feed& one) { return &one.seat() == &*seat; });
         if (const auto locked = term_.lock(); seat->listed || seat->required) {
             if (feed == feeds_.end()) {
-                feeds_.emplace_back(term_, *seat);
+                feeds_.emplace_back(term_, *seat, claimed_[to_string(seat->endpoint)]);
             }
             ++seat;
             continue;
@@ -119,28 +119,38 @@ void Steward::update_feeds() {
     }
 }
 
-void Steward::report() {
-    const std::string reason = [&] {
-        const auto locked = term_.lock();
-        return locked.roster.why_waiting(locked.backlog.acknowledged());
-    }();
-    if (reason.empty()) {
-        term_.context.all_clear("appends", "appends go on");
-    } else {
-        term_.context.notice("appends", "appends wait: " + reason);
+// This has a thread of its own, since the other may wait for the coordinator for seconds on end.
+void Steward::keep_time(const std::stop_token& stop) {
+    const Context& context = term_.context;
+    const Interrupt interrupt(stop);
+    for (auto went_on = Clock::now();; interrupt.pause(tick_)) {
+        const std::string reason = [&] {
+            const auto locked = term_.lock();
+            locked.roster.review_newcomers();
+            lease_->want(!locked.roster.is_cut_off());
+            return locked.roster.why_waiting();
+        }();
+        // The moment that it takes to remove a replica is not worth a word.
+        if (reason.empty()) {
+            went_on = Clock::now();
+            context.all_clear("appends", "appends go on");
+        } else if (Clock::now() - went_on >= milliseconds(250)) {
+            context.notice("appends", "appends wait: " + reason);
+        }
     }
 }
 
 void Steward::wind_down() {
     const Deadline deadline(std::chrono::seconds(3));
+    clock_.reset();
     std::ranges::for_each(feeds_, &Feed::finish);
+    lease_.reset();
     for (const Feed& feed : feeds_) {
         if (feed.seat().recorded) {
             feed.wait_until_finished(deadline);
         }
     }
     feeds_.clear();
-    lease_.reset();
 }
 
 } // namespace rflush::detail

@@ -56,7 +56,8 @@ private:
             fail(Errc::no_log,
                  "cannot make the log '{}' without replicas; check the name, or list them", name);
         }
-        if (context_.options().min_replicas > list_.size()) {
+        // After a move to fewer, the last writer has kept old replicas to make up the number.
+        if (context_.options().min_replicas > united(list_, facts_.in_sync).size()) {
             fail(invalid_argument(), "cannot keep the log '{}' on at least {} replicas: it has {}",
                  name, context_.options().min_replicas, list_.size());
         }

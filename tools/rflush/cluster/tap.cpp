@@ -61,6 +61,20 @@ LogHeader Tap::header_of(Source& source, std::uint64_t epoch) const {
     return header;
 }
 
+// Only acknowledged records are trimmed, so the head stands in for an announcement that is missing.
+Acknowledged Tap::announced(std::uint64_t set_epoch) {
+    Acknowledged found;
+    on_replica([&](Source& source) {
+        if (const auto announcement = read_announcement(source, log_id_)) {
+            found = announcement->acknowledged();
+        } else {
+            const State state = header_of(source, set_epoch).state;
+            found = {state.epoch, state.head};
+        }
+    });
+    return found;
+}
+
 LogHeader Tap::check(Source& source, Place place, const Acknowledged& until) const {
     const LogHeader header = header_of(source, until.epoch);
     if (header.state.head.position > place.position) {

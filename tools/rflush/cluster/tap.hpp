@@ -30,6 +30,8 @@ public:
     /// Throws unless it is the header of this log, with at least that state epoch.
     [[nodiscard]] LogHeader header_of(Source& source, std::uint64_t epoch) const;
 
+    /// What a member of the set that was recorded in `set_epoch` knows to be acknowledged.
+    Acknowledged announced(std::uint64_t set_epoch);
     /// The record at `place`, which it moves on. The bytes last until the next call.
     Record next(Place& place, const Acknowledged& until);
     /// Moves `place` on to the record `sequence`, past any that are trimmed meanwhile.

@@ -7,7 +7,7 @@ Term::Term(const Context& context, Coordinator& coordinator, const Victory& vict
     : context(context), coordinator(coordinator), name(coordinator.log_name()),
       log_id(victory.estate.id), epoch(victory.estate.epoch),
       inherited_epoch(victory.estate.inherited_epoch), backlog_(victory.estate.history, epoch),
-      roster_(context, epoch, victory.facts.in_sync), news_(make_event()),
+      roster_(context, backlog_, epoch, victory.facts.in_sync), news_(make_event()),
       reported_(backlog_.acknowledged()) {
     auto replica = victory.estate.replicas.begin();
     for (Seat& seat : roster_.seats()) {

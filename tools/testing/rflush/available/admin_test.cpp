@@ -66,6 +66,40 @@ TEST_F(Admin, ALogMovesToLargerRegionsWhileItIsInUse) {
     EXPECT_TRUE(two.was_told("the log 'log' is on d:7471, e:7471, f:7471"));
 }
 
+TEST_F(Admin, ASmallReplicaIsLeftWholeAndALogCanMoveBackToIt) {
+    one.options.replicas = endpoints({"a"});
+    const auto writer = one.lead();
+    append(*writer, "small");
+    replace("d", 4 * region_size);
+    move_to(two.context(), *two.coordinator, endpoints({"d"}));
+    const std::string large(2 * region_size, 'x');
+    ASSERT_TRUE(eventually([&] { return !code_of([&] { append(*writer, large); }); }));
+    std::this_thread::sleep_for(200ms);
+    EXPECT_EQ(records_on("a"), numbered({"small"}));
+    writer->trim(3);
+    move_to(two.context(), *two.coordinator, endpoints({"a"}));
+    await_in_sync({"a"});
+}
+
+TEST_F(Admin, AMoveToFewerThanTheMinimumStopsNoTakeover) {
+    one.options.min_replicas = 3;
+    one.lead();
+    move_to(two.context(), *two.coordinator, endpoints({"a", "b"}));
+    append(*one.lead(), "still on three");
+    EXPECT_EQ(records_on("c"), numbered({"still on three"}));
+}
+
+TEST_F(Admin, ATrimOfRecordsThatAreNotAcknowledgedIsRefused) {
+    one.options.min_replicas = 3;
+    const auto writer = one.lead();
+    one.set_path("c", Path::dark);
+    two.set_path("c", Path::dark);
+    post(*writer, "may be replaced");
+    ASSERT_TRUE(eventually([&] { return records_on("a").size() + records_on("b").size() == 2; }));
+    EXPECT_EQ(code_of([&] { ask_to_trim(two.context(), *two.coordinator, 2); }),
+              Errc::out_of_range);
+}
+
 TEST_F(Admin, AnOldReplicaStaysUntilANewOneHasTakenItsPlace) {
     one.options.replica_timeout = 600s;
     const auto writer = one.lead();
@@ -103,6 +137,7 @@ TEST_F(Admin, TheWriterTrimsWhenItIsAsked) {
     for (const char* text : {"1", "2", "3"}) {
         append(*writer, text);
     }
+    ASSERT_TRUE(two.follow().wait(3, 40s));
     EXPECT_EQ(code_of([&] { ask_to_trim(two.context(), *two.coordinator, 5); }),
               Errc::out_of_range);
     ask_to_trim(two.context(), *two.coordinator, 3);

@@ -84,6 +84,16 @@ TEST_F(Appends, TheDescriptorIsReadableFromNewsUntilProgress) {
     EXPECT_EQ(code_of([&] { writer->progress(); }), Errc::stale_writer);
 }
 
+TEST_F(Appends, ATicketThatWillNeverBeDoneSaysSo) {
+    const auto writer = one.lead();
+    one.set_path("a", Path::dark);
+    const AppendTicket ticket = post(*writer, "in doubt");
+    with_world([](model::World& world) { world.open({"b"}); });
+    EXPECT_TRUE(eventually([&] {
+        return code_of([&] { EXPECT_FALSE(writer->done(ticket)); }) == Errc::stale_writer;
+    }));
+}
+
 TEST_F(Appends, AnotherWritersTicketIsRefused) {
     const AppendTicket ticket = post(*one.lead(), "may be lost");
     const auto writer = one.lead();

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "rig.hpp"
 
+#include <rflush/etcd.hpp>
+
 namespace rig {
 namespace {
 
@@ -58,6 +60,19 @@ TEST_F(InSync, WithoutEtcdAHealthyWriterGoesOnAndNoReplicaLeaves) {
     EXPECT_FALSE(writer->done(ticket));
     etcd.start();
     EXPECT_TRUE(writer->wait(ticket, 40s));
+}
+
+TEST_F(InSync, AReplicaOutsideTheSetIsGivenUpWhileEtcdHangs) {
+    one.coordinator = etcd_coordinator("log", {.endpoints = {etcd.url()}, .timeout = 600s});
+    const auto writer = one.lead();
+    one.set_path("c", Path::dark);
+    append(*writer, "without c");
+    etcd.pause();
+    one.set_path("c", Path::clear);
+    ASSERT_TRUE(eventually([&] { return writer->term().lock().roster.seats().back().required; }));
+    one.set_path("c", Path::dark);
+    append(*writer, "without c again");
+    etcd.resume();
 }
 
 TEST_F(InSync, AReplicaThatMayHaveBeenAddedIsWaitedFor) {

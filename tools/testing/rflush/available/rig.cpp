@@ -32,7 +32,7 @@ public:
 
     std::string hold(const std::string& candidate, std::chrono::seconds time,
                      const std::stop_token& stop) override {
-        return etcd(machine_.renews).hold(candidate, time, stop);
+        return etcd().hold(candidate, time, stop);
     }
 
     void release(const std::string& candidate, const std::stop_token& stop) override {
@@ -40,8 +40,8 @@ public:
     }
 
 private:
-    Coordinator& etcd(bool open = true) {
-        if (!open || !machine_.reaches_etcd) {
+    Coordinator& etcd() {
+        if (!machine_.reaches_etcd) {
             throw Error(Errc::no_coordinator, "etcd is out of reach");
         }
         return *etcd_;

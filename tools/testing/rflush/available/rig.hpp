@@ -64,8 +64,6 @@ public:
     ClusterOptions options;
     std::shared_ptr<Coordinator> coordinator;
     std::atomic<bool> reaches_etcd = true;
-    /// Without it, a writer learns nothing from etcd but that its stores fail.
-    std::atomic<bool> renews = true;
     std::atomic<Stores> stores = Stores::answered;
     std::atomic<int> stores_tried = 0;
     std::atomic<int> commits = 0;
