@@ -12,6 +12,8 @@ from .host import BUILD, CHECKOUT, Argv, Failure, jobs, locked, output, setting
 
 TOOLS = BUILD / "tools"
 PROGRAMS = TOOLS / "bin"
+PYTHON_SITE = TOOLS / "python/site"
+WITH_PYTHON = "-DRFLUSH_PYTHON=ON"
 STRICT = ("W=1", "KCFLAGS=-Werror")
 _MODULE_SOURCES = ("Kbuild", "drivers/infiniband/sw", "include/compat", "uapi")
 
@@ -121,9 +123,10 @@ def module(kernel: str) -> Path:
 
 
 def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
-    """Build tools/ in a tree, which is configured with options at first."""
+    """Build tools/ in a tree, which is configured again if the options change."""
     with locked(tree):
-        if not (tree / "build.ninja").exists():
+        stamp = tree / "options"
+        if not stamp.exists() or stamp.read_text() != " ".join(options):
             output(root.inside([
                 "cmake", "-S", "tools", "-B", tree, "-G", "Ninja",
                 "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
@@ -131,6 +134,7 @@ def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
                 "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
                 "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
                 "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", *options]))
+            stamp.write_text(" ".join(options))
         _shown("tools/", root.inside(
             ["ninja", "-C", tree, f"-j{jobs()}", *targets]))
 
@@ -138,7 +142,7 @@ def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
 @functools.cache
 def tools(*targets: str) -> None:
     """Build these CMake targets, or all of them, into PROGRAMS."""
-    cmake(TOOLS, [], targets)
+    cmake(TOOLS, [WITH_PYTHON], targets)
 
 
 def chosen_tools() -> None:

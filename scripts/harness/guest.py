@@ -221,6 +221,7 @@ class Guest:
         self._environment.update(
             PATH=programs + root.PATH, RXE_SCRATCH="1",
             RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")
+        self._environment["PYTHONPATH"] = str(build.PYTHON_SITE)
         if self.disks:
             self._environment["RXE_DISK"] = "/dev/vdc"
         if os.environ.get("RXE_SLOW"):

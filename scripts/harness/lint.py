@@ -68,7 +68,13 @@ def _python_jobs(files: list[str]) -> Iterator[Job]:
     yield "flake8", root.inside(["flake8", *code])
     # Tests need no annotations. Each directory is a program of its own.
     typed = [name for name in code if not re.search(
-        r"^tools/testing/scenarios/|(^|/)(test_[^/]*|[^/]*_test)\.py$", name)]
+        r"^tools/testing/(scenarios/|.*/(test_[^/]*|[^/]*_test)\.py$)", name)]
+    # The Python module's stubs are generated, so it is checked where it is built.
+    if any(name.startswith("tools/python/") or "import rflush" in (CHECKOUT / name).read_text()
+           for name in typed):
+        build.tools("rflush-python")
+    site = build.PYTHON_SITE.relative_to(CHECKOUT)
+    typed = [re.sub("^tools/python/", f"{site}/", name) for name in typed]
     for folder in sorted({Path(name).parent for name in typed}):
         yield f"mypy {folder}", root.inside([
             "mypy", f"--cache-dir={BUILD}/mypy/{folder}",
@@ -92,7 +98,7 @@ def _cpp_jobs(files: list[str]) -> Iterator[Job]:
         database = BUILD / "tidy"
         output(root.inside([
             "cmake", "-S", "tools", "-B", database, "-G", "Ninja",
-            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", build.WITH_PYTHON,
             "-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON"]))
         for unit in _as_compiled(units, database):
             yield f"clang-tidy {unit}", root.inside(
