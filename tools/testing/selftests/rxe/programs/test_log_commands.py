@@ -70,3 +70,25 @@ class LogCommands(Case):
         self.assertEqual(self.objects(*client, "read", "--from", "010")[0]["sequence"], 10)
         self.assertEqual(self.objects(*client, "trim", "010"), [{"first": 10, "last": 11}])
         self.refused(2, "number of seconds", *client, "--timeout", "nan")
+
+    def test_info_shows_the_log_and_each_replica(self):
+        a, b = self.replica("a"), self.replica("b")
+        self.append(a + b, b"one\n")
+        self.append(a, b"two\n")
+        capacity = 60 << 10
+        log = {"epoch": 2, "first": 1, "last": 2, "free": capacity - 64}
+        [alone] = self.objects(CLIENT, *a, "info")
+        self.assertEqual(alone, alone | log | {"size": 64 << 10, "log": True, "state": "in sync"})
+        lines = self.run_program(CLIENT, *a, *b, "info").stdout.decode().splitlines()
+        self.assertRegex(lines[0], "^65536 bytes, holding a log; global flush")
+        self.assertEqual(lines[1:], [
+            f"epoch 2; has records 1 to 2; {log['free']} bytes free",
+            f"{a[1]}: in sync; has records 1 to 2; capacity {capacity} bytes",
+            f"{b[1]}: behind; has records 1 to 1; capacity {capacity} bytes"])
+
+    def test_info_still_describes_a_region_whose_log_is_damaged(self):
+        a = self.replica("a")
+        self.append(a, b"one\n")
+        self.run_program(CLIENT, *a, "put", "-", "--force", "--offset", 4096, stdin=b"damage")
+        [found] = self.objects(CLIENT, *a, "info")
+        self.assertEqual((found["log"], found["state"]), (True, "unusable"))
