@@ -6,7 +6,7 @@ rxe_selftest(rflush address_test.cpp block_test.cpp connection_test.cpp event_lo
 # that everything else is tested as the shared library exports it.
 set(library ${PROJECT_SOURCE_DIR}/rflush)
 add_library(rxe_test_dialer STATIC ${library}/client/dial.cpp ${library}/common/device.cpp
-  ${library}/common/queue_pair.cpp ${library}/common/system.cpp)
-target_include_directories(rxe_test_dialer PUBLIC ${PROJECT_SOURCE_DIR})
+  ${library}/common/queue_pair.cpp ${library}/common/rdma_core.cpp ${library}/common/system.cpp)
+target_include_directories(rxe_test_dialer PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${library}/../../uapi)
 target_link_libraries(rxe_test_dialer PUBLIC rflush fmt::fmt)
 target_link_libraries(rxe_test_rflush PRIVATE rxe_test_dialer)
