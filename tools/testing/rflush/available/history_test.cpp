@@ -25,6 +25,20 @@ protected:
         return seen_.empty() ? 0 : seen_.rbegin()->first;
     }
 
+    /// What a power cut would leave of each member must do as the source of a takeover.
+    void check_members() {
+        const Sequence promised = newest();
+        for (const std::string& name : in_sync()) {
+            const model::Image image =
+                with_world([&](model::World& world) { return world.regions.at(name).durable; });
+            const Records records = model::records_of(image);
+            EXPECT_GE(LogReader(image).first() + records.size() - 1, promised) << name;
+            for (auto one = records.begin(); one != records.upper_bound(promised); ++one) {
+                witness(one->first, one->second);
+            }
+        }
+    }
+
     /// One term, which it ends by itself after a while.
     void write(Machine& machine) {
         const Sequence promised = newest();
@@ -102,6 +116,7 @@ TEST_F(Histories, NoRecordThatAnybodyWasToldOfIsLostOrChanged) {
                 coordinator()->release(coordinator()->holder({}), {}); // as if it had run out
             }
             std::this_thread::sleep_for(random() % 120 * 1ms);
+            check_members();
         }
         for (Machine* machine : machines) {
             machine->stores = Stores::answered;
