@@ -32,12 +32,14 @@ Announcement encode_announcement(std::uint64_t log_id, std::string_view name,
     return stored;
 }
 
+// Each stands at the last multiple but one of its distance. So when it moves on, the next one takes
+// its place or needs none, and a writer that inherits only the signposts can keep them all up.
 Signposts encode_signposts(std::uint64_t log_id, const History& history, Place end) {
-    const std::uint64_t length = end.position - history.head().position;
     Signposts stored{};
     std::uint64_t distance = signpost_distance;
     for (StoredPlace& one : stored.places) {
-        const Place place = history.before_position(end.position - std::min(distance, length));
+        const std::uint64_t multiple = (std::max(end.position, distance) / distance - 1) * distance;
+        const Place place = history.before_position(std::max(multiple, history.head().position));
         one = {place.position, place.sequence};
         distance *= 2;
     }
@@ -49,23 +51,31 @@ std::optional<Announcement> read_announcement(Source& source, std::uint64_t log_
     return read_checked<Announcement>(source, announcement_offset, log_id);
 }
 
-Place place_before(Source& source, const LogHeader& header, Sequence sequence) {
-    Place best = header.state.head;
-    const auto consider = [&](const StoredPlace& place) {
-        if (place.position > best.position && place.position <= header.state.tail &&
-            place.sequence <= sequence) {
-            best = {place.position, place.sequence};
-        }
-    };
-    // A busy writer often overlaps a read, and the price of giving up is a scan.
-    for (int tries = 0; tries < 4; ++tries) {
-        if (const auto signposts = read_checked<Signposts>(source, signposts_offset, header.id)) {
-            std::ranges::for_each(signposts->places, consider);
-            break;
+// A busy writer often overlaps a read, and the price of giving up is a scan.
+std::vector<Place> read_signposts(Source& source, std::uint64_t log_id) {
+    std::vector<Place> places;
+    for (int tries = 0; tries < 4 && places.empty(); ++tries) {
+        if (const auto signposts = read_checked<Signposts>(source, signposts_offset, log_id)) {
+            for (const StoredPlace& place : signposts->places) {
+                places.push_back({place.position, place.sequence});
+            }
         }
     }
+    std::ranges::reverse(places);
+    return places;
+}
+
+Place place_before(Source& source, const LogHeader& header, Sequence sequence) {
+    std::vector<Place> places = read_signposts(source, header.id);
     if (const auto announcement = read_announcement(source, header.id)) {
-        consider(announcement->end);
+        places.push_back(announcement->acknowledged().end);
+    }
+    Place best = header.state.head;
+    for (const Place place : places) {
+        if (place.position > best.position && place.position <= header.state.tail &&
+            place.sequence <= sequence) {
+            best = place;
+        }
     }
     return best;
 }

@@ -9,7 +9,7 @@ namespace rflush::detail {
 
 inline constexpr std::uint64_t announcement_offset = header_size;
 inline constexpr std::uint64_t signposts_offset = 384;
-/// The nearest signpost is this far behind the acknowledged end, and each further one twice as far.
+/// The nearest signpost is at least this far before the acknowledged end, and the next twice that.
 inline constexpr std::uint64_t signpost_distance = std::uint64_t{64} << 10;
 
 /// The records before `end` are acknowledged. A replica has them if its state epoch is at least
@@ -46,6 +46,8 @@ Signposts encode_signposts(std::uint64_t log_id, const History& history, Place e
 
 /// Nothing if there is none, or it is being written.
 std::optional<Announcement> read_announcement(Source& source, std::uint64_t log_id);
+/// Oldest first; none if there are none.
+std::vector<Place> read_signposts(Source& source, std::uint64_t log_id);
 /// The newest place that the header knows, at or before both the record `sequence` and the tail.
 Place place_before(Source& source, const LogHeader& header, Sequence sequence);
 

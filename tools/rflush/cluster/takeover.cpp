@@ -24,6 +24,7 @@ public:
     /// Nothing if the facts have changed meanwhile. It leaves out the replicas in `shunned`.
     std::optional<Victory> run(const std::vector<ReplicaError>& shunned) {
         look(shunned);
+        const Writer::Expected expected = facts_.log_exists() ? expect() : Writer::Expected{};
         if (!take_epoch()) {
             return std::nullopt;
         }
@@ -37,9 +38,7 @@ public:
         }
         // The source is one of the members, and is chosen after they have been fenced.
         Writer writer(std::bind_front(&Takeover::stream_to, this), members, facts_.epoch, {},
-                      facts_.log_exists()
-                          ? std::optional(Writer::Expected{facts_.log_id, facts_.set_epoch})
-                          : std::nullopt);
+                      expected);
         for (Probe& probe : probes_) {
             if (probe.stream && writer.replicas().size() < needed_) {
                 add(writer, probe);
@@ -139,6 +138,21 @@ private:
                  "cannot use {} for the log '{}': it holds a log of another name; check the name",
                  to_string(probe.endpoint), coordinator_.log_name());
         }
+    }
+
+    /// All members have the same records up to the last writer's signposts. Not reading those keeps
+    /// a failover's time from growing with the log.
+    [[nodiscard]] Writer::Expected expect() const {
+        Writer::Expected expected{facts_.log_id, facts_.set_epoch, {Place{}}};
+        for (const Probe& probe : probes_) {
+            const auto read = [&] { return read_signposts(*probe.stream, facts_.log_id); };
+            auto places =
+                is_member(probe) ? at_replica(probe.endpoint, read) : std::vector<Place>();
+            if (!places.empty() && places.back().position > expected.places.back().position) {
+                expected.places = std::move(places);
+            }
+        }
+        return expected;
     }
 
     /// The set that it goes on with is the one at the moment when the epoch rose.

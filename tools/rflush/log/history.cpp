@@ -11,6 +11,12 @@ void History::append(const Record& record) {
     }
 }
 
+void History::skip_to(Place place) {
+    if (place.position > end_.position) {
+        marks_.push_back(end_ = place);
+    }
+}
+
 void History::trim(Place head) {
     while (!marks_.empty() && marks_.front().position <= head.position) {
         marks_.pop_front();

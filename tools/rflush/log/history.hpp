@@ -18,9 +18,11 @@ public:
     [[nodiscard]] std::uint64_t used() const noexcept { return end_.position - head().position; }
 
     void append(const Record& record);
+    /// Moves the end on to a later place, over records that it has not seen.
+    void skip_to(Place place);
     void trim(Place head);
 
-    /// A record's place at, or shortly before, the record `sequence`.
+    /// A record's place at or before the record `sequence`: shortly before, unless it was skipped.
     [[nodiscard]] Place before_sequence(Sequence sequence) const;
     /// Likewise for a position.
     [[nodiscard]] Place before_position(std::uint64_t position) const;

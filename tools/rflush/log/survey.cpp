@@ -17,9 +17,13 @@ std::size_t choose_source(std::span<const Copy> copies) {
 
 } // namespace
 
-Comparison::Comparison(const Copy& copy)
-    : cursor_(*copy.source, copy.header.capacity, copy.header.state.head, copy.header.state.tail),
-      head_(copy.header.state.head), own_epochs_{copy.header.state.epoch} {}
+Comparison::Comparison(const Copy& copy, Place trusted)
+    : cursor_(*copy.source, copy.header.capacity,
+              std::ranges::max(copy.header.state.head, trusted, {}, &Place::position),
+              copy.header.state.tail),
+      head_(cursor_.place()), own_epochs_{copy.header.state.epoch} {
+    standing_.agreed = trusted.position;
+}
 
 Record Comparison::next() {
     const Record record = cursor_.next();
@@ -82,12 +86,22 @@ Standing Comparison::finish(Place end, std::uint64_t epoch) {
     return standing_;
 }
 
-Survey survey(std::span<const Copy> copies) {
+Survey survey(std::span<const Copy> copies, std::span<const Place> known) {
     const std::size_t chosen = choose_source(copies);
     const Copy& source = copies[chosen];
     const State& state = source.header.state;
     Survey found{chosen, History(state.head), std::vector<Standing>(copies.size())};
-    std::vector<Comparison> comparisons(copies.begin(), copies.end());
+    const Place trusted = known.empty() ? Place{} : known.back();
+    std::vector<Comparison> comparisons;
+    for (const Copy& copy : copies) {
+        if (copy.header.state.tail < trusted.position) {
+            throw ReplicaError(lost_records(copy.endpoint), copy.endpoint);
+        }
+        comparisons.emplace_back(copy, trusted);
+    }
+    for (const Place place : known) {
+        found.history.skip_to(place);
+    }
     const auto on_others = [&](auto step) {
         for (std::size_t i = 0; i < copies.size(); ++i) {
             if (i != chosen) {
@@ -95,7 +109,7 @@ Survey survey(std::span<const Copy> copies) {
             }
         }
     };
-    for (Cursor cursor(*source.source, source.header.capacity, state.head, state.tail);
+    for (Cursor cursor(*source.source, source.header.capacity, found.history.end(), state.tail);
          !cursor.at_end();) {
         const Place place = cursor.place();
         const Record record = at_replica(source.endpoint, [&] { return cursor.next(); });

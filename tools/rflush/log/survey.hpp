@@ -36,7 +36,8 @@ struct Standing {
 /// Reads a copy in step with the records of a reference, which has all that was acknowledged.
 class Comparison {
 public:
-    explicit Comparison(const Copy& copy);
+    /// The records before `trusted` are known to be the same.
+    explicit Comparison(const Copy& copy, Place trusted = {});
 
     /// Moves on to the place of the reference's next record. False once no more are needed.
     bool reach(Place place);
@@ -64,8 +65,9 @@ struct Survey {
     std::vector<Standing> standings; ///< of each copy, against the source
 };
 
-/// Reads each copy once. Throws if one is damaged, or has diverged from the source.
-Survey survey(std::span<const Copy> copies);
+/// Reads each copy once. Throws if one is damaged, or has diverged from the source. `known` are
+/// places, in order, up to which all have the same records. Those records are not read.
+Survey survey(std::span<const Copy> copies, std::span<const Place> known = {});
 
 [[noreturn]] void throw_diverged(std::string_view one, std::string_view other, Sequence from);
 

@@ -80,13 +80,9 @@ void Writer::throw_if_failed() const {
 }
 
 Writer::Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
-               const LogIntent& intent, std::optional<Expected> expected)
-    : connect_(std::move(connect)) {
+               const LogIntent& intent, Expected expected)
+    : connect_(std::move(connect)), expected_(std::move(expected)), id_(expected_.id) {
     check_list(replicas);
-    if (expected) {
-        id_ = expected->id;
-        least_state_epoch_ = expected->state_epoch;
-    }
     for (const Endpoint& endpoint : replicas) {
         members_.push_back(join(endpoint));
     }
@@ -155,7 +151,7 @@ std::optional<Survey> Writer::survey_unclaimed() {
             identify(copy, id_);
         }
         try {
-            return survey(all);
+            return survey(all, expected_.places);
         } catch (const Error& problem) {
             if (!may_be_a_race(problem, all)) {
                 throw;
@@ -170,7 +166,7 @@ std::optional<Survey> Writer::survey_unclaimed() {
 
 Survey Writer::survey_claimed() {
     try {
-        return survey(copies());
+        return survey(copies(), expected_.places);
     } catch (const ReplicaError& problem) {
         Member& member = *std::ranges::find(members_, problem.replica(), &Member::endpoint);
         blame(member, problem, member.replica.store().look_again(claim_offset));
@@ -179,7 +175,7 @@ Survey Writer::survey_claimed() {
 
 void Writer::check_fit(const Survey& found, const LogIntent& intent) const {
     if (const Member& source = members_[found.source];
-        source.replica.header().state.epoch < least_state_epoch_) {
+        source.replica.header().state.epoch < expected_.state_epoch) {
         throw ReplicaError(lost_records(source.endpoint), source.endpoint);
     }
     if (intent.trim) {

@@ -13,8 +13,9 @@ public:
 
     /// What a coordinator knows of the log that is to be taken over.
     struct Expected {
-        std::uint64_t id;
+        std::optional<std::uint64_t> id;
         std::uint64_t state_epoch; ///< a source with a lower one has lost records
+        std::vector<Place> places; ///< as survey()'s `known`
     };
 
     /// What a writer leaves to another, of the same epoch, that goes on in its place.
@@ -27,7 +28,7 @@ public:
     };
 
     Writer(Connect connect, const std::vector<Endpoint>& replicas, std::uint64_t epoch,
-           const LogIntent& intent = {}, std::optional<Expected> expected = {});
+           const LogIntent& intent = {}, Expected expected = {});
 
     /// Nothing may be staged, and no replica may have failed.
     Estate hand_over() &&;
@@ -80,8 +81,8 @@ private:
 
     Connect connect_;
     std::vector<Member> members_;
+    Expected expected_;
     std::optional<std::uint64_t> id_;
-    std::uint64_t least_state_epoch_ = 0;
     std::uint64_t epoch_ = 0;
     std::uint64_t inherited_epoch_ = 0; ///< the source's state epoch at the takeover
     History history_;                   ///< includes what is staged

@@ -160,6 +160,46 @@ TEST_F(Failover, ADamagedMemberIsLeftOutUntilItIsErased) {
     EXPECT_EQ(records_on("a"), numbered({"whole"}));
 }
 
+TEST_F(Failover, ATakeoverReadsOnlyTheEndOfALongLog) {
+    for (const char* name : {"a", "b", "c"}) {
+        replace(name, 3 << 20);
+    }
+    one.options.min_replicas = two.options.min_replicas = 3;
+    Names texts(2000, std::string(1000, 'x'));
+    {
+        const auto writer = one.lead();
+        writer->append(std::vector(texts.size(), as_bytes(texts[0])));
+        ASSERT_TRUE(two.follow().wait(texts.size(), 40s));
+        one.set_path("a", Path::dark);
+        post(*writer, texts.emplace_back("not on a"));
+        ASSERT_TRUE(eventually([&] { return records_on("b").size() == texts.size(); }));
+    }
+    const auto writer = two.lead();
+    EXPECT_LT(two.bytes_read, 1U << 20);
+    EXPECT_TRUE(records_on("a") == numbered(texts));
+    writer->trim(700);
+    EXPECT_EQ(records_of(*writer).size(), texts.size() - 699);
+}
+
+TEST_F(Failover, AMemberThatEndsBeforeTheSignpostsIsFilledAgain) {
+    for (const char* name : {"a", "b", "c"}) {
+        replace(name, 1 << 20);
+    }
+    one.options.min_replicas = 3;
+    const std::string text(1000, 'x');
+    auto writer = one.lead();
+    append(*writer, text);
+    const auto early =
+        with_world([](model::World& world) { return world.regions.at("a").durable; });
+    writer->append(std::vector(499, as_bytes(text)));
+    writer.reset();
+    world.regions.at("a").visible = world.regions.at("a").durable = early;
+    writer = two.lead();
+    EXPECT_TRUE(two.was_told("has since been erased or replaced"));
+    await_in_sync({"a", "b", "c"});
+    EXPECT_EQ(records_on("a").size(), 500U);
+}
+
 TEST_F(Failover, ALogThatIsOlderThanItsEtcdOpensWhole) {
     model::append_to(world, {"a", "b", "c"}, {"on all"});
     auto plain = world.open({"c"}, 1000);

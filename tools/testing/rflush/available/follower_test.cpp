@@ -83,11 +83,13 @@ TEST_F(Following, ItSaysWhenATrimHasOvertakenIt) {
     EXPECT_EQ(records_of(follower, 3), (Records{{3, "3"}}));
 }
 
-TEST_F(Following, FindingARecordCostsNoMoreThanItsDistanceFromTheEnd) {
+TEST_F(Following, FindingARecordCostsInProportionToItsDistanceFromTheEnd) {
     one.options.replicas = endpoints({"a"});
     replace("a", 5 << 20);
     const std::string text(1000, 'x');
-    one.lead()->append(std::vector(4096, as_bytes(text)));
+    for (int term = 0; term < 128; ++term) { // each inherits only the signposts
+        one.lead()->append(std::vector(32, as_bytes(text)));
+    }
     for (const Sequence distance : {1, 100, 500}) {
         two.bytes_read = 0;
         Sequence found = 0;
@@ -96,7 +98,7 @@ TEST_F(Following, FindingARecordCostsNoMoreThanItsDistanceFromTheEnd) {
             return false;
         });
         EXPECT_EQ(found, 4097 - distance);
-        EXPECT_LT(two.bytes_read, (distance + 300) * 1024);
+        EXPECT_LT(two.bytes_read, (3 * distance + 400) * 1024);
     }
 }
 

@@ -46,7 +46,7 @@ protected:
         EXPECT_GE(writer->progress(), promised);
         code_of([&] { witness(*writer); }); // all replicas may be dark
         for (int n = 0; n < 150; ++n) {
-            const std::string text = fmt::format("{} {}{:{}}", writer->term().epoch, n, "", n * 7);
+            const std::string text = fmt::format("{} {}{:{}}", writer->term().epoch, n, "", n * 20);
             const Sequence last = writer->append(std::vector(2, as_bytes(text)));
             EXPECT_EQ(last % 2, 0U) << "a batch was kept in part";
             witness(last - 1, text);
@@ -76,6 +76,9 @@ protected:
 
 TEST_F(Histories, NoRecordThatAnybodyWasToldOfIsLostOrChanged) {
     const Names replicas{"a", "b", "c"};
+    for (const std::string& name : replicas) {
+        replace(name, 320 << 10); // with room for signposts
+    }
     one.lead();
     Machine reader(*this);
     const std::array machines{&one, &two, &reader};
