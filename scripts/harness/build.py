@@ -12,6 +12,7 @@ from .host import BUILD, CHECKOUT, Argv, Failure, jobs, locked, output, setting
 
 TOOLS = BUILD / "tools"
 PROGRAMS = TOOLS / "bin"
+NBDKIT_PLUGIN = TOOLS / "nbdkit/nbdkit-rflush-plugin.so"
 PYTHON_SITE = TOOLS / "python/site"
 WITH_PYTHON = "-DRFLUSH_PYTHON=ON"
 STRICT = ("W=1", "KCFLAGS=-Werror")

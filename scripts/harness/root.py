@@ -14,6 +14,8 @@ from .host import (CACHE, CHECKOUT, Argv, as_root, locked, make_disk, output,
 CCACHE = CACHE / "ccache"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 CACHING_PATH = f"/usr/lib/ccache:{PATH}"
+# The only place where nbdkit looks for a plugin by its name.
+NBDKIT_PLUGINS = "/usr/lib/x86_64-linux-gnu/nbdkit/plugins"
 _NETWORK = [word for path in ("/etc/hosts", "/etc/resolv.conf")
             for word in ("--ro-bind", path, path)]
 

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <rflush/connection.hpp>
+
+namespace rflush::nbd {
+
+/// The plugin's parameters. nbdkit-rflush-plugin(1) describes them.
+struct Options {
+    Endpoint server;
+    /// Only flushes are ever this long, and on a disk each part of one would cost a sync.
+    ConnectOptions connection{.max_transfer = std::uint64_t{1} << 30};
+    bool flush_region = false;
+    bool allow_volatile = false;
+    bool force = false;
+    bool read_only = false;
+
+    /// Takes one KEY=VALUE of nbdkit's command line. False if nbdkit has been told what is wrong.
+    bool set(const char* key, const char* value);
+};
+
+extern const char* const options_help;
+
+} // namespace rflush::nbd

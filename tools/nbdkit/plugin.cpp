@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// nbdkit's callbacks. It checks each request's range, and turns a request to zero into writes.
+#include "disk.hpp"
+#include "nbdkit.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace rflush::nbd {
+namespace {
+
+Options options;
+std::optional<Disk> disk;
+
+/// A callback's result. nbdkit answers a request that fails with EIO.
+template <class Action>
+int reported(Action action) noexcept {
+    try {
+        action();
+        return 0;
+    } catch (const std::exception& problem) {
+        nbdkit_error("%s", problem.what());
+        return -1;
+    }
+}
+
+int on_config(const char* key, const char* value) {
+    bool taken = false;
+    reported([&] { taken = options.set(key, value); });
+    return taken ? 0 : -1;
+}
+
+int on_config_complete() {
+    if (options.server.host.empty()) {
+        nbdkit_error("say which rdma_flush_server to export: server=HOST[:PORT]");
+        return -1;
+    }
+    disk.emplace(options);
+    return 0;
+}
+
+void try_the_server() {
+    const Terms terms = Disk(options).open();
+    if (terms.placement == Placement::persistent) {
+        settle(options);
+    }
+}
+
+// This is the last callback whose errors reach the terminal, and nbdkit forks after it. librdmacm
+// keeps its devices open, and they do not work across a fork, so a child makes the trial.
+int on_get_ready() {
+    const pid_t child = fork();
+    if (child == 0) {
+        _exit(reported(try_the_server) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    int status = 0;
+    if (child == -1 || waitpid(child, &status, 0) == -1) {
+        nbdkit_error("cannot try the server from a child process: %m");
+        return -1;
+    }
+    if (WIFSIGNALED(status)) {
+        nbdkit_error("cannot try the server: signal %d ended the attempt", WTERMSIG(status));
+    }
+    return status == 0 ? 0 : -1;
+}
+
+/// An NBD connection's handle is the terms, which they all share.
+void* on_open(int /*read_only*/) {
+    const Terms* terms = nullptr;
+    reported([&] { terms = &disk->open(); });
+    return const_cast<Terms*>(terms);
+}
+
+const Terms& terms_of(void* handle) {
+    return *static_cast<const Terms*>(handle);
+}
+
+int on_read(void* /*handle*/, void* buffer, std::uint32_t count, std::uint64_t offset,
+            std::uint32_t /*flags*/) {
+    return reported([&] { disk->read(offset, {static_cast<std::byte*>(buffer), count}); });
+}
+
+int on_write(void* /*handle*/, const void* buffer, std::uint32_t count, std::uint64_t offset,
+             std::uint32_t flags) {
+    const bool durable = (flags & NBDKIT_FLAG_FUA) != 0;
+    return reported(
+        [&] { disk->write(offset, {static_cast<const std::byte*>(buffer), count}, durable); });
+}
+
+int on_flush(void* /*handle*/, std::uint32_t /*flags*/) {
+    return reported([] { disk->flush(); });
+}
+
+nbdkit_plugin describe() noexcept {
+    nbdkit_plugin plugin{};
+    plugin.name = "rflush";
+    plugin.version = RFLUSH_VERSION;
+    plugin.description = "Exports another machine's persistent memory or disk, over RDMA.";
+    plugin.config_help = options_help;
+    plugin.magic_config_key = "server";
+    plugin.config = on_config;
+    plugin.config_complete = on_config_complete;
+    plugin.get_ready = on_get_ready;
+    plugin.unload = [] { disk.reset(); };
+    plugin.open = on_open;
+    // What a client left unflushed would otherwise end the export at the server's next restart.
+    plugin.close = [](void* handle) { on_flush(handle, 0); };
+    plugin.get_size = [](void* handle) { return static_cast<std::int64_t>(terms_of(handle).size); };
+    plugin.can_write = [](void* handle) { return terms_of(handle).placement ? 1 : 0; };
+    plugin.can_fua = [](void*) { return NBDKIT_FUA_NATIVE; };
+    plugin.can_multi_conn = [](void*) { return 1; };
+    plugin.pread = on_read;
+    plugin.pwrite = on_write;
+    plugin.flush = on_flush;
+    return plugin;
+}
+
+nbdkit_plugin callbacks = describe();
+
+} // namespace
+} // namespace rflush::nbd
+
+#define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
+NBDKIT_REGISTER_PLUGIN(rflush::nbd::callbacks)
