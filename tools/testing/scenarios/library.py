@@ -45,7 +45,7 @@ def test_the_example_builds_against_the_installed_library(tmp_path):
 @pytest.mark.parametrize(("kernel", "tests"), [
     pytest.param("6.1", "'rflush/Guarantee' 'rflush/*/request'", id="6.1-quick",
                  marks=pytest.mark.kernel("6.1")),
-    *(pytest.param(name, "rflush programs", id=name,
+    *(pytest.param(name, "rflush programs nbdkit", id=name,
                    marks=[pytest.mark.kernel(name), pytest.mark.slow])
       for name in ("6.1", "6.12"))])
 def test_on_stock(tmp_path, kernel, tests):

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The tests of the nbdkit plugin must catch plugins that are built to lie."""
+
+import re
+import shutil
+
+import pytest
+from harness import build, root
+from harness.guest import Guest, Pmem
+from harness.host import CHECKOUT, echo, output
+
+# The file, the edit, the test that must fail, and what it must say.
+MUTANTS = {
+    "no-flush": ("plugin.cpp", "disk->flush();", "", "Sqlite", "the cut damaged"),
+    "no-fua": ("plugin.cpp", "(flags & NBDKIT_FLAG_FUA) != 0", "false", "*fua_its_own", "!= 0"),
+    "serial": ("plugin.cpp", "MODEL_PARALLEL", "MODEL_SERIALIZE_REQUESTS", "*others_answers",
+               "in vain"),
+    "forgets-writes": ("pipeline.cpp", "unflushed_.size() == 0 &&", "", "*ends_the_export*",
+                       "not raised"),
+    "forgets-a-flush": ("pipeline.cpp", "&& connection_.done(last_flush_)", "", "*never_forgotten",
+                        "not raised"),
+    "takes-any-region": ("disk.cpp", "!witness_.is_in(connection)", "false", "*a_blank_region*",
+                         "not raised"),
+}
+
+
+def mutant(name, tree):
+    file, old, new, *_ = MUTANTS[name]
+    shutil.copytree(CHECKOUT / "tools/nbdkit", tree)
+    text = (tree / file).read_text()
+    assert text.count(old) == 1
+    (tree / file).write_text(text.replace(old, new))
+    (tree / "all.cxx").write_text("".join(f'#include "{one.name}"\n' for one in tree.glob("*.cpp")))
+    library = build.TOOLS / "rflush"
+    output(root.inside([
+        "g++", "-std=c++20", "-shared", "-fPIC", "-Iinclude", '-DRFLUSH_VERSION="0"',
+        tree / "all.cxx", f"-L{library}", f"-Wl,-rpath,{library}", "-lrflush", "-lfmt",
+        "-o", tree / build.NBDKIT_PLUGIN.name]))
+    return tree / build.NBDKIT_PLUGIN.name
+
+
+@pytest.mark.slow
+def test_each_mutant_is_caught(tmp_path):
+    plugins = {name: mutant(name, tmp_path / name) for name in MUTANTS}
+    with Guest(pmem=[Pmem(tmp_path / "nvdimm")], disks=[tmp_path / "disk"]) as guest:
+        for name, (*_, test, complaint) in MUTANTS.items():
+            guest.run(["ln", "-sf", plugins[name], root.NBDKIT_PLUGINS])
+            report = guest.run(["tools/testing/selftests/rxe/run.py", f"nbdkit/{test}"],
+                               timeout=900, check=False).output
+            verdict = re.search(rf"AssertionError: .*{complaint}.*|: {complaint}.*", report)
+            assert verdict, f"{name} was not caught:\n{report}"
+            echo(f"{name}: {verdict[0]}\n")

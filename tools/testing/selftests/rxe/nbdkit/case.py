@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A test with an rdma_flush_server, and nbdkit in front of it."""
+
+import json
+import subprocess
+import tempfile
+import unittest
+from dataclasses import dataclass
+from pathlib import Path
+
+import nbd
+from kselftest import machine, shell
+from kselftest.shell import Word
+
+MIB = 1 << 20
+
+
+def kill(process: shell.Process) -> None:
+    process.popen.kill()
+    process.popen.wait()
+
+
+@dataclass
+class Server:
+    process: shell.Process
+    address: str
+
+
+@dataclass
+class Export:
+    process: shell.Process
+    socket: Path
+
+    @property
+    def uri(self) -> str:
+        return f"nbd+unix://?socket={self.socket}"
+
+    def client(self) -> nbd.NBD:
+        handle = nbd.NBD()
+        handle.connect_unix(str(self.socket))
+        return handle
+
+
+class Case(unittest.TestCase):
+    def setUp(self) -> None:
+        machine.need_program("rdma_flush_server", "rxe-flush-tools")
+        machine.need_program("nbdkit", "nbdkit-plugin-rflush")
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        self.file = self.folder / "region"
+        self.host = machine.address(machine.peer_device())
+
+    def serve(self, *options: Word, at: str | None = None, role: str = "-s") -> Server:
+        process = self.enterContext(shell.background(
+            "rdma_flush_server", role, at or self.host, "-p", 0, "--json", *options))
+        process.wait_until(lambda: "\n" in process.output(), "the server")
+        return Server(process, json.loads(process.output().splitlines()[0])["address"])
+
+    def serve_file(self, size: Word = MIB, at: str | None = None) -> Server:
+        return self.serve("-m", self.file, "--size", size, at=at)
+
+    def serve_dax(self, size: Word, at: str | None = None) -> Server:
+        return self.serve("-m", machine.dax(), "--size", size, at=at)
+
+    def export(self, server: Server, *parameters: str) -> Export:
+        """With force=true, since other tests leave logs in device DAX."""
+        place = Path(tempfile.mkdtemp(dir=self.folder))
+        process = self.enterContext(shell.background(
+            "nbdkit", "-f", "-U", place / "socket", "-P", place / "pid", "rflush",
+            f"server={server.address}", "force=true", *parameters))
+        process.wait_until((place / "pid").exists, "nbdkit")
+        return Export(process, place / "socket")
+
+    def attach(self, export: Export, *options: Word, device: str = "/dev/nbd0") -> str:
+        machine.need_scratch()
+        machine.need_program("nbd-client", "nbd-client")
+        machine.expect_kernel_message(r"nbd\d+")
+        shell.run("modprobe", "nbd", "nbds_max=2")
+        shell.run("nbd-client", "-unix", export.socket, device, *options)
+        self.addCleanup(self.detach, device)
+        return device
+
+    def detach(self, device: str = "/dev/nbd0") -> None:
+        """Fails the requests in flight. The device need not be attached."""
+        subprocess.call(["nbd-client", "-d", device])
+
+    def watch(self) -> None:
+        machine.need_scratch()
+        if machine.driver() != machine.OURS:
+            self.skipTest("only rxe-flush can cut the power")
+        self.powercut("watch")
+        self.addCleanup(self.powercut, "stop")
+
+    def powercut(self, command: str, *options: Word) -> str:
+        return shell.run("rflush-powercut", command, machine.peer_device(), *options)
+
+    def at_risk(self) -> int:
+        """How many bytes a power cut could lose."""
+        report = subprocess.run(["rflush-powercut", "--json", "report", machine.peer_device()],
+                                stdout=subprocess.PIPE, check=False).stdout
+        return int(json.loads(report.splitlines()[-1])["bytes"])
