@@ -33,6 +33,16 @@ module() {
 	echo "installed in $updates; if rdma_rxe is loaded, unload it or reboot"
 }
 
+# nbdkit finds a plugin by its name in one folder only, whatever our prefix is.
+link_nbdkit_plugin() {
+	plugin=$(grep '/nbdkit-rflush-plugin\.so$' build/release/install_manifest.txt) || return 0
+	link=$(pkg-config --variable=plugindir nbdkit)/${plugin##*/}
+	[ -L "$link" ] || [ ! -e "$link" ] || return 0
+	mkdir -p "${link%/*}"
+	ln -sf "$plugin" "$link"
+	echo "$link" >>"$manifest"
+}
+
 # The list includes what earlier versions installed, so that it goes too.
 tools() {
 	cmake --install build/release
@@ -40,6 +50,7 @@ tools() {
 	touch "$manifest"
 	sort -u -o "$manifest" "$manifest" build/release/install_manifest.txt
 	is_live || return 0
+	link_nbdkit_plugin
 	if command -v systemd-sysusers >/dev/null; then
 		systemd-sysusers "$PREFIX/lib/sysusers.d/rflush.conf"
 	fi

@@ -36,6 +36,20 @@ def load(guest):
                    "rdma link add rxe0 type rxe netdev dummy0")
 
 
+def write_through_a_block_device(guest):
+    server = guest.spawn(f"cd /; PATH={root.PATH} exec rdma_flush_server -s 192.0.2.1:7472 "
+                         f"--persistent --memory {guest.dax[0].path}")
+    server.wait_for("listening")
+    outside(guest, "man -w nbdkit-rflush-plugin; modprobe nbd\n"
+                   "nbdkit -U - rflush server=192.0.2.1:7472 --run '"
+                   "nbd-client -unix $unixsocket /dev/nbd0 && "
+                   "echo -n a block | dd of=/dev/nbd0 seek=1 conv=fsync && "
+                   "nbd-client -d /dev/nbd0'")
+    server.kill()
+    server.wait(check=False)
+    assert guest.dax[0].read(512, 7) == b"a block"
+
+
 def write_durably(guest):
     load(guest)
     assert outside(guest, f"cat {OURS}") == "rxe-flush\n"
@@ -45,6 +59,7 @@ def write_durably(guest):
     outside(guest, "echo -n installed | rdma_flush_client -s 192.0.2.1 --method native put -")
     server.wait()
     assert guest.dax[0].read(0, 9) == b"installed"
+    write_through_a_block_device(guest)
     outside(guest, "man -w rdma_flush_client; id rflush\n"
                    f"echo '{PROGRAM}' | g++ -std=c++20 -xc++ - -o /tmp/user "
                    "$(pkg-config --cflags --libs rflush)\n/tmp/user")
@@ -78,6 +93,18 @@ def test_packages(packages, tmp_path):
         write_durably(guest)
         guest.run(["dpkg", "--purge", *names], HOUR)
         find_stock_working(guest)
+
+
+def test_the_nbdkit_package(packages, tmp_path):
+    """On the kernel's own driver, so that it needs no DKMS."""
+    names = "librflush0", "rxe-flush-tools", "nbdkit-plugin-rflush"
+    with clean_guest(tmp_path) as guest:
+        guest.run(["dpkg", "--path-include=/usr/share/man/*", "--install",
+                   *map(packages.get, names)], HOUR)
+        load(guest)
+        write_through_a_block_device(guest)
+        guest.run(["dpkg", "--purge", *names], HOUR)
+        assert our_files(guest) == ""
 
 
 def test_clone(tmp_path):
