@@ -236,6 +236,7 @@ class Guest:
                           *self._replacements])
             steps.append("rdma link add rxe0 type rxe netdev eth0".split()
                          if self._port else [f"{scripts}/veth.sh"])
+        if self.driver and programs:
             steps.append(["ln", "-s", build.NBDKIT_PLUGIN, root.NBDKIT_PLUGINS])
         if self.driver and self.driver != "stock":
             steps.append(["grep", "-q", "rxe-flush",
