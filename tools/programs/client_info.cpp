@@ -44,9 +44,10 @@ void print_status(const LogStatus& status, bool has_coordinator) {
 
 /// With --json, all is in one object.
 void info_of_one(const Arguments& given) {
-    Connection connection(given.servers[0], given.connection);
-    const bool log = holds_log(connection);
-    Description region = describe_region(connection, log);
+    std::optional<Connection> connection(std::in_place, given.servers[0], given.connection);
+    const bool log = holds_log(*connection);
+    Description region = describe_region(*connection, log);
+    connection.reset(); // the server may have room for only one more client
     if (log) {
         const LogStatus status = inspect_log(given.servers, given.connection);
         for (const Description& line :
