@@ -358,6 +358,12 @@ TEST(EtcdTls, BothEndsAreCheckedAndTheCauseIsNamed) {
     expect_error(error_of([&] { at(etcd.url().substr(std::size("https://") - 1))->load({}); }),
                  Errc::no_coordinator, "https://");
 
+    const std::string files = fmt::format("--cacert {} --cert {} --key {} ", pem / "ca.pem",
+                                          pem / "client.pem", pem / "client.key");
+    etcdctl(etcd, files + "user add root:secret");
+    etcdctl(etcd, files + "auth enable");
+    expect_error(error_of([&] { log->load({}); }), denied, "common name");
+
     // Saying goodbye on a dead connection must not raise SIGPIPE.
     etcd.stop();
     EXPECT_EQ(code_of([&] { log->load({}); }), Errc::no_coordinator);

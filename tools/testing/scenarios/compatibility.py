@@ -48,12 +48,15 @@ def released():
     return OLD / "built"
 
 
-def test_only_the_documented_interface_is_exported():
-    listing = output(["nm", "-DC", "--defined-only", "-j", build.TOOLS / LIBRARY])
+@pytest.mark.parametrize(("library", "sample"), [
+    (LIBRARY, "rflush::Connection::post_flush"),
+    ("etcd/librflush-etcd.so.0", "rflush::etcd_coordinator")])
+def test_only_the_documented_interface_is_exported(library, sample):
+    listing = output(["nm", "-DC", "--defined-only", "-j", build.TOOLS / library])
     headers = "".join(header.read_text() for header in (CHECKOUT / "include/rflush").iterdir())
     names = [re.sub(r"^typeinfo (name )?for |\[abi:\w+\]|\(.*", "", line)
              for line in listing.splitlines()]
-    assert "rflush::Connection::post_flush" in names
+    assert sample in names
     for name in names:
         assert "detail" not in name
         for part in name.split("::"):

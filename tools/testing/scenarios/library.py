@@ -15,6 +15,10 @@ ninja -C /tmp/build example_durable_write
 cp /tmp/build/example_durable_write /out/by-cmake
 export PKG_CONFIG_PATH=/out/lib/pkgconfig
 g++ -std=c++20 /out/examples/durable_write.cpp $(pkg-config --cflags --libs rflush) -o /out/by-pc
+if ldd /out/lib/librflush.so | grep libcurl; then exit 1; fi
+ninja -C /tmp/build example_kv_store
+g++ -std=c++20 /out/examples/kv_store.cpp $(pkg-config --cflags --libs rflush-etcd) -o /tmp/kv
+LD_LIBRARY_PATH=/out/lib /tmp/kv ftp://etcd name 2>&1 | grep '^cannot read the etcd endpoint'
 """
 
 
