@@ -239,6 +239,7 @@ TEST_F(Etcd, ItStaysOnOneConnectionToTheEndpointThatWorks) {
     };
     ASSERT_TRUE(both->store({.epoch = 1}, {}));
     const std::string before = connections();
+    ASSERT_NE(before, "");
     first.start();
     first.pause();
     auto loaded = std::async(std::launch::async, [&] { return both->load({}).epoch; });
