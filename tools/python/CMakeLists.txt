@@ -7,14 +7,14 @@ find_package(nanobind CONFIG REQUIRED)
 # A folder to put on PYTHONPATH, laid out as it is installed.
 set(site ${CMAKE_CURRENT_BINARY_DIR}/site)
 
-# The library is linked in, so that the module needs nothing else of this project.
+# The libraries are linked in, so that the module needs nothing else of this project.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 set(CMAKE_UNITY_BUILD OFF) # for nanobind's own sources
 nanobind_add_module(rflush-native NB_DOMAIN rflush NOSTRIP PROTECT_STACK ${sources})
 set_target_properties(rflush-native PROPERTIES
   UNITY_BUILD ON OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${site}/rflush)
 target_compile_definitions(rflush-native PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(rflush-native PRIVATE rflush-internal)
+target_link_libraries(rflush-native PRIVATE rflush-etcd-internal)
 target_link_options(rflush-native PRIVATE LINKER:--exclude-libs,ALL)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} rflush/*.py rflush/py.typed)

@@ -9,9 +9,14 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <thread>
 
 namespace rflush::python {
+
+/// Specialised for a class whose calls need not take turns.
+template <class T>
+inline constexpr bool is_thread_safe = false;
 
 /// Calls take turns, and run without the GIL. No thread waits for a mutex here while it has the
 /// GIL, and `driving_` comes before `turn_`.
@@ -25,6 +30,7 @@ public:
 
     ~Guarded() { close(); }
 
+    [[nodiscard]] const char* noun() const noexcept { return noun_; }
     [[nodiscard]] bool closed() const noexcept { return closed_ || is_inherited(); }
 
     /// Returns `step(object)`. The step must not run Python code.
@@ -32,7 +38,7 @@ public:
     auto call(Step step) {
         require_open();
         const WithoutGil released;
-        const std::scoped_lock turn(turn_);
+        const Turn turn(turn_);
         require_open();
         return std::invoke(step, *object_);
     }
@@ -64,8 +70,8 @@ public:
     template <class Step>
     auto call_back(Step step) {
         turn_.unlock();
-        const auto lock = [](std::mutex* turn) { turn->lock(); };
-        const std::unique_ptr<std::mutex, decltype(lock)> relocking(&turn_);
+        const auto lock = [](Mutex* turn) { turn->lock(); };
+        const std::unique_ptr<Mutex, decltype(lock)> relocking(&turn_);
         const WithGil held;
         return step();
     }
@@ -92,6 +98,10 @@ public:
     }
 
 private:
+    using Mutex = std::conditional_t<is_thread_safe<T>, std::shared_mutex, std::mutex>;
+    using Turn =
+        std::conditional_t<is_thread_safe<T>, std::shared_lock<Mutex>, std::scoped_lock<Mutex>>;
+
     /// A child of fork() shares the kernel's objects with its parent, and must leave them alone.
     [[nodiscard]] bool is_inherited() const noexcept { return getpid() != process_; }
 
@@ -110,7 +120,7 @@ private:
     std::atomic<bool> closed_ = false;
     std::atomic<std::thread::id> driver_;
     std::mutex driving_;
-    std::mutex turn_;
+    Mutex turn_;
     std::unique_ptr<T> object_;
 };
 

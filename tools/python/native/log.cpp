@@ -7,7 +7,6 @@
 namespace rflush::python {
 namespace {
 
-RFLUSH_ANNOTATION(Endpoints, "list[rflush._values.Endpoint]");
 RFLUSH_ANNOTATION(Reports, "list[rflush._values.ReplicaReport]");
 
 using PythonLog = Guarded<Log>;
@@ -91,14 +90,7 @@ void bind_writer(nb::module_& module) {
         .def("drop", taking_replica(&Log::drop), "replica"_a,
              "Go on without a replica. The last one cannot be dropped.")
         .def_prop_ro(
-            "replicas",
-            [](PythonLog& self) {
-                nb::list list;
-                for (const Endpoint& replica : self.call(&Log::replicas)) {
-                    list.append(to_python(replica));
-                }
-                return nb::borrow<Endpoints>(list);
-            },
+            "replicas", [](PythonLog& self) { return to_python(self.call(&Log::replicas)); },
             "The replicas that it writes to.")
         .def_prop_ro("epoch", calling<PythonLog>(&Log::epoch), "This writer's epoch.")
         .def_prop_ro("first", calling<PythonLog>(&Log::first),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "connection.hpp"
+#include "coordinated.hpp"
 #include "errors.hpp"
 #include "log.hpp"
 #include "memory.hpp"
@@ -18,4 +19,7 @@ NB_MODULE(_native, module) {
     bind_memory(module);
     bind_server(module);
     bind_log(module);
+    bind_coordinator(module);
+    bind_available_log(module);
+    bind_log_admin(module);
 }

@@ -55,6 +55,14 @@ PythonEndpoint to_python(const Endpoint& endpoint) {
     return nb::borrow<PythonEndpoint>(from_values("Endpoint")(endpoint.host, endpoint.port));
 }
 
+PythonEndpoints to_python(const std::vector<Endpoint>& endpoints) {
+    nb::list list;
+    for (const Endpoint& endpoint : endpoints) {
+        list.append(to_python(endpoint));
+    }
+    return nb::borrow<PythonEndpoints>(list);
+}
+
 nb::str to_python(const std::string& text) {
     return checked<nb::str>(PyUnicode_DecodeFSDefault(text.c_str()));
 }

@@ -34,6 +34,7 @@ RFLUSH_ANNOTATION(Address, "rflush._values.Address");
 RFLUSH_ANNOTATION(Addresses, "collections.abc.Iterable[rflush._values.Address]");
 RFLUSH_ANNOTATION(Path, "rflush._values.Path");
 RFLUSH_ANNOTATION(PythonEndpoint, "rflush._values.Endpoint");
+RFLUSH_ANNOTATION(PythonEndpoints, "list[rflush._values.Endpoint]");
 
 /// A class or a function of rflush/_values.py.
 nb::object from_values(const char* name);
@@ -44,6 +45,7 @@ std::string to_path(const Path& path);
 std::chrono::milliseconds to_duration(double seconds);
 
 PythonEndpoint to_python(const Endpoint& endpoint);
+PythonEndpoints to_python(const std::vector<Endpoint>& endpoints);
 /// Text that may hold a path, and so need not be UTF-8.
 nb::str to_python(const std::string& text);
 

@@ -10,6 +10,12 @@
 
 namespace rflush::python {
 
+void run_signal_handlers() {
+    if (PyErr_CheckSignals() != 0) {
+        throw nb::python_error();
+    }
+}
+
 Wait::Wait(std::optional<double> seconds)
     : end_(std::chrono::steady_clock::now() +
            to_duration(seconds.value_or(std::numeric_limits<double>::infinity()))) {}
@@ -18,16 +24,17 @@ bool Wait::is_over() const noexcept {
     return std::chrono::steady_clock::now() >= end_;
 }
 
-bool Wait::nap(int fd) const {
-    constexpr std::int64_t longest_ms = 100;
+std::chrono::milliseconds Wait::slice() const noexcept {
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(end_ - std::chrono::steady_clock::now());
-    const auto length = static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, longest_ms));
+    return std::clamp(left, {}, longest_slice);
+}
+
+bool Wait::nap(int fd) const {
     pollfd entry{.fd = fd, .events = POLLIN, .revents = 0};
-    const int ready = without_gil([&] { return poll(&entry, 1, length); });
-    if (PyErr_CheckSignals() != 0) {
-        throw nb::python_error();
-    }
+    const int ready =
+        without_gil([&] { return poll(&entry, 1, static_cast<int>(slice().count())); });
+    run_signal_handlers();
     return ready > 0;
 }
 

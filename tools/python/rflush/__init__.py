@@ -13,16 +13,20 @@ from ._errors import (
     NotPersistentError, OutOfRangeError, PeerLostError, ProtocolError, ReadOnlyError, RefusedError,
     RemoteFailureError, ReplicaError, StaleWriterError, TimedOutError, UnsupportedError)
 from ._native import (
-    Connection, Log, LogReader, Memory, MemoryKind, Method, Placement, Registration, Server, Ticket,
-    __version__, compare_replicas, erase_log, holds_log, parse_endpoint)
-from ._values import Address, Endpoint, Record, ReplicaReport
+    AppendTicket, AvailableLog, Connection, Coordinator, Log, LogFollower, LogReader, Memory,
+    MemoryKind, Method, Placement, Registration, ReplicaState, Server, Ticket, __version__,
+    compare_replicas, erase_log, etcd_coordinator, holds_log, inspect_log, move_log, parse_endpoint,
+    request_trim)
+from ._values import Address, Endpoint, LogStatus, Record, ReplicaReport, ReplicaStatus
 
 __all__ = [
-    "Address", "BadAddressError", "ClosedError", "Connection", "DamagedError", "DivergedError",
-    "Endpoint", "Error", "ForeignRegionError", "Log", "LogFullError", "LogReader", "MemlockError",
-    "Memory", "MemoryKind", "Method", "NewerVersionError", "NoCoordinatorError", "NoDeviceError",
+    "Address", "AppendTicket", "AvailableLog", "BadAddressError", "ClosedError", "Connection",
+    "Coordinator", "DamagedError", "DivergedError", "Endpoint", "Error", "ForeignRegionError",
+    "Log", "LogFollower", "LogFullError", "LogReader", "LogStatus", "MemlockError", "Memory",
+    "MemoryKind", "Method", "NewerVersionError", "NoCoordinatorError", "NoDeviceError",
     "NoLogError", "NotPersistentError", "OutOfRangeError", "PeerLostError", "Placement",
     "ProtocolError", "ReadOnlyError", "Record", "RefusedError", "Registration",
-    "RemoteFailureError", "ReplicaError", "ReplicaReport", "Server", "StaleWriterError", "Ticket",
-    "TimedOutError", "UnsupportedError", "__version__", "compare_replicas", "erase_log",
-    "holds_log", "parse_endpoint"]
+    "RemoteFailureError", "ReplicaError", "ReplicaReport", "ReplicaState", "ReplicaStatus",
+    "Server", "StaleWriterError", "Ticket", "TimedOutError", "UnsupportedError", "__version__",
+    "compare_replicas", "erase_log", "etcd_coordinator", "holds_log", "inspect_log", "move_log",
+    "parse_endpoint", "request_trim"]

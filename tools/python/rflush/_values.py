@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from ._native import ReplicaState
+
 Address: TypeAlias = str | tuple[str, int]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -39,6 +41,34 @@ class ReplicaReport(NamedTuple):
     last: int
     is_source: bool
     replaced_from: int
+
+
+class ReplicaStatus(NamedTuple):
+    """One replica, as inspect_log() found it.
+
+    It is `in_set` if the coordinator counts it as in sync, and `leaving` if it goes once others
+    have taken its place. `problem` says why it is unreachable or unusable.
+    """
+
+    replica: Endpoint
+    state: ReplicaState
+    in_set: bool
+    leaving: bool
+    first: int
+    last: int
+    capacity: int
+    problem: str
+
+
+class LogStatus(NamedTuple):
+    """What inspect_log() found. `writer` has the lease; it is empty if nobody has."""
+
+    epoch: int
+    writer: str
+    first: int
+    last: int
+    free_space: int
+    replicas: list[ReplicaStatus]
 
 
 def in_batches(fetch: Callable[[int], tuple[list[Record], bool]], start: int) -> Iterator[Record]:

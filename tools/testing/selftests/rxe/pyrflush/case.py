@@ -23,6 +23,13 @@ if HAVE_RFLUSH := importlib.util.find_spec("rflush"):
 MIB = 1 << 20
 
 
+def example_path(name: str) -> Path:
+    path = (Path(__file__).parent / "../../../../examples" / name).resolve()
+    if not path.exists():
+        machine.lacks(f"tools/examples/{name}", "the checkout, and run the tests in it")
+    return path
+
+
 class Case(unittest.TestCase):
     def setUp(self) -> None:
         if not HAVE_RFLUSH:
@@ -76,3 +83,6 @@ class Case(unittest.TestCase):
         process = self.enterContext(shell.background(sys.executable, *arguments))
         self.addCleanup(lambda: print(process.output()))
         return process
+
+    def example(self, name: str, *arguments: shell.Word) -> shell.Process:
+        return self.python(example_path(name), *arguments)

@@ -5,27 +5,16 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 from kselftest import machine
-from pyrflush.case import HAVE_RFLUSH, MIB, Case
+from pyrflush.case import HAVE_RFLUSH, MIB, Case, example_path
 from rig.system import PARAMETERS, setting
 
 if HAVE_RFLUSH:
     import rflush
 
-EXAMPLES = (Path(__file__).parent / "../../../../examples").resolve()
 
-
-class ExampleCase(Case):
-    def setUp(self):
-        super().setUp()
-        if not (EXAMPLES / "python").exists():
-            machine.lacks("tools/examples", "the checkout, and run the tests in it")
-
-    def example(self, name, *arguments):
-        return self.python(EXAMPLES / name, *arguments)
-
+class DiskCase(Case):
     def allow_disks(self):
         machine.need_scratch()
         if machine.driver() != machine.OURS:
@@ -33,7 +22,7 @@ class ExampleCase(Case):
         self.enterContext(setting(PARAMETERS / "disk_flush", "Y"))
 
 
-class PyExamples(ExampleCase):
+class PyExamples(Case):
     def test_durable_write_and_echo_server(self):
         server = self.example("python/echo_server.py", self.host, file := self.folder / "file")
         server.wait_until(lambda: "listening" in server.output(), "the server")
@@ -53,9 +42,9 @@ class PyExamples(ExampleCase):
     def test_replicated_log(self):
         (doomed, address), survivor = self.serve_apart("a"), self.serve_file("b")
         rflush.Log([address, survivor]).append(b"old")
-        with subprocess.Popen([sys.executable, EXAMPLES / "python/replicated_log.py", str(address),
-                               str(survivor)], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                              text=True, bufsize=1) as writer:
+        with subprocess.Popen([sys.executable, example_path("python/replicated_log.py"),
+                               str(address), str(survivor)], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, text=True, bufsize=1) as writer:
             writer.stdin.write("both\n")
             self.assertEqual([writer.stdout.readline() for _ in range(2)],
                              ["replayed 1: old\n", "durable 2\n"])
@@ -66,7 +55,7 @@ class PyExamples(ExampleCase):
                          [b"old", b"both", b"one"])
 
 
-class PyverbsExample(ExampleCase):
+class PyverbsExample(DiskCase):
     def store(self, path):
         server = self.example("pyverbs/persistent_flush.py", "server", self.host, path)
         server.wait_until(lambda: "listening" in server.output(), "the server")
@@ -88,12 +77,12 @@ class PyverbsExample(ExampleCase):
         self.store(self.folder / "file")
 
 
-class PytestFixture(ExampleCase):
+class PytestFixture(DiskCase):
     def pytest(self, bug, *options):
         self.allow_disks()
         os.environ.update(ADDRESS=self.host, STORE=str(self.folder / "store"), BUG=bug)
         process = self.python("-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider", "-q",
-                              "--tb=short", *options, EXAMPLES / "python/test_note.py")
+                              "--tb=short", *options, example_path("python/test_note.py"))
         process.popen.wait()
         return process.output()
 
