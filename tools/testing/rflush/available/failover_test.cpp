@@ -108,6 +108,7 @@ TEST_F(Failover, AStandbyThatCannotDoBetterLeavesTheWriterAlone) {
     one.set_path("a", Path::clear);
     EXPECT_TRUE(writer->wait(ticket, 40s));
     stop.request_stop();
+    EXPECT_EQ(code_of([&] { standby.get(); }), std::errc::operation_canceled);
 }
 
 TEST_F(Failover, ReplicasOutsideTheSetAreNeverTheSource) {

@@ -6,6 +6,13 @@
 namespace rig {
 namespace {
 
+/// It may fail, but only for a reason that does not last.
+void expect_to_pass(const std::function<void()>& step) {
+    const Error problem = thrown::error_of(step);
+    EXPECT_TRUE(!problem.code() || detail::is_passing(problem) || detail::is_stop(problem))
+        << problem.what();
+}
+
 class Histories : public Rig {
 protected:
     /// Each number must always stand for one record, to whoever was told of it.
@@ -44,7 +51,7 @@ protected:
         const Sequence promised = newest();
         const auto writer = machine.lead();
         EXPECT_GE(writer->progress(), promised);
-        code_of([&] { witness(*writer); }); // all replicas may be dark
+        expect_to_pass([&] { witness(*writer); });
         for (int n = 0; n < 150; ++n) {
             const std::string text = fmt::format("{} {}{:{}}", writer->term().epoch, n, "", n * 20);
             const Sequence last = writer->append(std::vector(2, as_bytes(text)));
@@ -52,7 +59,7 @@ protected:
             witness(last - 1, text);
             witness(last, text);
             while (writer->free_space() < 8192) {
-                code_of([&] { writer->trim(last - 5); });
+                expect_to_pass([&] { writer->trim(last - 5); });
                 writer->progress();
             }
         }
@@ -93,10 +100,7 @@ TEST_F(Histories, NoRecordThatAnybodyWasToldOfIsLostOrChanged) {
     const auto repeat = [&](std::function<void()> step) {
         return std::jthread([&, step = std::move(step)] {
             while (!stop.stop_requested()) {
-                const Error problem = thrown::error_of(step);
-                EXPECT_TRUE(!problem.code() || detail::is_passing(problem) ||
-                            detail::is_stop(problem))
-                    << problem.what();
+                expect_to_pass(step);
             }
         });
     };
