@@ -232,10 +232,12 @@ TEST_F(Etcd, ASlowEtcdIsGivenMoreTime) {
 TEST_F(Etcd, ItStaysOnOneConnectionToTheEndpointThatWorks) {
     EtcdServer first;
     first.stop();
-    const auto both = at(first.url() + "," + etcd.url().substr(std::size("http://") - 1));
+    const std::string address = etcd.url().substr(std::size("http://") - 1);
+    const auto both = at(first.url() + "," + address);
+    // The gateway has a connection of its own to that address.
     const auto connections = [&] {
-        return shell("ss -Htn src " + etcd.url().substr(std::size("http://") - 1) +
-                     " | awk '{print $5}' | sort");
+        return shell(
+            fmt::format("ss -Htnp dst {} | awk '/pid={},/ {{print $4}}'", address, getpid()));
     };
     ASSERT_TRUE(both->store({.epoch = 1}, {}));
     const std::string before = connections();
