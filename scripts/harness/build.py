@@ -41,23 +41,23 @@ def copy_checkout(tree: Path) -> None:
         shutil.copy(CHECKOUT / name, tree / name)
 
 
-def _copy_sources(tree: Path, edits: Edits) -> None:
-    """Kbuild writes beside the sources, so each build has its own copy."""
-    names = sources(*_MODULE_SOURCES)
+def _copy_sources(tree: Path, edits: Edits, *paths: str) -> None:
+    """Each build has its own copy, to edit, and since Kbuild writes beside the sources."""
+    names = sources(*paths)
     if unknown := set(edits) - set(names):
-        raise Failure(f"not among the module's sources: {', '.join(unknown)}")
+        raise Failure(f"not among the sources: {', '.join(unknown)}")
     manifest = tree / "copied"
     if manifest.exists():
         for gone in set(manifest.read_text().splitlines()) - set(names):
             (tree / gone).unlink(missing_ok=True)
     for name in names:
-        text = (CHECKOUT / name).read_text()
-        if name in edits and text == (text := edits[name](text)):
+        text = (CHECKOUT / name).read_bytes()
+        if name in edits and text == (text := edits[name](text.decode()).encode()):
             raise Failure(f"the edit of {name} changes nothing")
         copy = tree / name
-        if not copy.exists() or copy.read_text() != text:
+        if not copy.exists() or copy.read_bytes() != text:
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_text(text)
+            copy.write_bytes(text)
             copy.chmod((CHECKOUT / name).stat().st_mode)
     manifest.write_text("\n".join(names))
 
@@ -92,7 +92,7 @@ def variant(kernel: str, name: str, edits: Edits = {},
     tree = BUILD / kernel / name
     with locked(tree):
         tree.mkdir(exist_ok=True)
-        _copy_sources(tree, edits)
+        _copy_sources(tree, edits, *_MODULE_SOURCES)
         return _build(kernel, tree, arguments)
 
 
@@ -138,6 +138,15 @@ def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
             stamp.write_text(" ".join(options))
         _shown("tools/", root.inside(
             ["ninja", "-C", tree, f"-j{jobs()}", *targets]))
+
+
+def tools_variant(name: str, edits: Edits, targets: Sequence[str]) -> Path:
+    """The folder of programs whose sources, named from the checkout, are edited first."""
+    tree = BUILD / name
+    with locked(tree):
+        _copy_sources(tree, edits, "tools", "include", "uapi", "drivers")
+        cmake(tree / "built", ["-S", str(tree / "tools")], targets)
+    return tree / "built/bin"
 
 
 @functools.cache

@@ -7,13 +7,14 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 from harness import build
 from harness.guest import Guest, Pmem
-from harness.host import BUILD, CHECKOUT, echo
+from harness.host import echo
 
 WORKLOAD = "rflush-log-workload"
 METHODS = "native", "request"
@@ -76,26 +77,19 @@ Event = dict[str, Any]
 _FOLDERS = itertools.count()
 
 
-def mutated(name: str) -> bytes:
-    text = (CHECKOUT / name).read_bytes()
+def mutated(name: str, text: str) -> str:
     for flush, (file, old, new) in FLUSHES.items():
-        if name == f"tools/rflush/{file}":
-            assert text.count(old.encode()) == 1, f"cannot find the flush '{flush}' in {name}"
+        if name == file:
+            assert text.count(old) == 1, f"cannot find the flush '{flush}' in {name}"
             kept = f'(std::string_view(getenv("DROP")) != "{flush}")'
-            text = text.replace(old.encode(), new.replace("KEPT", kept).format(old).encode())
+            text = text.replace(old, new.replace("KEPT", kept).format(old))
     return text
 
 
 def build_mutant() -> Path:
-    """One build for all the mutants, from an edited copy of the sources."""
-    tree = BUILD / "log-mutants"
-    for name in build.sources("tools", "include", "uapi", "drivers"):
-        copy, text = tree / name, mutated(name)
-        if not copy.exists() or copy.read_bytes() != text:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(text)
-    build.cmake(tree / "built", ["-S", str(tree / "tools")], [WORKLOAD])
-    return tree / "built/bin" / WORKLOAD
+    """One build for all the mutants."""
+    edits = {f"tools/rflush/{file}": partial(mutated, file) for file, _, _ in FLUSHES.values()}
+    return build.tools_variant("log-mutants", edits, [WORKLOAD]) / WORKLOAD
 
 
 @contextlib.contextmanager
