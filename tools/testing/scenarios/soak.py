@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Verify every byte of 1,000 QPs' traffic over a lossy link; then cut a replicated log's power."""
+"""Verify every byte of 1,000 QPs' traffic over a lossy link; then cut a replicated log's power;
+then put a log on etcd through faults."""
 
 import argparse
 import random
 import tempfile
 from pathlib import Path
 
+import log_failover
 import power_cuts
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, echo, say
@@ -27,11 +29,14 @@ def main() -> None:
                         help="of traffic; 0 leaves it out (default: %(default)s)")
     parser.add_argument("--cuts", type=int, default=50,
                         help="power cuts; 0 leaves them out (default: %(default)s)")
+    parser.add_argument("--faults", type=int, default=200,
+                        help="at least this many kills, pauses, partitions and cuts of a log on "
+                             "etcd; 0 leaves them out (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32),
-                        help="chooses whose power is cut, and when (default: a new one)")
+                        help="chooses the cuts and the faults (default: a new one)")
     given = parser.parse_args()
-    if not 0 <= given.minutes <= 10_000 or given.cuts < 0:
-        parser.error("--minutes must be from 0 to 10000, and --cuts at least 0")
+    if not 0 <= given.minutes <= 10_000 or min(given.cuts, given.faults) < 0:
+        parser.error("--minutes must be from 0 to 10000, and --cuts and --faults at least 0")
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         if given.minutes:
             traffic(Path(scratch), max(round(given.minutes * 60), 1))
@@ -39,6 +44,9 @@ def main() -> None:
             say(f"{given.cuts} power cuts, with --seed {given.seed}")
             power_cuts.survive(Path(scratch), given.cuts, given.seed)
             say(f"no acknowledged record was lost in {given.cuts} power cuts")
+        if given.faults:
+            say(f"{given.faults} faults, with --seed {given.seed}")
+            log_failover.survive(Path(scratch), given.faults, given.seed)
 
 
 if __name__ == "__main__":
