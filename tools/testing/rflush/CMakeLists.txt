@@ -19,6 +19,10 @@ gtest_discover_tests(rflush-host-tests TEST_PREFIX rflush. DISCOVERY_MODE PRE_TE
 add_executable(rflush-log-workload log_workload.cpp)
 target_link_libraries(rflush-log-workload PRIVATE rflush-internal)
 
+# Likewise, for scenarios/bench_log.py.
+add_executable(rflush-log-bench log_bench.cpp)
+target_link_libraries(rflush-log-bench PRIVATE rflush-etcd-internal)
+
 add_library(rflush-test-etcd STATIC etcd_server.cpp)
 target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rflush-test-etcd PUBLIC rflush-etcd-internal)

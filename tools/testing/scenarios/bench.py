@@ -8,6 +8,7 @@ import re
 
 import bench_congestion
 import bench_disk
+import bench_log
 import bench_report
 import bench_rows
 import bench_wall
@@ -94,8 +95,8 @@ def main() -> None:
                            *(path.name for path in bench_congestion.PATHS)])
                + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, congestion, disk, wall, or a link), with * as a wildcard; "
-                        "without any, everything")
+                        "scale, loss, congestion, disk, log, wall, or a link), with * as a "
+                        "wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
                              "the plot of Documentation/performance.md")
@@ -108,7 +109,7 @@ def main() -> None:
     paths = bench_congestion.choose(["*"] if whole else given.rows)
     rows = bench_rows.choose(["*"] if whole else [
         one for one in given.rows
-        if one not in ("disk", "wall") and not bench_congestion.choose([one])])
+        if one not in ("disk", "log", "wall") and not bench_congestion.choose([one])])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
@@ -121,9 +122,10 @@ def main() -> None:
         if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):
                 store(known, f"{kernel} {driver}", name, figures)
-    if (whole or "disk" in given.rows) and "ours" in drivers:
-        for name, figures in bench_disk.measure(kernel):
-            store(known, f"{kernel} ours", name, figures)
+    for group, measure in ("disk", bench_disk.measure), ("log", bench_log.measure):
+        if (whole or group in given.rows) and "ours" in drivers:
+            for name, figures in measure(kernel):
+                store(known, f"{kernel} ours", name, figures)
     if whole or "wall" in given.rows:
         for driver, results in bench_wall.measure(kernel, drivers).items():
             for name, figures in results.items():

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 import bench_disk
+import bench_log
 from bench_congestion import OPERATIONS, PATHS
 from bench_links import LINKS, VETH
 from bench_rows import Figures, Row, choose
@@ -58,6 +59,11 @@ class _Kernel:
                 for key, digits in (("alone", 0), ("together", 0), ("flushes", 1),
                                     ("delayed_flushes", 1))]
 
+    def of_log(self, figure: bench_log.Figure) -> list[str]:
+        runs = sorted((self.both(bench_log.name(run), figure.key)[1]
+                       for run in range(bench_log.RUNS)), reverse=not figure.more_is_better)
+        return [figure.title, *map(figure.form.format, (runs[0], runs[-1])), figure.goal]
+
     def goodput(self, row: str) -> str:
         mbit, tcp, dead = (self.both(row, key)[1] for key in ("mbit", "tcp_mbit", "dead"))
         return f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
@@ -84,6 +90,8 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
              "The same, 1 ms away"],
             ([f"{medium}, {method}", *one.on_disk(medium, method)]
              for medium in bench_disk.MEDIA for method in bench_disk.METHODS)),
+        "log": _table(["Three replicas, 20 MB", f"Worst of {bench_log.RUNS}", "Best", "Goal"],
+                      map(one.of_log, bench_log.FIGURES)),
         "library": _table(["Added to raw verbs", *drivers], (
             [row.title, *one.growth(row.name, row.base)] for row in choose(["library"]))),
         "scale": _table(["Change in cost", *drivers], (
