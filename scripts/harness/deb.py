@@ -15,9 +15,11 @@ def packages(system: root.Root = root.DEBIAN_13, folder: Path = FOLDER) -> dict[
     with locked(folder):
         shutil.rmtree(folder, ignore_errors=True)
         build.copy_checkout(tree)
+        # Debian 12 has no nanobind.
+        profiles = ["--build-profiles=nopython"] if system == root.DEBIAN_12 else []
         step("building the packages", system.inside(
             ["env", f"PATH={root.CACHING_PATH}", "dpkg-buildpackage", "--build=binary",
-             "--no-sign", f"--jobs={jobs()}"], cwd=tree))
+             "--no-sign", f"--jobs={jobs()}", *profiles], cwd=tree))
         step("running lintian", system.inside(
             ["lintian", "--fail-on", "error,warning", *folder.glob("*.changes")]))
     return {deb.name.partition("_")[0]: deb for deb in sorted(folder.glob("*.deb"))}

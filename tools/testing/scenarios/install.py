@@ -8,6 +8,7 @@ import pytest
 from harness import deb, kernels, root, series
 from harness.guest import Guest, Pmem
 from harness.host import CHECKOUT, output, step
+from python_module import use_module
 
 pytestmark = pytest.mark.install
 
@@ -21,7 +22,7 @@ int main() { return rflush::parse_endpoint("host:7", 1).port != 7; }
 
 def outside(guest, command):
     """Run with neither the checkout nor its programs in reach."""
-    return guest.run(f"set -e; cd /; PATH={root.PATH}\n{command}", HOUR).output
+    return guest.run(f"set -e; cd /; PATH={root.PATH}; unset PYTHONPATH\n{command}", HOUR).output
 
 
 def our_files(guest):
@@ -105,6 +106,16 @@ def test_the_nbdkit_package(packages, tmp_path):
         write_through_a_block_device(guest)
         guest.run(["dpkg", "--purge", *names], HOUR)
         assert our_files(guest) == ""
+
+
+def test_python_package(packages, tmp_path):
+    """With no other package of ours, and so with no wait for DKMS."""
+    with Guest(kernel=kernels.DEFAULT, pmem=[Pmem(tmp_path / "nvdimm")]) as guest:
+        before = our_files(guest)
+        guest.run(["dpkg", "--install", packages["python3-rflush"]], HOUR)
+        use_module(guest, "/usr", "/usr/share/doc/python3-rflush/examples")
+        guest.run(["dpkg", "--purge", "python3-rflush"], HOUR)
+        assert our_files(guest) == before
 
 
 def test_clone(tmp_path):
