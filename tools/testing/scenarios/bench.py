@@ -9,6 +9,7 @@ import re
 import bench_congestion
 import bench_disk
 import bench_log
+import bench_nbd
 import bench_report
 import bench_rows
 import bench_wall
@@ -95,7 +96,7 @@ def main() -> None:
                            *(path.name for path in bench_congestion.PATHS)])
                + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, congestion, disk, log, wall, or a link), with * as a "
+                        "scale, loss, congestion, disk, log, nbd, wall, or a link), with * as a "
                         "wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
@@ -109,7 +110,7 @@ def main() -> None:
     paths = bench_congestion.choose(["*"] if whole else given.rows)
     rows = bench_rows.choose(["*"] if whole else [
         one for one in given.rows
-        if one not in ("disk", "log", "wall") and not bench_congestion.choose([one])])
+        if one not in ("disk", "log", "nbd", "wall") and not bench_congestion.choose([one])])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
@@ -122,7 +123,8 @@ def main() -> None:
         if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):
                 store(known, f"{kernel} {driver}", name, figures)
-    for group, measure in ("disk", bench_disk.measure), ("log", bench_log.measure):
+    for group, measure in (("disk", bench_disk.measure), ("log", bench_log.measure),
+                           ("nbd", bench_nbd.measure)):
         if (whole or group in given.rows) and "ours" in drivers:
             for name, figures in measure(kernel):
                 store(known, f"{kernel} ours", name, figures)

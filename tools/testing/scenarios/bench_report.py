@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import bench_disk
 import bench_log
+import bench_nbd
 from bench_congestion import OPERATIONS, PATHS
 from bench_links import LINKS, VETH
 from bench_rows import Figures, Row, choose
@@ -64,6 +65,10 @@ class _Kernel:
                        for run in range(bench_log.RUNS)), reverse=not figure.more_is_better)
         return [figure.title, *map(figure.form.format, (runs[0], runs[-1])), figure.goal]
 
+    def through_nbd(self, medium: str, work: str) -> list[str]:
+        file, ours = (self.both(bench_nbd.name(medium, work), key)[1] for key in ("file", "rflush"))
+        return [f"{file:,.0f}", f"{ours:,.0f}", f"{file / ours:.2f}×"]
+
     def goodput(self, row: str) -> str:
         mbit, tcp, dead = (self.both(row, key)[1] for key in ("mbit", "tcp_mbit", "dead"))
         return f"{mbit:,.0f}" + f" (TCP {tcp:.0f})" * (tcp > 0) + f", {dead:.0f} dead" * (dead > 0)
@@ -92,6 +97,10 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
              for medium in bench_disk.MEDIA for method in bench_disk.METHODS)),
         "log": _table(["Three replicas, 20 MB", f"Worst of {bench_log.RUNS}", "Best", "Goal"],
                       map(one.of_log, bench_log.FIGURES)),
+        "nbd": _table(
+            ["4 KiB write", "File plugin, TCP", "rflush plugin", "File ÷ rflush"],
+            ([f"{medium}, {work}", *one.through_nbd(medium, work)]
+             for medium in bench_nbd.MEDIA for work in bench_nbd.WORKS)),
         "library": _table(["Added to raw verbs", *drivers], (
             [row.title, *one.growth(row.name, row.base)] for row in choose(["library"]))),
         "scale": _table(["Change in cost", *drivers], (
