@@ -41,10 +41,13 @@ std::shared_ptr<Pipeline> Disk::pipeline() {
         try {
             connect();
         } catch (const Error& problem) {
-            // The sleep fails if nbdkit is asked to end.
-            if (Clock::now() >= patience_ends_ || nbdkit_nanosleep(retry_seconds, 0) == -1) {
-                refusal_ = problem;
+            refusal_ = problem;
+            if (Clock::now() >= patience_ends_) {
                 next_try_ = Clock::now() + std::chrono::seconds(retry_seconds);
+                throw;
+            }
+            nbdkit_error("%s (trying again)", problem.what());
+            if (nbdkit_nanosleep(retry_seconds, 0) == -1) { // nbdkit or the client is ending
                 throw;
             }
         }

@@ -19,8 +19,12 @@ MUTANTS = {
                        "not raised"),
     "forgets-a-flush": ("pipeline.cpp", "&& connection_.done(last_flush_)", "", "*never_forgotten",
                         "not raised"),
+    "forgets-a-fua": ("pipeline.cpp", "unfinished_writes_ == 0 &&", "", "*never_forgotten",
+                      "not raised"),
     "takes-any-region": ("disk.cpp", "!witness_.is_in(connection)", "false", "*a_blank_region*",
-                         "not raised"),
+                         "not found"),
+    "never-settles": ("plugin.cpp", "settle(options);", "", "*leaves_is_flushed", "!= 0"),
+    "flushes-all": ("range_set.hpp", "16 << 10", "1 << 30", "*costs_what*", "!= 3"),
 }
 
 
@@ -47,6 +51,6 @@ def test_each_mutant_is_caught(tmp_path):
             guest.run(["ln", "-sf", plugins[name], root.NBDKIT_PLUGINS])
             report = guest.run(["tools/testing/selftests/rxe/run.py", f"nbdkit/{test}"],
                                timeout=900, check=False).output
-            verdict = re.search(rf"AssertionError: .*{complaint}.*|: {complaint}.*", report)
+            verdict = re.search(rf"(?m)^[ #]*(AssertionError:| :) .*{complaint}.*", report)
             assert verdict, f"{name} was not caught:\n{report}"
             echo(f"{name}: {verdict[0]}\n")

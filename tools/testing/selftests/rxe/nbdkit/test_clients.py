@@ -59,7 +59,7 @@ class Clients(Case):
         machine.expect_kernel_message("md|raid1|I/O error|callbacks suppressed")
         files = [self.file, self.folder / "second"]
         servers = [self.serve("-m", file, "--size", "16M") for file in files]
-        exports = [self.export(server, "timeout=5") for server in servers]
+        exports = [self.export(server, "timeout=10") for server in servers]
         disks = [self.attach(export, device=f"/dev/nbd{index}")
                  for index, export in enumerate(exports)]
         shell.run("mdadm", "--create", "/dev/md0", "--run", "--level=1", "--raid-devices=2",

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """After the server is lost, no write that may be gone is reported as flushed."""
 
+import signal
 import time
 
 import nbd
@@ -11,6 +12,11 @@ from rig.volume import slice_of
 
 # After so long without a request, the plugin looks for the server before it writes.
 IDLE_SECONDS = 1.1
+
+
+def finish(client, request):
+    while not client.aio_command_completed(request):
+        client.poll(-1)
 
 
 class Losses(Case):
@@ -30,8 +36,7 @@ class Losses(Case):
         waiting = client.aio_pwrite(b"new", 3, flags=nbd.CMD_FLAG_FUA)
         wait_until(lambda: "connecting again" in export.process.output())
         self.serve_file(at=server.address)
-        while not client.aio_command_completed(waiting):
-            client.poll(-1)
+        finish(client, waiting)
         self.assertEqual(client.pread(6, 0), b"oldnew")
 
     def test_an_unflushed_write_ends_the_export_for_all_clients(self):
@@ -41,25 +46,42 @@ class Losses(Case):
         writer.pwrite(b"at risk", 0)
         kill(server.process)
         self.serve_file(at=server.address)
+        self.assertRaises(nbd.Error, other.pread, 1, 0)
         self.assert_ended(export, other)
         self.assertEqual(self.export(server).client().get_size(), MIB)
 
     def test_a_blank_region_is_not_taken_for_the_old_one(self):
         server = self.serve_file()
-        export = self.export(server, "timeout=3")
+        export = self.export(server, "timeout=90")
         client = export.client()
         client.pwrite(b"\0\0precious", 0)
         client.zero(512, 512, nbd.CMD_FLAG_FUA)
         client.flush()
         kill(server.process)
         blank = self.serve("-m", self.folder / "blank", "--size", MIB, at=server.address)
-        self.assertRaises(nbd.Error, client.pread, 8, 2)
+        found = bytearray(8)
+        waiting = client.aio_pread(found, 2)
+        wait_until(lambda: "contents have changed" in export.process.output() or client.poll(0))
         self.assertIn("contents have changed", export.process.output())
-        client.flush()
         kill(blank.process)
         self.serve_file(at=server.address)
+        finish(client, waiting)
+        self.assertEqual(found, b"precious")
+
+    def test_no_request_waits_for_ever(self):
+        machine.need_slow()
+        server = self.serve_file()
+        export = self.export(server, "timeout=10", "method=request")
+        client = export.client()
+        kill(server.process)
+        self.assertRaises(nbd.Error, client.pread, 1, 0)
+        client.flush()
+        server = self.serve_file(at=server.address)
         time.sleep(IDLE_SECONDS)
-        self.assertEqual(client.pread(8, 2), b"precious")
+        client.pwrite(b"at risk", 0)
+        server.process.popen.send_signal(signal.SIGSTOP)
+        self.assert_ended(export, client)
+        self.assertIn("has not answered for 10 s", export.process.output())
 
     def test_a_failed_write_back_is_never_forgotten(self):
         machine.expect_kernel_message("I/O error|buffer_io_error")
