@@ -7,6 +7,7 @@ from pathlib import Path
 
 from faults.netem import netem
 from kselftest import machine, shell
+from kselftest.waiting import wait_until
 from nbdkit.case import MIB, Case, kill
 from rig.device import Device
 
@@ -52,7 +53,7 @@ class Clients(Case):
         subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none",
                         "-m", "32", "-device", "isa-debug-exit,iobase=0xf4",
                         "-drive", f"file={export.uri},format=raw,if=virtio"], timeout=900)
-        self.assertEqual(self.file.read_bytes()[:1024], 2 * BOOT_SECTOR)
+        wait_until(lambda: self.file.read_bytes()[:1024] == 2 * BOOT_SECTOR, "the second sector")
 
     def test_a_mirror_outlives_a_server_and_takes_it_back(self):
         machine.need_slow()

@@ -70,8 +70,8 @@ class Flushes(Case):
 class Pipelining(Case):
     def test_requests_do_not_wait_for_each_others_answers(self):
         machine.need_scratch()
-        if machine.device() == machine.peer_device():
-            self.skipTest("needs a link between two devices")
+        if machine.device() == machine.peer_device() or machine.driver() != machine.OURS:
+            self.skipTest("needs two devices, and writes that land in the served file itself")
         client = self.export(self.serve_file()).client()
         client.pwrite(b"-" * BLOCK, 0)
         with netem("loss 100%", Device(machine.peer_device())):
@@ -95,6 +95,7 @@ class Pipelining(Case):
                 self.assertTrue(client.aio_command_completed(cookie))
 
         finish([client.aio_pwrite(part, offset) for client, offset, part in shares])
+        clients[0].flush()
         self.assertTrue(self.file.read_bytes() == data)
         buffers = [bytearray(len(part)) for *_, part in shares]
         finish([client.aio_pread(buffer, offset)
