@@ -39,7 +39,7 @@ class PyConnection(Case):
         client.atomic_write(8, 0x6362)
         client.commit(24, b"e", word_offset=16, value=0x64)
         client.wait(client.post_durable_write(25, b"f"))
-        client.flush_region(rflush.Placement.GLOBAL)
+        client.flush_region()
         expected = b"\0a\0\0\0\0\0\0bc\0\0\0\0\0\0d\0\0\0\0\0\0\0ef"
         self.assertEqual(client.read(0, 26), expected)
         self.assertEqual((self.folder / "file").read_bytes()[:26], expected)
@@ -241,12 +241,10 @@ class PyFailures(Case):
         self.assertEqual(repr(pickle.loads(pickle.dumps(raised.exception))), repr(raised.exception))
 
     def test_messages_come_before_the_news_of_the_end(self):
-        def answer_and_close(client, message):
-            self.echo(client, message)
-            self.server.close()
-
-        client = self.connect(self.serve(on_message=answer_and_close))
-        client.post_send(b"last words")
+        client = self.connect(self.serve(on_message=self.echo))
+        client.send(b"last words")
+        self.server.close()
+        self.assertRaises(rflush.PeerLostError, client.send, b"too late")
         self.assertEqual(client.receive(), b"last words")
         self.assertRaises(rflush.PeerLostError, client.receive)
 

@@ -57,6 +57,9 @@ class PyExamples(Case):
 
 class PyverbsExample(DiskCase):
     def store(self, path):
+        if machine.driver() != machine.OURS:
+            self.skipTest("stock does not count its flushes")
+        flushes = machine.counter(machine.peer_device(), "flush_persistent")
         server = self.example("pyverbs/persistent_flush.py", "server", self.host, path)
         server.wait_until(lambda: "listening" in server.output(), "the server")
         text = os.urandom(8).hex()
@@ -64,6 +67,7 @@ class PyverbsExample(DiskCase):
             self.example("pyverbs/persistent_flush.py", "client", self.host, text).finish(),
             "16 bytes are durable\n")
         server.finish()
+        self.assertEqual(machine.counter(machine.peer_device(), "flush_persistent"), flushes + 1)
         self.assertEqual(memoryview(rflush.Memory.map(path, 2 * MIB))[:16], text.encode())
 
     def test_on_dax(self):
