@@ -54,6 +54,8 @@ class Cluster:
     def __init__(self, lab: Lab, programs: Path, journal: TextIO) -> None:
         self.lab = lab
         self.history = History()
+        # Stock rxe has no rflush-powercut, so a cut is a kill; and it persists only by request.
+        self.on_stock = lab.guest.driver == "stock"
         self.counts: Counter[str] = Counter()
         self.replicas = list(SERVERS[:3])
         self.styles = dict(zip(WRITERS, (Style("native", 1), Style("request", 2))))
@@ -121,16 +123,16 @@ class Cluster:
     def operate(self, arguments: str, to_the_end: bool = True) -> list[Event]:
         """Runs an operator's command, to its end or to its first word on a replica.
 
-        A busy machine can make etcd too slow for one try.
+        It is tried again while etcd is starting, or is too slow on a busy machine.
         """
-        for _ in range(5):
+        deadline = time.monotonic() + PATIENCE
+        while True:
             process = self.lab.operate(f"{self.lab.coordinated(self.replicas)} {arguments}")
             self.until(lambda: process.status is not None
                        or not to_the_end and '"server"' in process.output, f"'{arguments}'")
             self.note(f"{arguments}: {process.output.strip()}")
-            if process.status != _UNREACHABLE:
-                break
-        return events((process.wait() if process.status else process).output)
+            if process.status != _UNREACHABLE or time.monotonic() > deadline:
+                return events((process.wait() if process.status else process).output)
 
     def in_sync(self) -> set[str]:
         """The set that etcd has. Removals and catch-ups count only if they are seen here."""
@@ -174,8 +176,9 @@ class Cluster:
         if machine == FOLLOWER:
             return f"{client} read --follow"
         style = self.styles[machine]
+        method = "request" if self.on_stock else style.method
         return (f"python3 -IS {log_failover_feed.__file__} {tag} | {client} --replica-timeout 1 "
-                f"--method {style.method} --min-replicas {style.min_replicas} append")
+                f"--method {method} --min-replicas {style.min_replicas} append")
 
     def _launch(self, machine: str) -> None:
         tag = f"{machine}.{next(self._numbers)}"
@@ -223,7 +226,8 @@ def running_cluster(folder: Path, programs: Path = build.PROGRAMS) -> Iterator[C
                pmem=[Pmem(folder / name, 32 << 20) for name in SERVERS[:2]]) as guest:
         guest.run("scripts/guest/disk.sh")
         lab = Lab(guest, [*SERVERS, *WRITERS, FOLLOWER])
-        guest.run(" && ".join(f"rflush-powercut watch {name}" for name in SERVERS))
+        if guest.driver != "stock":
+            guest.run(" && ".join(f"rflush-powercut watch {name}" for name in SERVERS))
         path = guest.console.with_suffix(".journal")
         with path.open("w", buffering=1) as journal:
             try:

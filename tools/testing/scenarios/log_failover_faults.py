@@ -57,6 +57,8 @@ class Faults:
         return cure
 
     def cut(self, server: str) -> Cure:
+        if self.cluster.on_stock:
+            return self.kill(server)
         cure = self._take_down("cuts", server)
         lose = self.chance.choice(["all", f"some --seed {self.chance.randrange(1 << 16)}"])
         output = self.cluster.lab.guest.run(
@@ -187,14 +189,15 @@ class Faults:
             anybody = chance.choice([writer, writer, server, server, ETCD])
             routes = between([chance.choice([writer, writer, writer, FOLLOWER])],
                              self._some([ETCD, *cluster.replicas]))
-            chance.choice([
+            choices: list[Callable[[], object]] = [
                 lambda: self.kill(anybody),
                 lambda: self.pause(anybody),
                 lambda: self.cut(server),
                 lambda: self.partition(routes),
                 lambda: self.partition({route for route in routes if route[0] == anybody}
                                        or {(server, writer)}),
-            ])()
+            ]
+            chance.choice(choices)()
             cluster.dwell(chance.choice([0.3, 2, 5]) * chance.random())
             if chance.random() < 0.4:
                 self.heal(chance.choice(self._cures))
