@@ -3,6 +3,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -39,13 +40,18 @@ def examples():
     return [f"example_{source.stem}" for source in (OLD / "tools/examples").glob("*.cpp")]
 
 
-@pytest.fixture(scope="module")
-def released():
+def released_tree(*targets: str) -> Path:
+    """The released examples and these other targets, built."""
     if not build.has_commit(EARLIER):
         pytest.skip(f"this clone lacks commit {EARLIER[:7]}: git fetch --unshallow")
     build.extract(EARLIER, OLD, "tools", "include", "uapi")
-    compile_tools(OLD / "tools", OLD / "built", *examples())
+    compile_tools(OLD / "tools", OLD / "built", *examples(), *targets)
     return OLD / "built"
+
+
+@pytest.fixture(scope="module")
+def released():
+    return released_tree()
 
 
 @pytest.mark.parametrize(("library", "sample"), [
