@@ -6,7 +6,7 @@ import itertools
 import queue
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -143,26 +143,21 @@ class Cluster:
         self._last_set = found
         return found
 
-    def await_whole_set(self) -> None:
-        self.until(lambda: self.in_sync() == set(self.replicas), "all replicas to be in sync")
+    def await_set(self, replicas: Sequence[str]) -> None:
+        self.until(lambda: self.in_sync() == set(replicas), f"the set to be {replicas}")
 
-    def audit(self) -> None:
-        """Checks each replica of the set by itself, and trims what the follower has been shown."""
+    def settle(self, replicas: Sequence[str]) -> None:
+        """The log must go on with these replicas. Checks each of them by itself, and trims."""
+        self.await_progress()
         promised = self.history.last_promised
-        readers = {name: self.lab.operate(f"{self.lab.plain([name])} read")
-                   for name in self.in_sync()}
+        self.await_set(replicas)
+        readers = {name: self.lab.operate(f"{self.lab.plain([name])} read") for name in replicas}
         self.until(lambda: all(one.status is not None for one in readers.values()), "the readers")
         for name, reader in readers.items():
             self.history.audit(name, [*map(_record, events(reader.wait().output))], promised)
         self.until(lambda: self.history.last_shown >= promised, "the follower")
         self.history.trim(promised)
         self.operate(f"trim {promised}")
-
-    def settle(self) -> None:
-        """With no fault left, the log must come back whole."""
-        self.await_progress()
-        self.await_whole_set()
-        self.audit()
 
     def _command(self, machine: str, tag: str) -> str:
         lab = self.lab

@@ -28,7 +28,7 @@ class Faults:
         round(self)
         while self._cures:
             self.heal(self.chance.choice(self._cures))
-        self.cluster.settle()
+        self.cluster.settle(self.cluster.replicas)
         say(f"{round.__name__}: {self.count} faults so far, "
             f"{self.cluster.history.last_promised} records, epoch {self.cluster.leader().epoch}")
 
@@ -104,7 +104,7 @@ class Faults:
                 cluster.kill(standby)
             self.heal(self.kill(leader.machine))
             cluster.await_progress(leader.epoch)
-            cluster.await_whole_set()
+            cluster.await_set(cluster.replicas)
         return leader
 
     def _await_end(self, writer: Program) -> None:
@@ -159,11 +159,9 @@ class Faults:
     def laggard(self) -> None:
         """A replica is away while the log is trimmed past its end. Then etcd goes as it returns."""
         cluster = self.cluster
-        one, _ = self._one_and_the_others()
+        one, others = self._one_and_the_others()
         away = self.cut(one)
-        cluster.until(lambda: one not in cluster.in_sync(), "its removal")
-        cluster.await_progress()
-        cluster.audit()
+        cluster.settle(others)
         self.heal(away)
         self.chance.choice([self.kill, self.pause])(ETCD)
         cluster.dwell(2)
