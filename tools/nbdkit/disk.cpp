@@ -104,7 +104,7 @@ void Disk::write(std::uint64_t offset, Bytes data, bool durable) {
 }
 
 void Disk::flush() {
-    // Between two connections there is nothing to flush, and so no reason to wait for the server.
+    // Between two connections there is nothing to flush, and so no reason to connect.
     if (const std::lock_guard lock(mutex_); !pipeline_ && next_try_ != Clock::time_point::max()) {
         return;
     }

@@ -4,36 +4,48 @@
 #include <rflush/connection.hpp>
 
 #include <algorithm>
+#include <deque>
 #include <vector>
 
 namespace rflush::nbd {
 
-/// A sample of the latest write. Regions have no names, so this is how one is known again.
+/// Samples of the latest writes. Regions have no names, so this is how one is known again.
 class Witness {
 public:
     /// Must see every write, in the order in which they land.
     void note(std::uint64_t offset, Bytes data) {
-        // A blank region would match zeros, so they replace only a sample that they overwrite.
+        std::erase_if(samples_, [&](const Sample& old) {
+            return offset < old.offset + old.bytes.size() && old.offset < offset + data.size();
+        });
+        // A blank region would match zeros.
         const auto start = std::ranges::find_if(data, [](std::byte b) { return b != std::byte{}; });
         if (start != data.end()) {
-            offset_ = offset + static_cast<std::uint64_t>(start - data.begin());
-            sample_.assign(start, start + std::min(data.end() - start, sample_size));
-        } else if (offset < offset_ + sample_.size() && offset_ < offset + data.size()) {
-            sample_.clear();
+            samples_.push_back({offset + static_cast<std::uint64_t>(start - data.begin()),
+                                {start, start + std::min(data.end() - start, sample_size)}});
+        }
+        if (samples_.size() > most_samples) {
+            samples_.pop_front();
         }
     }
 
     [[nodiscard]] bool is_in(Connection& connection) const {
-        std::vector<std::byte> found(sample_.size());
-        connection.read(offset_, found);
-        return found == sample_;
+        return std::ranges::all_of(samples_, [&](const Sample& sample) {
+            std::vector<std::byte> found(sample.bytes.size());
+            connection.read(sample.offset, found);
+            return found == sample.bytes;
+        });
     }
 
 private:
-    static constexpr std::ptrdiff_t sample_size = 512;
+    struct Sample {
+        std::uint64_t offset;
+        std::vector<std::byte> bytes;
+    };
 
-    std::uint64_t offset_ = 0;
-    std::vector<std::byte> sample_;
+    static constexpr std::ptrdiff_t sample_size = 512;
+    static constexpr std::size_t most_samples = 16;
+
+    std::deque<Sample> samples_;
 };
 
 } // namespace rflush::nbd

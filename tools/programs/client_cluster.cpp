@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds between_looks{200};
         // This outlasts any outage, and throws only what waiting cannot mend.
         follower.wait(std::max<Sequence>(next, 1));
         try {
-            follower.read(next != 0 ? next : follower.first(), print_and_advance);
+            next = follower.read(next != 0 ? next : follower.first(), print_and_advance);
         } catch (const Error& problem) {
             const bool oldest_has_gone = next == 0 && problem.code() == Errc::out_of_range;
             if (!oldest_has_gone && program::exit_for(problem.code()) != Exit::unreachable) {

@@ -11,8 +11,10 @@ namespace rflush::python {
 
 struct PythonCoordinator {
     std::shared_ptr<Coordinator> coordinator;
+    pid_t process = getpid(); ///< a child of fork() would share its connections to etcd
 
-    /// The options with a stop token, and with notices that go to Python's logging.
+    /// The options with a stop token, and with notices that go to Python's logging. Throws in
+    /// a child of fork().
     [[nodiscard]] ClusterOptions complete(ClusterOptions options,
                                           const std::stop_source& stop) const;
 };

@@ -38,6 +38,9 @@ std::string path_or_empty(const std::optional<Path>& path) {
 
 ClusterOptions PythonCoordinator::complete(ClusterOptions options,
                                            const std::stop_source& stop) const {
+    if (getpid() != process) {
+        throw Closed{"coordinator"};
+    }
     options.stop = stop.get_token();
     options.on_notice =
         std::bind_front(&NoticePipe::tell, std::make_shared<NoticePipe>(coordinator->log_name()));

@@ -109,11 +109,14 @@ Record Tap::next(Place& place, const Acknowledged& until) {
         }
     };
     on_replica(std::ref(step));
-    place = cursor_->place();
+    reached_ = place = cursor_->place();
     return record;
 }
 
 void Tap::skip(Place& place, Sequence sequence, const Acknowledged& until) {
+    if (reached_.sequence > place.sequence && reached_.sequence <= sequence) {
+        place = reached_;
+    }
     while (place.sequence < sequence) {
         try {
             next(place, until);

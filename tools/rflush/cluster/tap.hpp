@@ -48,6 +48,7 @@ private:
     bool must_move_ = false;
     std::unique_ptr<Stream> stream_;
     std::optional<Cursor> cursor_;
+    Place reached_; ///< by the last next(), so that reading in pages costs no more than at once
     unsigned int failed_rounds_ = 0;
 };
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "queue_pair.hpp"
 
+#include "fail.hpp"
+
 namespace rflush::detail {
 namespace {
 
@@ -71,8 +73,14 @@ MutableBytes QueuePair::slot_bytes(std::size_t slot) const noexcept {
 }
 
 void QueuePair::post(std::span<const Work> batch) {
-    verbs::check(extended_ != nullptr ? post_extended(batch) : post_classic(batch),
-                 "post a work request");
+    const int result = extended_ != nullptr ? post_extended(batch) : post_classic(batch);
+    // librdmacm keeps its devices open, and the kernel takes a doorbell only from their opener.
+    if (result == EACCES) {
+        fail(std::make_error_code(std::errc::permission_denied),
+             "cannot use RDMA: the process has forked or changed its user since the first "
+             "connection; do that first, or exec, as Python's 'spawn' and 'forkserver' allow");
+    }
+    verbs::check(result, "post a work request");
     posted_ += batch.size();
     if (batch.back().opcode == IBV_WR_SEND) {
         sending_.push(posted_);

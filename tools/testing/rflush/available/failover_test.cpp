@@ -178,6 +178,11 @@ TEST_F(Failover, ATakeoverReadsOnlyTheEndOfALongLog) {
     const auto writer = two.lead();
     EXPECT_LT(two.bytes_read, 1U << 20);
     EXPECT_TRUE(records_on("a") == numbered(texts));
+    two.bytes_read = 0;
+    for (Sequence page = 1; page <= texts.size(); page += 20) {
+        writer->read(page, [&](const Record& record) { return record.sequence < page + 19; });
+    }
+    EXPECT_LT(two.bytes_read, 4U << 20) << "each page is sought from a signpost";
     writer->trim(700);
     EXPECT_EQ(records_of(*writer).size(), texts.size() - 699);
 }

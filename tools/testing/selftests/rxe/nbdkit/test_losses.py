@@ -55,6 +55,7 @@ class Losses(Case):
         export = self.export(server, "timeout=90")
         client = export.client()
         client.pwrite(b"\0\0precious", 0)
+        client.pwrite(b"wiped", 512)
         client.zero(512, 512, nbd.CMD_FLAG_FUA)
         client.flush()
         kill(server.process)

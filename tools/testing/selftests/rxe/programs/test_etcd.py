@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 from typing import Any
@@ -150,6 +151,23 @@ class WithEtcd(EtcdCase):
         late = self.start(*self.client, "read", "--follow", "--from", 3)
         late.expect("from 3")
         self.assertEqual(late.lines(), ["from 3"])
+
+    def test_a_follower_of_an_empty_log_rests_between_looks(self) -> None:
+        writer = self.writer(*self.replicas("a"))
+        self.append(writer, 1, "trimmed")
+        self.objects(*self.client, "trim", 2)
+        device = machine.device()
+
+        def time_for(packets: int) -> float:
+            start, before = time.monotonic(), machine.counter(device, "sent_pkts")
+            wait_until(lambda: machine.counter(device, "sent_pkts") > before + packets)
+            return time.monotonic() - start
+
+        follower = self.start(*self.client, "read", "--follow")
+        time_for(50)
+        self.assertGreater(time_for(200), 1.2)  # A look is two packets at most, and a rest 16 ms.
+        self.append(writer, 2, "seen")
+        follower.expect("seen")
 
     def test_an_idle_writer_that_is_replaced_ends(self) -> None:
         old = self.writer(*self.replicas("a"))

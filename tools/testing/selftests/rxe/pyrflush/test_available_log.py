@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The log that etcd coordinates, as Python sees it."""
 
+import contextlib
 import logging
 import os
 import select
@@ -111,8 +112,11 @@ class PyAvailableLog(Case):
         log.append(b"one")
         if not (child := os.fork()):
             log.close()
+            with contextlib.suppress(rflush.ClosedError):
+                rflush.LogFollower(self.coordinator)
+                os._exit(1)
             os._exit(0)
-        os.waitpid(child, 0)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
         self.assertEqual([record.data for record in log.read(log.append(b"two"))], [b"two"])
 
     def test_the_example_writes_and_follows(self):

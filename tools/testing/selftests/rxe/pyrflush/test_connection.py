@@ -5,6 +5,7 @@ import array
 import errno
 import gc
 import mmap
+import multiprocessing
 import os
 import pickle
 import random
@@ -20,6 +21,10 @@ from pyrflush.case import HAVE_RFLUSH, MIB, Case
 
 if HAVE_RFLUSH:
     import rflush
+
+
+def write_once(address):
+    rflush.Connection(address).write(0, b"once")
 
 
 class PyConnection(Case):
@@ -137,6 +142,13 @@ class PyConnection(Case):
         self.assertEqual(os.waitpid(child, 0)[1], 0)
         client.write(0, buffer)
         self.assertEqual(client.read(0, len(buffer)), buffer)
+
+    def test_a_child_is_told_why_it_cannot_write(self):
+        machine.expect_kernel_message("changed security contexts")
+        write_once(address := self.serve())
+        with multiprocessing.get_context("fork").Pool(1) as pool, \
+                self.assertRaisesRegex(PermissionError, "has forked.*'spawn'"):
+            pool.apply(write_once, [address])
 
 
 class PyBuffers(Case):
