@@ -8,17 +8,11 @@ Copy copy_of(const Seat& seat, const Replica& replica) {
     return {seat.endpoint, &replica.store(), replica.header()};
 }
 
-/// From here on the log does not outgrow the replica.
+/// From here on the log does not outgrow the replica, until that is leaving.
 void reserve_room(Term& term, Seat& seat, const Replica& replica) {
     const auto locked = term.lock();
-    const std::uint64_t used = locked.backlog.history().used();
-    const std::uint64_t capacity = replica.header().capacity;
-    if (used > capacity) {
-        fail(Errc::log_full,
-             "cannot keep {} bytes of records on {}: it has room for {}; trim the log, or move it",
-             used, to_string(seat.endpoint), capacity);
-    }
-    seat.capacity = capacity;
+    check_room_for(locked.backlog, replica);
+    seat.capacity = replica.header().capacity;
 }
 
 void claim_for(Term& term, Seat& seat, Replica& replica, bool& claimed,
@@ -75,6 +69,14 @@ std::uint64_t agreed_end(Term& term, const Copy& copy, Tap& tap) {
 }
 
 } // namespace
+
+void check_room_for(const Backlog& backlog, const Replica& replica) {
+    if (const std::uint64_t used = backlog.history().used(); used > replica.header().capacity) {
+        fail(Errc::log_full,
+             "cannot keep {} bytes of records on {}: it has room for {}; trim the log, or move it",
+             used, replica.store().name(), replica.header().capacity);
+    }
+}
 
 void enlist(Term& term, Seat& seat, Replica& replica, Tap& tap, bool& claimed,
             const std::stop_token& stop) {

@@ -5,6 +5,9 @@
 
 namespace rflush::detail {
 
+/// Throws unless the replica can hold all the records.
+void check_room_for(const Backlog& backlog, const Replica& replica);
+
 /// Claims a new or returning replica, and cuts its records back to those that are this writer's.
 /// Throws Errc::stale_writer only if the writer is. `claimed` says whether it has claimed a region
 /// under that name before, and is kept up to date.

@@ -106,6 +106,7 @@ void Feed::supply(const Interrupt& interrupt) {
 // The head comes with the piece, which fits only behind that head.
 Feed::Orders Feed::take_orders() {
     const auto locked = term_.lock();
+    check_room_for(locked.backlog, *replica_);
     Orders orders{locked.backlog.history().head(), locked.acknowledged()};
     piece_.clear();
     orders.must_copy = session_.sent < locked.backlog.start();

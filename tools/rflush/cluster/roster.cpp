@@ -37,6 +37,7 @@ void Roster::set_list(const std::vector<Endpoint>& replicas) {
     }
     for (Seat& seat : seats_) {
         seat.listed = contains(replicas, seat.endpoint);
+        seat.leaving &= !seat.listed;
     }
     listed_ = replicas.size();
 }
@@ -76,11 +77,11 @@ bool Roster::all_trimmed_to(Place head) const {
     });
 }
 
-// One that is away counts too, or it could not come back; and so does one that has left, for as
-// long as it has a feed.
+// One that is away counts too, or it could not come back. One that is leaving does not: whoever
+// sees in the coordinator that a move is over may at once append more than it holds.
 const Seat& Roster::smallest() const {
     return *std::ranges::min_element(seats_, {}, [](const Seat& seat) {
-        return seat.capacity != 0 ? seat.capacity : UINT64_MAX;
+        return seat.capacity != 0 && !seat.leaving ? seat.capacity : UINT64_MAX;
     });
 }
 
@@ -170,6 +171,7 @@ void Roster::propose(const std::vector<Endpoint>& set) {
     proposed_ = true;
     for (Seat& seat : seats_) {
         seat.recorded |= contains(set, seat.endpoint);
+        seat.leaving = !seat.listed && !contains(set, seat.endpoint);
     }
 }
 

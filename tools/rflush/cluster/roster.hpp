@@ -17,6 +17,7 @@ struct Seat {
     bool listed = true;
     bool recorded = false; ///< the coordinator has it in the set, or may have
     bool required = false; ///< appends wait for it: it is recorded, or is about to be
+    bool leaving = false;  ///< it is not listed, and the last proposal leaves it out
     bool connected = false;
 
     std::uint64_t capacity = 0; ///< 0 until it is known

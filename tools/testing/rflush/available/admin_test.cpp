@@ -68,13 +68,17 @@ TEST_F(Admin, ALogMovesToLargerRegionsWhileItIsInUse) {
 
 TEST_F(Admin, ASmallReplicaIsLeftWholeAndALogCanMoveBackToIt) {
     one.options.replicas = endpoints({"a"});
+    one.options.lease = 600s;
     const auto writer = one.lead();
     append(*writer, "small");
     replace("d", 4 * region_size);
+    one.stores = Stores::unanswered;
     move_to(two.context(), *two.coordinator, endpoints({"d"}));
-    const std::string large(2 * region_size, 'x');
-    ASSERT_TRUE(eventually([&] { return !code_of([&] { append(*writer, large); }); }));
-    std::this_thread::sleep_for(200ms);
+    await_in_sync({"d"}); // to an operator the move is over, so the room must be there
+    const AppendTicket ticket = post(*writer, std::string(2 * region_size, 'x'));
+    EXPECT_FALSE(writer->wait(ticket, 300ms));
+    one.stores = Stores::answered;
+    EXPECT_TRUE(writer->wait(ticket, 40s));
     EXPECT_EQ(records_on("a"), numbered({"small"}));
     writer->trim(3);
     move_to(two.context(), *two.coordinator, endpoints({"a"}));
