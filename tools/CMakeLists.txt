@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 cmake_minimum_required(VERSION 3.25)
-project(rxe-flush VERSION 0.1.0 LANGUAGES C CXX)
+project(rxe-flush VERSION 0.2.0 LANGUAGES C CXX)
 
 include(GNUInstallDirs)
 option(BUILD_TESTING "Build the tests" ON)

@@ -15,7 +15,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rflush-etcd SHARED $<TARGET_OBJECTS:rflush-etcd-internal>)
 add_library(rflush::etcd ALIAS rflush-etcd)
 set_target_properties(rflush-etcd PROPERTIES EXPORT_NAME etcd
-  VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+  VERSION ${PROJECT_VERSION} SOVERSION 1 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 target_link_options(rflush-etcd PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
 target_link_libraries(rflush-etcd PUBLIC rflush PRIVATE fmt::fmt PkgConfig::ETCD_PRIVATE)
 

@@ -30,7 +30,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(rflush SHARED $<TARGET_OBJECTS:rflush-internal>)
 add_library(rflush::rflush ALIAS rflush)
 set_target_properties(rflush PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+  VERSION ${PROJECT_VERSION} SOVERSION 1 LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 target_compile_features(rflush PUBLIC cxx_std_20)
 target_include_directories(rflush PUBLIC
   $<BUILD_INTERFACE:${headers}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -109,7 +109,7 @@ def test_the_doctors_fix_makes_the_same_packages_native(rdma_core, tmp_path):
     packages = deb.packages(root.DEBIAN_12, FOLDER / "deb")
     with both_releases(tmp_path) as (old, new):
         old.run(["dpkg", "--install", *(packages[name] for name in (
-            "librflush0", "librflush-etcd0", "rxe-flush-tools"))], 900)
+            "librflush1", "librflush-etcd1", "rxe-flush-tools"))], 900)
         assert put(old, new) == "request"
         assert "ibv_wr_flush" in old.run(COMPILE_A_FLUSH, check=False).output
 

@@ -98,7 +98,7 @@ def test_packages(packages, tmp_path):
 
 def test_the_nbdkit_package(packages, tmp_path):
     """On the kernel's own driver, so that it needs no DKMS."""
-    names = "librflush0", "rxe-flush-tools", "nbdkit-plugin-rflush"
+    names = "librflush1", "rxe-flush-tools", "nbdkit-plugin-rflush"
     with clean_guest(tmp_path) as guest:
         guest.run(["dpkg", "--path-include=/usr/share/man/*", "--install",
                    *map(packages.get, names)], HOUR)

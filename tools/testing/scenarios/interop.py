@@ -9,7 +9,7 @@ import pytest
 from harness import build
 from harness.guest import Guest, Pmem, linked
 
-EARLIER = "a194dd9a428be86c761cca949997add7ac433c52"
+EARLIER = "a14f93675788575359ab3e326d01f1873ccc9fc4"
 OPERATIONS = 16
 LISTENING = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done"
 IP_SENDS = "nstat -asz IpOutRequests | awk '/^Ip/ { print $2 }'"

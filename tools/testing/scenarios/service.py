@@ -21,7 +21,7 @@ from harness.systemd import Machine
 pytestmark = pytest.mark.install
 
 PATIENCE = 900
-PACKAGES = ["rxe-flush-dkms", "rxe-flush-tools", "librflush0"]
+PACKAGES = ["rxe-flush-dkms", "rxe-flush-tools", "librflush1"]
 LOG_DISK, SPARE_DISK = "/dev/vdd", "/dev/vde"
 NETDEV = "ens5"
 LINK, SERVICE = f"rxe-link@{NETDEV}", "rflush-server@log"
@@ -224,7 +224,7 @@ def test_the_doctors_fixes_last_and_only_the_link_unit_brings_the_link(pair):
 
 def test_purging_stops_the_service_and_keeps_the_log(pair):
     server, _ = pair
-    run(server, "dpkg --purge rxe-flush-tools librflush0")
+    run(server, "dpkg --purge rxe-flush-tools librflush1")
     assert server.run("pgrep -u rflush", check=False).status == 1
     assert run(server, "find /etc/systemd /usr/lib /usr/libexec "
                        "-name '*rflush*' -o -name 'rxe-link*'") == ""
