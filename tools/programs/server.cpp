@@ -169,7 +169,7 @@ void note_loss(const program::ServerState& state, const Error& loss) {
 program::Exit serve(Arguments& given) {
     std::vector<Listener> listeners = listeners_of(given);
     program::ServerState state(given.state_file, given.path);
-    state.require_whole();
+    state.require_whole(given.size);
     // Fail now if there is no device. A file that was mapped before one came would be a mere copy.
     detail::make_event_channel();
     Memory memory = given.path.empty() ? Memory::ram(given.size != 0 ? given.size : default_ram)

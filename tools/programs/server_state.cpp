@@ -19,9 +19,20 @@ namespace rflush::program {
 
 using detail::fail;
 
-ServerState::ServerState(std::string file, const std::string& path) {
-    if (!file.empty() && !path.empty()) {
-        file_ = std::move(file);
+namespace {
+
+/// std::filesystem::equivalent() refuses to compare devices.
+bool is_same_file(const std::string& one, const std::string& other) {
+    struct stat first{};
+    struct stat second{};
+    return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+} // namespace
+
+ServerState::ServerState(std::string file, const std::string& path) : file_(std::move(file)) {
+    if (!file_.empty() && !path.empty()) {
         path_ = std::filesystem::absolute(path).lexically_normal();
         std::error_code problem;
         const auto state =
@@ -33,29 +44,39 @@ ServerState::ServerState(std::string file, const std::string& path) {
     }
 }
 
-void ServerState::require_whole() const {
+void ServerState::require_whole(std::uint64_t size) const {
     if (file_.empty() || (access(file_.c_str(), F_OK) != 0 && errno == ENOENT)) {
         return;
     }
     std::ifstream lines(file_);
-    std::string size;
+    std::string last_size;
     std::string loss;
     std::string path;
-    std::getline(std::getline(std::getline(lines, size), loss), path, '\0');
-    const auto served = parse_count(size);
-    if (!lines || !served) {
+    std::getline(std::getline(std::getline(lines, last_size), loss), path, '\0');
+    const auto served = parse_count(last_size);
+    if (!lines || !served || !path.ends_with('\n')) {
         fail(detail::invalid_argument(),
              "cannot use {}: it is unreadable, or not a server's state; give --state another name",
              file_);
     }
-    if (path != path_ + '\n') {
-        return;
+    path.pop_back();
+    if (path != path_ && !is_same_file(path, path_)) {
+        fail(detail::invalid_argument(),
+             "cannot serve {}: the last run served '{}'; correct the memory setting, or if the "
+             "change is meant, remove {}",
+             path_.empty() ? "RAM" : "'" + path_ + "'", path, file_);
     }
     if (!loss.empty()) {
         fail(Errc::damaged,
              "cannot serve {} again: an earlier run lost data ({}); to serve what is there now, "
              "remove {}",
              path_, loss, file_);
+    }
+    if (size != 0 && size < *served) {
+        fail(detail::invalid_argument(),
+             "cannot serve only {} bytes of {}: the last run served {}; correct the size setting, "
+             "or if the change is meant, remove {}",
+             size, path_, *served, file_);
     }
     struct stat status{};
     if (stat(path_.c_str(), &status) != 0) {
@@ -84,7 +105,7 @@ void ServerState::note_loss(std::string why) const {
 }
 
 void ServerState::write(const std::string& loss) const {
-    if (file_.empty()) {
+    if (file_.empty() || path_.empty()) {
         return;
     }
     const auto check = [&](int result) {

@@ -9,11 +9,13 @@ namespace rflush::program {
 /// What a server remembers from one run to the next, so that a restart cannot hide a loss.
 class ServerState {
 public:
-    /// Keeps it in `file`, about the memory at `path`. If either is empty, it does nothing.
+    /// Keeps it in `file`, about the memory at `path`. An empty `path` stands for RAM, of
+    /// which nothing is kept. With an empty `file`, it does nothing.
     ServerState(std::string file, const std::string& path);
 
-    /// Throws if an earlier run lost data, or served more than is there now.
-    void require_whole() const;
+    /// Throws if an earlier run lost data, served another path, or served more than is there now or
+    /// than `size` asks for. A `size` of 0 asks for all.
+    void require_whole(std::uint64_t size) const;
     /// These return once the note is on the disk.
     void note_serving(std::uint64_t size);
     void note_loss(std::string why) const;

@@ -143,7 +143,17 @@ class Restarts(Serving):
         os.truncate(self.file, 4096)
         self.restart_is_refused(6, "4096 of the 8192 bytes")
         self.assertEqual(self.file.stat().st_size, 4096)
-        self.serve_and_die(self.folder / "another")
+
+    def test_other_memory_than_last_time_is_refused(self):
+        self.serve_and_die(self.file)
+        start = ["timeout", 20, "rdma_flush_server", "-s", self.address, "--state", self.state]
+        self.refused(2, f"last run served '{self.file}'.*remove {self.state}",
+                     *start, "-m", self.folder / "Log", "--size", "8K")
+        self.refused(2, "cannot serve RAM: the last run served", *start)
+        self.refused(2, "only 4096 bytes .* served 8192", *start, "-m", self.file, "--size", "4K")
+        self.assertEqual({*self.folder.iterdir()}, {self.file, self.state})
+        (self.folder / "link").symlink_to(self.file)
+        self.serve_and_die(self.folder / "link")
 
     def test_the_state_replaces_no_other_file(self):
         self.state.write_text("precious\n")
