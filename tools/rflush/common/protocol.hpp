@@ -15,6 +15,9 @@ inline constexpr std::uint32_t message_limit = 1U << 20;
 inline constexpr std::uint32_t request_window = 16;
 inline constexpr std::uint32_t message_window = 16;
 
+/// An address as RoCE has it: IPv6, or IPv4 mapped into IPv6.
+using Gid = std::array<std::uint8_t, 16>;
+
 /// What one end can do.
 enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on the wire
     native_global = 1U << 0,

@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 
 namespace rflush::detail {
 
@@ -20,6 +21,17 @@ struct Claimant {
     rdma_cm_id* connection = nullptr;
     /// It was cut off or has left: store nothing more for it, and leave `connection` alone.
     std::atomic<bool> fenced = false;
+    /// Its address, for the messages that name it to other clients.
+    Gid gid{};
+};
+
+/// The connections that may write to a memory, through any of its servers. See server/writers.hpp.
+struct Writers {
+    std::set<Claimant*> connected;
+    /// Not 0 while the one connected writer holds the region exclusively.
+    std::uint64_t hold = 0;
+    /// The hold of the last writer that was admitted, or 0 if it asked for none.
+    std::optional<std::uint64_t> last_hold;
 };
 
 /// The part of a Memory that its servers share, from any threads.
@@ -71,8 +83,9 @@ struct Backing {
 
     /// Held while a request stores a word, which may wait for the disk. Taken before `fencing`.
     std::mutex turn;
-    /// Guards the next two members, and is never held across a wait for the disk.
+    /// Guards the next three members, and is never held across a wait for the disk.
     std::mutex fencing;
+    Writers writers;
     Claimant* claimant = nullptr;
     std::weak_ptr<DiskWorker> worker;
 

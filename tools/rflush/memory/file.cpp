@@ -6,10 +6,12 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/futex.h>
+#include <linux/magic.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -179,15 +181,20 @@ bool ServedFile::lacks_space() const noexcept {
     // Filesystems refuse to fill a hole while they still count a few blocks as free.
     constexpr std::uint64_t slack = std::uint64_t{2} << 20;
     struct stat status{};
-    struct statvfs system{};
-    return fstat(fd_, &status) == 0 && status.st_blocks * S_BLKSIZE < status.st_size &&
-           fstatvfs(fd_, &system) == 0 && system.f_blocks != 0 &&
-           system.f_bavail * system.f_frsize < slack;
+    struct statfs system{};
+    if (is_device_ || fstat(fd_, &status) != 0 || fstatfs(fd_, &system) != 0) {
+        return false;
+    }
+    // btrfs never overwrites a block, and XFS does not overwrite one that a reflink shares.
+    const bool may_allocate = status.st_blocks * S_BLKSIZE < status.st_size ||
+                              system.f_type == BTRFS_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC;
+    return may_allocate && system.f_blocks != 0 &&
+           system.f_bavail * static_cast<std::uint64_t>(system.f_frsize) < slack;
 }
 
 Error ServedFile::no_space() const {
     return error(std::make_error_code(std::errc::no_space_on_device),
-                 "cannot fill the holes of {}: no space is left on its filesystem; free some",
+                 "cannot write to {}: no space is left on its filesystem; free some",
                  name_);
 }
 

@@ -24,6 +24,12 @@ public:
     /// `fd` must outlive it. Its first `size` bytes are served; `created` says that it is new.
     ServedFile(int fd, std::string name, std::uint64_t size, bool created);
 
+    [[nodiscard]] bool was_created() const noexcept { return created_; }
+    /// How many bytes were added to it, to reach the served size.
+    [[nodiscard]] std::uint64_t added() const noexcept {
+        return size_ - std::min(size_, first_length_);
+    }
+
     /// Allocates from `start` to the served size.
     void allocate(std::uint64_t start) const;
     /// Removes the file if it was new, and else gives it its first length again.
@@ -37,7 +43,7 @@ public:
     [[nodiscard]] std::optional<Loss> inspect() const;
     /// The errno value of a write-back that failed since guard(), whoever has been told; or 0.
     [[nodiscard]] int write_back_error() const noexcept;
-    /// Whether it has holes that its filesystem has no room to fill.
+    /// Whether a write to it needs new blocks, for which its filesystem has no room.
     [[nodiscard]] bool lacks_space() const noexcept;
     [[nodiscard]] Error no_space() const;
     /// An inotify descriptor that is readable when inspect() may have news; none if none is left.
