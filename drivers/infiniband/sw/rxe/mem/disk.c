@@ -126,6 +126,19 @@ static bool is_type(const struct super_block *sb, const char *name)
 	return !strcmp(sb->s_type->name, name);
 }
 
+bool rxe_disk_still_flushes(struct file *file)
+{
+	struct super_block *sb = file_inode(file)->i_sb;
+	/* Both filesystems list this option before any that is long. */
+	char options[384] = "";
+	struct seq_file mount = { .buf = options, .size = sizeof(options) - 1 };
+
+	if (!S_ISREG(file_inode(file)->i_mode) || !(is_type(sb, "ext4") || is_type(sb, "btrfs")))
+		return true;
+	sb->s_op->show_options(&mount, sb->s_root);
+	return !strstr(options, ",nobarrier");
+}
+
 static const char *judge_filesystem(struct survey *survey, struct super_block *sb)
 {
 	struct seq_file mount = { .buf = survey->text, .size = sizeof(survey->text) - 1 };

@@ -11,4 +11,10 @@
  */
 const char *rxe_disk_refusal(struct file *file);
 
+/*
+ * False if the file's filesystem is now mounted with nobarrier, so that a sync leaves data in
+ * the disk's cache. Call it after each sync. It may sleep, and needs no process.
+ */
+bool rxe_disk_still_flushes(struct file *file);
+
 #endif
