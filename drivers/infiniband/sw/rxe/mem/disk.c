@@ -11,8 +11,6 @@
 #include "params.h"
 
 #define MAX_DISKS	256
-#define UNKNOWN		"on a disk that cannot be examined in /sys"
-#define NO_DISK		"on a device that is RAM, or has no known disk beneath it"
 
 struct survey {
 	struct dir_context listing;
@@ -69,14 +67,14 @@ static const char *place_of(struct survey *survey, struct file *folder)
 	return IS_ERR(place) ? NULL : place;
 }
 
-static const char *add_disk_at(struct survey *survey, struct file *folder)
+static enum rxe_refusal add_disk_at(struct survey *survey, struct file *folder)
 {
 	const char *place = place_of(survey, folder);
 
 	if (!place)
-		return UNKNOWN;
+		return RXE_REFUSAL_UNKNOWN_DISK;
 	note_disk(survey, kbasename(place), strlen(kbasename(place)));
-	return NULL;
+	return RXE_REFUSAL_NONE;
 }
 
 /* Takes over @file, which may be NULL. Gives its text, until the survey's is next used. */
@@ -139,13 +137,13 @@ bool rxe_disk_still_flushes(struct file *file)
 	return !strstr(options, ",nobarrier");
 }
 
-static const char *judge_filesystem(struct survey *survey, struct super_block *sb)
+static enum rxe_refusal judge_filesystem(struct survey *survey, struct super_block *sb)
 {
 	struct seq_file mount = { .buf = survey->text, .size = sizeof(survey->text) - 1 };
 	const char *options = NULL;
 
 	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
-		return "in RAM or on a filesystem other than ext4, XFS and btrfs";
+		return RXE_REFUSAL_OTHER_FILESYSTEM;
 	/* Only this list has the defaults that tune2fs has set. */
 	if (is_type(sb, "ext4"))
 		options = read_report(survey,
@@ -155,29 +153,29 @@ static const char *judge_filesystem(struct survey *survey, struct super_block *s
 		survey->text[mount.count] = '\0';
 	}
 	if (strstr(survey->text, "nobarrier"))
-		return "in RAM or a disk's cache even after a sync: it is mounted with nobarrier";
+		return RXE_REFUSAL_NO_BARRIER;
 	if (strstr(survey->text, ",logdev=") || strstr(survey->text, ",rtdev="))
-		return "on an XFS with a second device, which cannot be examined";
-	return NULL;
+		return RXE_REFUSAL_SECOND_DEVICE;
+	return RXE_REFUSAL_NONE;
 }
 
-static const char *add_btrfs_disks(struct survey *survey, struct super_block *sb)
+static enum rxe_refusal add_btrfs_disks(struct survey *survey, struct super_block *sb)
 {
 	/* A mounted clone has its original's UUID. The first disk may have been replaced since. */
 	add_disk_at(survey, open_report(survey, "/sys/class/block/%s", sb->s_id));
 	if (!add_members(survey, open_report(survey, "/sys/fs/btrfs/%pU/devices", &sb->s_uuid)))
-		return UNKNOWN;
-	return NULL;
+		return RXE_REFUSAL_UNKNOWN_DISK;
+	return RXE_REFUSAL_NONE;
 }
 
 /* Judges a file's filesystem, and adds the disks beneath; or adds a block device. */
-static const char *add_disks_of(struct survey *survey, const struct path *path)
+static enum rxe_refusal add_disks_of(struct survey *survey, const struct path *path)
 {
 	struct inode *inode = d_inode(path->dentry);
 	dev_t number = inode->i_rdev;
 
 	if (!S_ISBLK(inode->i_mode)) {
-		const char *refusal = judge_filesystem(survey, inode->i_sb);
+		enum rxe_refusal refusal = judge_filesystem(survey, inode->i_sb);
 
 		if (refusal || is_type(inode->i_sb, "btrfs"))
 			return refusal ?: add_btrfs_disks(survey, inode->i_sb);
@@ -187,73 +185,73 @@ static const char *add_disks_of(struct survey *survey, const struct path *path)
 					       MINOR(number)));
 }
 
-static const char *add_loop_file(struct survey *survey, const char *name)
+static enum rxe_refusal add_loop_file(struct survey *survey, const char *name)
 {
-	const char *refusal;
+	enum rxe_refusal refusal;
 	struct path path;
 
 	if (kern_path(name, LOOKUP_FOLLOW, &path))
-		return "on a loop device whose file is deleted, or out of this process's reach";
+		return RXE_REFUSAL_LOOP_FILE;
 	refusal = add_disks_of(survey, &path);
 	path_put(&path);
 	return refusal;
 }
 
 /* Judges a whole disk by the device that it hangs from, which its @place in sysfs shows. */
-static const char *judge_place(const char *place)
+static enum rxe_refusal judge_place(const char *place)
 {
 	/* Their data is on other machines, or another driver's disks, and is taken on trust. */
 	static const char *const remote[] = { "nbd", "rbd", "drbd", "rnbd", "ublkb", "zd" };
 
 	if (strstr(place, "/e820_pmem/") || strstr(place, "/ramdax"))
-		return READ_ONCE(rxe_trust_memmap) ? NULL :
-		       "on RAM that memmap= presents as pmem; trust_memmap=1 accepts it";
+		return READ_ONCE(rxe_trust_memmap) ? RXE_REFUSAL_NONE :
+		       RXE_REFUSAL_MEMMAP;
 	if (strstr(place, "/devices/pseudo_"))
-		return NO_DISK;
+		return RXE_REFUSAL_NO_DISK;
 	if (!strstr(place, "/devices/virtual/block/"))
-		return NULL;
+		return RXE_REFUSAL_NONE;
 	for (int i = 0; i < ARRAY_SIZE(remote); i++)
 		if (strstarts(kbasename(place), remote[i]))
-			return NULL;
-	return NO_DISK;
+			return RXE_REFUSAL_NONE;
+	return RXE_REFUSAL_NO_DISK;
 }
 
 /* Either judges the block device, or adds those that it stands on. */
-static const char *judge_disk(struct survey *survey, const char *disk)
+static enum rxe_refusal judge_disk(struct survey *survey, const char *disk)
 {
 	const char *text;
 
 	if (read_disk_attribute(survey, disk, "partition"))
 		return add_disk_at(survey, open_report(survey, "/sys/class/block/%s/..", disk));
 	if (add_members(survey, open_report(survey, "/sys/class/block/%s/slaves", disk)))
-		return NULL;
+		return RXE_REFUSAL_NONE;
 	text = read_disk_attribute(survey, disk, "loop/backing_file");
 	if (text)
 		return add_loop_file(survey, text);
 	text = read_disk_attribute(survey, disk, "device/../devtype");
 	if (text && !strcmp(text, "nd_volatile"))
-		return NO_DISK;
+		return RXE_REFUSAL_NO_DISK;
 	text = place_of(survey, open_report(survey, "/sys/class/block/%s", disk));
-	return text ? judge_place(text) : UNKNOWN;
+	return text ? judge_place(text) : RXE_REFUSAL_UNKNOWN_DISK;
 }
 
-const char *rxe_disk_refusal(struct file *file)
+enum rxe_refusal rxe_disk_refusal(struct file *file)
 {
 	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL);
-	const char *refusal;
+	enum rxe_refusal refusal;
 
 	if (!survey)
-		return "on a disk that there is no memory to examine";
+		return RXE_REFUSAL_NO_MEMORY;
 	survey->listing.actor = add_member;
 	/* By its path, since that is how a sync opens it. */
 	refusal = add_disks_of(survey, &file->f_path);
 	for (unsigned int i = 0; i < survey->count && !refusal; i++)
 		refusal = judge_disk(survey, survey->names[i]);
 	if (!refusal && survey->incomplete)
-		refusal = UNKNOWN;
+		refusal = RXE_REFUSAL_UNKNOWN_DISK;
 	kvfree(survey);
 
-	if (!refusal && !READ_ONCE(rxe_disk_flush))
-		return "in the page cache, which is RAM; disk_flush=1 lets a FLUSH sync it to its disk";
+	if (!refusal && !IS_DAX(file_inode(file)) && !READ_ONCE(rxe_disk_flush))
+		return RXE_REFUSAL_NEEDS_DISK_FLUSH;
 	return refusal;
 }

@@ -4,12 +4,13 @@
 #define RXE_MEM_DISK_H
 
 #include <linux/fs.h>
+#include <rdma/rxe_refusal.h>
 
 /*
- * Why a FLUSH may not rely on syncing this regular file or block device; or NULL.
+ * Why a FLUSH may not rely on this block device or regular file, DAX or not, if it may not.
  * It sleeps, and looks paths up as the calling process: the mmap lock must not be held.
  */
-const char *rxe_disk_refusal(struct file *file);
+enum rxe_refusal rxe_disk_refusal(struct file *file);
 
 /*
  * False if the file's filesystem is now mounted with nobarrier, so that a sync leaves data in

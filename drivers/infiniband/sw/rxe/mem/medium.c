@@ -12,8 +12,6 @@
 #include "mem/medium.h"
 #include "params.h"
 
-#define UNIDENTIFIED "on a DAX device that cannot be identified"
-
 static struct device *device_behind(struct page *page, struct vm_area_struct *vma)
 {
 	struct inode *inode;
@@ -36,27 +34,27 @@ static bool lies_in(const struct dev_pagemap *pagemap, unsigned long descriptor)
 	return true;
 }
 
-static const char *judge_medium(const struct rxe_medium *medium, struct device *dev)
+static enum rxe_refusal judge_medium(const struct rxe_medium *medium, struct device *dev)
 {
 	const struct dev_pagemap *pagemap = medium->pagemap;
 
 	if (!IS_ENABLED(CONFIG_ARCH_HAS_PMEM_API))
-		return "on a machine whose kernel cannot write back CPU caches";
+		return RXE_REFUSAL_NO_WRITE_BACK;
 	if (pagemap->type != MEMORY_DEVICE_GENERIC && pagemap->type != MEMORY_DEVICE_FS_DAX)
-		return "device memory that is not DAX";
+		return RXE_REFUSAL_NOT_DAX;
 	if (!dev)
-		return UNIDENTIFIED;
+		return RXE_REFUSAL_UNKNOWN_DAX;
 	if (rxe_nvdimm_is_unarmed(dev))
-		return "on an unarmed NVDIMM, whose firmware says that it cannot keep writes";
+		return RXE_REFUSAL_UNARMED;
 	if (!medium->host_disk && !rxe_cpu_can_persist())
-		return "behind a CPU that cannot write its caches back as far as persistent memory";
+		return RXE_REFUSAL_CPU;
 	if (medium->host_disk || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
-		return NULL;
+		return RXE_REFUSAL_NONE;
 	if (!lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
-		return "volatile DAX memory, outside every persistent-memory range";
+		return RXE_REFUSAL_VOLATILE_DAX;
 	if (!READ_ONCE(rxe_trust_memmap))
-		return "RAM that memmap= presents as pmem; trust_memmap=1 accepts it";
-	return NULL;
+		return RXE_REFUSAL_MEMMAP;
+	return RXE_REFUSAL_NONE;
 }
 
 static struct rxe_medium *find_medium(struct list_head *media, struct page *page)
@@ -122,20 +120,19 @@ void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb)
 	fs_put_dax(dax, NULL);
 }
 
-const char *rxe_medium_refusal(const struct rxe_medium *medium)
+enum rxe_refusal rxe_medium_refusal(const struct rxe_medium *medium)
 {
-	return medium ? medium->refusal :
-			"ordinary RAM: anonymous, page cache, or an NVDIMM onlined as system RAM";
+	return medium ? medium->refusal : RXE_REFUSAL_RAM;
 }
 
-const char *rxe_media_refusal(const struct list_head *media)
+enum rxe_refusal rxe_media_refusal(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
 	list_for_each_entry(medium, media, node)
 		if (medium->refusal)
 			return medium->refusal;
-	return list_empty(media) ? UNIDENTIFIED : NULL;
+	return list_empty(media) ? RXE_REFUSAL_UNKNOWN_DAX : RXE_REFUSAL_NONE;
 }
 
 bool rxe_media_need_sync(const struct list_head *media)

@@ -6,6 +6,7 @@
 #include <linux/fs.h>
 #include <linux/list.h>
 #include <linux/mm.h>
+#include <rdma/rxe_refusal.h>
 
 #include "mem/nvdimm.h"
 
@@ -16,8 +17,7 @@ struct rxe_medium {
 	/* Set if data is safe only after the host has been asked to flush it. */
 	struct rxe_host_disk *host_disk;
 	errseq_t errors_seen;
-	/* Why it is not persistent, or NULL. */
-	const char *refusal;
+	enum rxe_refusal refusal;
 };
 
 /*
@@ -31,9 +31,9 @@ struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
 /* Adds the medium under a DAX filesystem, if it can be found. Sleeps. */
 void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb);
 
-/* Why data on it, or on one of them, would not survive a power cut; or NULL. */
-const char *rxe_medium_refusal(const struct rxe_medium *medium);
-const char *rxe_media_refusal(const struct list_head *media);
+/* Why data on it, or on one of them, would not survive a power cut, if it would not. */
+enum rxe_refusal rxe_medium_refusal(const struct rxe_medium *medium);
+enum rxe_refusal rxe_media_refusal(const struct list_head *media);
 
 /* Whether one of them is a host's disk. It needs no lock, even while media are added. */
 bool rxe_media_need_sync(const struct list_head *media);

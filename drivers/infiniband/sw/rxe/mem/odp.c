@@ -315,35 +315,35 @@ int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length, struct rxe_stats _
 	return rxe_file_sync(&odp->file, odp->notifier.mm, offset, length, stats);
 }
 
-static const char *judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
+static enum rxe_refusal judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
 {
 	if (!vma)
-		return "not mapped";
+		return RXE_REFUSAL_NOT_MAPPED;
 	if (!vma_is_dax(vma) && !rxe_vma_is_cached(vma))
 		return rxe_medium_refusal(NULL);
 	if (!(vma->vm_flags & VM_MAYSHARE))
-		return "a private mapping, whose writes go to RAM";
+		return RXE_REFUSAL_PRIVATE_MAPPING;
 	if (vma->vm_start <= odp->start)
 		rxe_file_adopt(&odp->file, vma);
 	if (!rxe_file_can_persist(&odp->file, vma))
-		return "a second mapping, where a FLUSH can sync only one file, mapped linearly";
+		return RXE_REFUSAL_SECOND_MAPPING;
 	/* A hole has no page to judge, so ask the filesystem's device. */
 	if (vma_is_fsdax(vma))
 		rxe_media_add_filesystem(&odp->region->media, file_inode(vma->vm_file)->i_sb);
-	return NULL;
+	return RXE_REFUSAL_NONE;
 }
 
-static const char *judge_disk_of(struct rxe_odp *odp)
+static enum rxe_refusal judge_disk_of(struct rxe_odp *odp)
 {
 	struct file *file = rxe_file_get(&odp->file, current->mm, 0);
-	const char *refusal;
+	enum rxe_refusal refusal;
 
 	odp->region->refused_at = odp->start;
 	if (!file)
-		return "not mapped";
+		return RXE_REFUSAL_NOT_MAPPED;
 	refusal = rxe_disk_refusal(file);
 	if (!refusal && !rxe_file_drop_failed_pages(file))
-		refusal = "in a file that has failed to be written back, and is busy; try again";
+		refusal = RXE_REFUSAL_FILE_BUSY;
 	fput(file);
 	return refusal;
 }
@@ -355,17 +355,24 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 	unsigned long address = odp->start;
 
 	while (address < end && !region->refusal) {
+		struct file *dax_file = NULL;
 		struct vm_area_struct *vma;
 
 		region->refused_at = address;
 		mmap_read_lock(current->mm);
 		vma = vma_lookup(current->mm, address);
 		region->refusal = judge_mapping(odp, vma);
+		if (!region->refusal && vma_is_fsdax(vma))
+			dax_file = get_file(vma->vm_file);
 		address = vma ? vma->vm_end : end;
 		mmap_read_unlock(current->mm);
 		if (!region->refusal && !rxe_file_is_cached(&odp->file)) {
 			rxe_odp_fault_all(odp, region->refused_at - odp->start, 1, false);
 			region->refusal = rxe_media_refusal(&region->media);
+		}
+		if (dax_file) {
+			region->refusal = region->refusal ?: rxe_disk_refusal(dax_file);
+			fput(dax_file);
 		}
 	}
 	if (!region->refusal && rxe_file_is_cached(&odp->file))

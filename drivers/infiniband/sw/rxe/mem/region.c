@@ -114,7 +114,7 @@ struct rxe_region *rxe_region_fast(u32 max_pages)
 
 	if (IS_ERR(region))
 		return region;
-	region->refusal = "a fast registration";
+	region->refusal = RXE_REFUSAL_FAST_REGISTRATION;
 	region->max_pages = max_pages;
 	return unless_failed(region, alloc_pages_list(region, max_pages));
 }
@@ -124,7 +124,7 @@ struct rxe_region *rxe_region_dma(void)
 	struct rxe_region *region = create_region(RXE_REGION_DMA);
 
 	if (!IS_ERR(region))
-		region->refusal = "all of the kernel's memory";
+		region->refusal = RXE_REFUSAL_KERNEL_MEMORY;
 	return region;
 }
 

@@ -6,6 +6,7 @@
 #include <linux/completion.h>
 #include <linux/refcount.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rxe_refusal.h>
 
 enum rxe_region_kind {
 	RXE_REGION_PINNED,
@@ -23,8 +24,8 @@ struct rxe_region {
 	struct rxe_odp *odp;
 
 	struct list_head media;
-	/* Why it cannot take a persistent FLUSH, or NULL; and the first such address. */
-	const char *refusal;
+	/* Why it cannot take a persistent FLUSH, if it cannot; and the first such address. */
+	enum rxe_refusal refusal;
 	u64 refused_at;
 	struct rxe_area *area;	/* if it is persistent: what the watch knows of it */
 

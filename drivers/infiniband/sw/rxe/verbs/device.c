@@ -268,7 +268,18 @@ static ssize_t persistent_refusal_show(struct device *device, struct device_attr
 	guard(mutex)(&dev->lock);
 	if (!dev->refusal)
 		return 0;
-	return sysfs_emit(buf, "page %llu of the region is %s\n", dev->refused_page, dev->refusal);
+	return sysfs_emit(buf, "page %llu of the region is %s\n", dev->refused_page,
+			  rxe_refusal_text(dev->refusal));
+}
+
+/* Any other thread reads 0, so that no program acts on the verdict on somebody else's memory. */
+static ssize_t persistent_refusal_code_show(struct device *device, struct device_attribute *attr,
+					    char *buf)
+{
+	struct rxe_device *dev = from_sysfs(device);
+
+	guard(mutex)(&dev->lock);
+	return sysfs_emit(buf, "%u\n", dev->refused_thread == current->pid ? dev->refusal : 0);
 }
 
 static ssize_t retry_backoff_show(struct device *device, struct device_attribute *attr, char *buf)
@@ -279,11 +290,13 @@ static ssize_t retry_backoff_show(struct device *device, struct device_attribute
 static DEVICE_ATTR_RO(parent);
 static DEVICE_ATTR_RO(retry_backoff);
 static DEVICE_ATTR_RO(persistent_refusal);
+static DEVICE_ATTR_RO(persistent_refusal_code);
 
 static struct attribute *attributes[] = {
 	&dev_attr_parent.attr,
 	&dev_attr_retry_backoff.attr,
 	&dev_attr_persistent_refusal.attr,
+	&dev_attr_persistent_refusal_code.attr,
 	NULL
 };
 

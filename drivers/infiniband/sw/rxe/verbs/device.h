@@ -4,6 +4,7 @@
 #define RXE_VERBS_DEVICE_H
 
 #include <rdma/ib_verbs.h>
+#include <rdma/rxe_refusal.h>
 
 #include "qp/table.h"
 
@@ -38,8 +39,9 @@ struct rxe_device {
 	struct mutex lock;	/* guards the rest */
 	u32 port_capabilities;
 	/* The latest persistent registration that was refused. */
-	const char *refusal;
+	enum rxe_refusal refusal;
 	u64 refused_page;
+	pid_t refused_thread;
 };
 
 static inline struct rxe_device *to_rxe_device(struct ib_device *ibdev)

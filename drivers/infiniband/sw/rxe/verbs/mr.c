@@ -24,10 +24,12 @@ static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, 
 		return 0;
 	rxe_count(dev->port.link.stats, persistent_refused);
 	guard(mutex)(&dev->lock);
-	dev->refusal = key->region->refusal ?: "on a disk, which needs IBV_ACCESS_ON_DEMAND";
+	dev->refusal = key->region->refusal ?: RXE_REFUSAL_NEEDS_ON_DEMAND;
+	dev->refused_thread = current->pid;
 	/* Anyone may read this, so it gives no address away. */
 	dev->refused_page = (key->region->refused_at >> PAGE_SHIFT) - (start >> PAGE_SHIFT);
-	return rxe_refuse(&dev->ibdev, lacks_flag ? -EOPNOTSUPP : -EINVAL, dev->refusal);
+	return rxe_refuse(&dev->ibdev, lacks_flag ? -EOPNOTSUPP : -EINVAL,
+			  rxe_refusal_text(dev->refusal));
 }
 
 /* Takes over @key->region, which may be an error. */
