@@ -74,6 +74,18 @@ TEST_F(Wqe, FlushTakesItsLengthFromTheDmaFieldsAndNeedsRc) {
     }
 }
 
+// The provider cuts a length of 4 GiB to 0.
+TEST_F(Wqe, AnEmptyPersistentFlushCoversTheRegion) {
+    slot.wr.opcode = RDMA_WR_FLUSH;
+    slot.wr.wr.flush.type = RDMA_FLUSH_PERSISTENT;
+    slot.wr.wr.flush.level = RDMA_FLUSH_RANGE;
+    for (const u32 length : {0, 1}) {
+        slot.dma.length = length;
+        ASSERT_EQ(decode(), RXE_WR_OK);
+        EXPECT_EQ(wr.selectivity, length == 0 ? RDMA_FLUSH_REGION : RDMA_FLUSH_RANGE);
+    }
+}
+
 TEST_F(Wqe, AtomicWriteIsExactlyEightBytes) {
     slot.wr.opcode = RDMA_WR_ATOMIC_WRITE;
     for (const u32 length : {0, 7, 8, 9, 16}) {

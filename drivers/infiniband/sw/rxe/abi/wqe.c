@@ -52,6 +52,14 @@ static enum rxe_wr_error decode_flush(struct rxe_wr *wr, const struct rxe_send_w
 	wr->selectivity = READ_ONCE(flush->level);
 	wr->length = READ_ONCE(slot->dma.length);
 
+	/*
+	 * The provider cuts the length to 32 bits, so an empty range may have been 4 GiB or a
+	 * multiple. Our responder allows for that too, but the peer's may be another.
+	 */
+	if (!wr->length && wr->selectivity == RDMA_FLUSH_RANGE &&
+	    wr->placement & RDMA_FLUSH_PERSISTENT)
+		wr->selectivity = RDMA_FLUSH_REGION;
+
 	/* The length is the responder's to refuse, like the address. */
 	return rxe_flush_is_valid(wr->placement, wr->selectivity, 0) ? RXE_WR_OK :
 								       RXE_WR_BAD_OPERATION;

@@ -31,13 +31,16 @@ static u32 rights_for(u8 placement)
 static int place_range(struct rxe_responder *resp, const struct rxe_packet *pkt,
 		       struct rxe_range *range)
 {
+	/* rdma-core cuts a length of 4 GiB to 0, and another requester sends that as it is. */
+	bool whole = pkt->selectivity == RDMA_FLUSH_REGION ||
+		     (!pkt->length && pkt->placement & RDMA_FLUSH_PERSISTENT);
 	int err;
 
 	if (!rxe_replays_have_depth(&resp->replays) ||
 	    !rxe_flush_is_valid(pkt->placement, pkt->selectivity, pkt->length) ||
 	    (resp->conn->access & range->access) != range->access)
 		return -EINVAL;
-	err = rxe_persist(&resp->engine.mem, range, pkt->selectivity == RDMA_FLUSH_REGION);
+	err = rxe_persist(&resp->engine.mem, range, whole);
 	if (err == -EAGAIN)
 		return rxe_job_persist(&resp->engine.job, &resp->engine.mem, range, pkt->psn);
 	rxe_job_forget(&resp->engine.job);

@@ -13,6 +13,13 @@ from rig.system import available_memory, workers_starved
 
 
 class LargeRegion(MemoryCase):
+    def test_a_range_that_is_cut_to_nothing_flushes_the_whole_region(self):
+        region = self.durable()
+        requester, _ = self.pair()
+        with self.counting(flush_bytes=region.whole.length):
+            requester.flush(region.span(0, 4 * GIB), PERSISTENT)
+            self.assert_succeed(requester)
+
     def test_its_far_end_is_written_and_written_back(self):
         region = self.durable(*self.dax.repeated(4 * GIB))
         requester, _ = self.pair()

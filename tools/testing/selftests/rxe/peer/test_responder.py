@@ -44,6 +44,13 @@ class Responder(PeerCase):
         self.peer.send(replace(flush(0, self.word), ack_request=False))
         self.expect(done(0))
 
+    def test_an_empty_persistent_flush_covers_the_region(self):
+        """Another requester sends what rdma-core leaves of a length of 4 GiB."""
+        region = self.durable()
+        with self.counting(flush_bytes=region.whole.length):
+            self.peer.send(flush(0, region.span(0, 0), PERSISTENT))
+            self.expect(done(0))
+
     def test_a_commit_works_wherever_the_psn_wraps(self):
         for before_wrap in range(1, 8):
             with self.subTest(before_wrap=before_wrap):
