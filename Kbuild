@@ -15,7 +15,8 @@ rxe-y := module.o trace.o \
 	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
 	$(addprefix watch/,area.o control.o log.o owner.o watch.o) \
 	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
-rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += $(addprefix mem/,disk.o file.o odp.o sync.o)
+rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \
+	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o sync.o use.o)
 
 obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))

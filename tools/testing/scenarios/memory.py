@@ -39,6 +39,7 @@ def test_only_memory_that_survives_a_power_cut_is_persistent(tmp_path):
             make_disk(guest, path)
         report = guest.run([f"{SELFTESTS}/run.py", "memory/Lookalike", "memory/RefusedFile",
                             "memory/Ext4", "memory/Xfs*", "memory/Virtio", "memory/Poison",
+                            "memory/LostFile*",
                             "oracle/Sparse*", "powercut/OnSpare"],
                            timeout=3600, echo=echo)
         assert "no spare" not in report.output

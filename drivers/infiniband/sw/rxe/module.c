@@ -7,6 +7,7 @@
 #include <linux/if_vlan.h>
 #include <rdma/rdma_netlink.h>
 
+#include "mem/region.h"
 #include "net/buffer.h"
 #include "params.h"
 #include "requester/requester.h"
@@ -98,13 +99,18 @@ static int __init rxe_init(void)
 	err = rxe_watches_init();
 	if (err)
 		goto links;
-	err = register_netdevice_notifier(&netdev_notifier);
+	err = rxe_regions_init();
 	if (err)
 		goto watches;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err)
+		goto regions;
 	examine_core();
 	rdma_link_register(&link_ops);
 	return 0;
 
+regions:
+	rxe_regions_exit();
 watches:
 	rxe_watches_exit();
 links:
@@ -123,6 +129,7 @@ static void __exit rxe_exit(void)
 	rdma_link_unregister(&link_ops);
 	ib_unregister_driver(RDMA_DRIVER_RXE);
 	unregister_netdevice_notifier(&netdev_notifier);
+	rxe_regions_exit();
 	rxe_watches_exit();
 	rxe_links_exit();
 	rxe_engines_exit();

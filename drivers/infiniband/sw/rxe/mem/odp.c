@@ -3,10 +3,10 @@
 #include <linux/backing-dev.h>
 #include <linux/file.h>
 #include <linux/hmm.h>
-#include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
 #include <linux/pagemap.h>
 #include <linux/sched/mm.h>
+#include <rdma/rdma_flush.h>
 
 #include "mem/disk.h"
 #include "mem/file.h"
@@ -14,6 +14,8 @@
 #include "mem/lines.h"
 #include "mem/medium.h"
 #include "mem/odp.h"
+#include "mem/use.h"
+#include "mem/user.h"
 
 /* An entry is a page's kernel address, or 0, plus these. */
 enum {
@@ -30,6 +32,7 @@ enum {
 struct rxe_odp {
 	struct mmu_interval_notifier notifier;
 	struct rxe_region *region;
+	const struct cred *cred;	/* of the process, when it registered the region */
 	unsigned long start;
 	struct rxe_file file;
 
@@ -174,6 +177,7 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
 	struct page *page = hmm_pfn_to_page(*found);
 	struct rxe_medium *medium = rxe_medium_of(&odp->region->media, page, mm, address);
 	unsigned long entry = (unsigned long)page_address(page) | (write ? WRITABLE : 0);
+	struct vm_area_struct *vma;
 
 	if (IS_ERR(medium))
 		return PTR_ERR(medium);
@@ -181,7 +185,10 @@ static int make_entry(struct rxe_odp *odp, unsigned long *found, unsigned long a
 	/* The page cache keeps track of what a sync has to write. */
 	if (rxe_file_is_cached(&odp->file))
 		return 0;
-	if (rxe_file_can_persist(&odp->file, vma_lookup(mm, address))) {
+	vma = vma_lookup(mm, address);
+	if (!odp->file.needs_sync)
+		rxe_file_note_page(&odp->file, vma);
+	if (rxe_file_can_persist(&odp->file, vma)) {
 		/* The only RAM in a shared DAX mapping is the zero page. */
 		if (!medium && !write)
 			entry |= HOLE;
@@ -270,14 +277,12 @@ static int try_fault(struct rxe_odp *odp, unsigned long first, unsigned long cou
 int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 {
 	unsigned long first = offset >> PAGE_SHIFT, last = (offset + length - 1) >> PAGE_SHIFT;
-	struct mem_cgroup *owner, *previous;
+	struct rxe_acting acting;
 	int err = -EBUSY;
 
 	if (!mmget_not_zero(odp->notifier.mm))
 		return -EACCES;
-	/* A worker would charge our table, and the process's own, to nobody. */
-	owner = get_mem_cgroup_from_mm(odp->notifier.mm);
-	previous = set_active_memcg(owner);
+	acting = rxe_act_as(odp->cred, odp->notifier.mm);
 	if (rxe_file_is_cached(&odp->file))
 		rxe_file_read_in(&odp->file, odp->notifier.mm, first, last, write);
 	mutex_lock(&odp->faulting);
@@ -286,8 +291,7 @@ int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 		cond_resched();
 	}
 	mutex_unlock(&odp->faulting);
-	set_active_memcg(previous);
-	mem_cgroup_put(owner);
+	rxe_stop_acting(acting);
 	mmput_async(odp->notifier.mm);
 	/* If we outlived the process, its pages are about to go, and must take no more writes. */
 	return err || !atomic_read(&odp->notifier.mm->mm_users) ? -EACCES : 0;
@@ -300,9 +304,17 @@ int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write)
 	return rxe_odp_fault_all(odp, offset, 1, write);
 }
 
-bool rxe_odp_needs_sync(const struct rxe_odp *odp)
+bool rxe_odp_needs_sync(struct rxe_odp *odp, u64 offset, u64 length)
 {
-	return odp->file.needs_sync;
+	u32 size = 1;
+	bool settled;
+
+	if (!rxe_file_may_need_settling(&odp->file))
+		return odp->file.needs_sync;
+	settled = lock_entry(odp, offset, &size) & PAGE_MASK &&
+		  rxe_file_is_settled(&odp->file, offset, length);
+	rxe_odp_unlock_page(odp);
+	return !settled;
 }
 
 bool rxe_odp_is_cached(const struct rxe_odp *odp)
@@ -312,7 +324,13 @@ bool rxe_odp_is_cached(const struct rxe_odp *odp)
 
 int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length, struct rxe_stats __percpu *stats)
 {
-	return rxe_file_sync(&odp->file, odp->notifier.mm, offset, length, stats);
+	struct mm_struct *mm = odp->notifier.mm;
+	struct rxe_acting acting = rxe_act_as(odp->cred, mm);
+	int err = odp->file.needs_sync ? rxe_file_sync(&odp->file, mm, offset, length, stats) :
+					 rxe_file_settle(&odp->file, mm, offset, length, stats);
+
+	rxe_stop_acting(acting);
+	return err;
 }
 
 static enum rxe_refusal judge_mapping(struct rxe_odp *odp, struct vm_area_struct *vma)
@@ -333,19 +351,52 @@ static enum rxe_refusal judge_mapping(struct rxe_odp *odp, struct vm_area_struct
 	return RXE_REFUSAL_NONE;
 }
 
-static enum rxe_refusal judge_disk_of(struct rxe_odp *odp)
+static enum rxe_refusal judge_cached_file(struct file *file, int access)
+{
+	enum rxe_refusal refusal = rxe_disk_refusal(file);
+
+	if (refusal || !rxe_file_has_had_error(file))
+		return refusal;
+	/* Emptying the cache costs all users of the file, so it takes a request for persistence. */
+	if (access & RDMA_ACCESS_FLUSH_PERSISTENT && rxe_file_drop_failed_pages(file))
+		return RXE_REFUSAL_NONE;
+	return RXE_REFUSAL_FILE_BUSY;
+}
+
+static int use_cached_file(struct rxe_region *region, struct file *file, int access)
+{
+	/* A window may have the persistent right where its region's key has not. */
+	if (!region->refusal && access & (RDMA_ACCESS_FLUSH_PERSISTENT | IB_ACCESS_MW_BIND)) {
+		int err = rxe_use_add(&region->uses, file, RXE_USE_PERSISTENT);
+
+		if (err != -EBUSY)
+			return err;
+		region->refusal = RXE_REFUSAL_FILE_PINNED;
+	}
+	return rxe_use_add(&region->uses, file, RXE_USE_ON_DEMAND);
+}
+
+/* For a region whose FLUSH would sync a file. */
+static int examine_file(struct rxe_odp *odp, int access)
 {
 	struct file *file = rxe_file_get(&odp->file, current->mm, 0);
-	enum rxe_refusal refusal;
+	struct rxe_region *region = odp->region;
+	int err = 0;
 
-	odp->region->refused_at = odp->start;
-	if (!file)
-		return RXE_REFUSAL_NOT_MAPPED;
-	refusal = rxe_disk_refusal(file);
-	if (!refusal && !rxe_file_drop_failed_pages(file))
-		refusal = RXE_REFUSAL_FILE_BUSY;
+	if (!region->refusal)
+		region->refused_at = odp->start;
+	if (!file) {
+		region->refusal = region->refusal ?: RXE_REFUSAL_NOT_MAPPED;
+		return 0;
+	}
+	if (rxe_disk_name_of(file))
+		err = rxe_caches_add(&odp->file.caches, rxe_disk_name_of(file));
+	if (!err && rxe_file_is_cached(&odp->file)) {
+		region->refusal = region->refusal ?: judge_cached_file(file, access);
+		err = use_cached_file(region, file, access);
+	}
 	fput(file);
-	return refusal;
+	return err;
 }
 
 /* Judges the mappings as they are now. A FLUSH judges each page again. */
@@ -375,11 +426,9 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 			fput(dax_file);
 		}
 	}
-	if (!region->refusal && rxe_file_is_cached(&odp->file))
-		region->refusal = judge_disk_of(odp);
 }
 
-int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
+int rxe_odp_create(struct rxe_region *region, u64 start, u64 length, int access)
 {
 	struct rxe_odp *odp;
 	unsigned long end;
@@ -407,9 +456,10 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length)
 		kfree(odp);
 		return err;
 	}
+	odp->cred = get_current_cred();
 	region->odp = odp;
 	judge_region(odp, end);
-	return 0;
+	return odp->file.needs_sync ? examine_file(odp, access) : 0;
 }
 
 void rxe_odp_destroy(struct rxe_odp *odp)
@@ -424,5 +474,7 @@ void rxe_odp_destroy(struct rxe_odp *odp)
 	xa_for_each(&odp->leaves, index, leaf)
 		kfree(leaf);
 	xa_destroy(&odp->leaves);
+	rxe_caches_release(&odp->file.caches);
+	put_cred(odp->cred);
 	kfree(odp);
 }

@@ -10,7 +10,7 @@
  * Sets @region->odp for the current process, and the region's refusal if it is not
  * persistent. Sleeps. -EINVAL for a bad range, -EOPNOTSUPP for an implicit one, -ENOMEM.
  */
-int rxe_odp_create(struct rxe_region *region, u64 start, u64 length);
+int rxe_odp_create(struct rxe_region *region, u64 start, u64 length, int access);
 /* Sleeps. Nobody is using the region any more. */
 void rxe_odp_destroy(struct rxe_odp *odp);
 
@@ -35,10 +35,11 @@ int rxe_odp_write_back(struct rxe_odp *odp, u64 offset, u32 *size);
 int rxe_odp_fault(struct rxe_odp *odp, u64 offset, u64 length, bool write);
 int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write);
 
-/* Whether the region lies in a file that is durable only once it is synced. See file.h. */
-bool rxe_odp_needs_sync(const struct rxe_odp *odp);
-/* Whether that is all it takes, because its pages are only a cache of a disk. */
+/* With bottom halves off: whether the range is durable only after rxe_odp_sync(). See file.h. */
+bool rxe_odp_needs_sync(struct rxe_odp *odp, u64 offset, u64 length);
+/* Whether that is all it takes, because the pages are only a cache of a disk. */
 bool rxe_odp_is_cached(const struct rxe_odp *odp);
+/* Sleeps. Returns 0 or -EIO. */
 int rxe_odp_sync(struct rxe_odp *odp, u64 offset, u64 length, struct rxe_stats __percpu *stats);
 
 #endif

@@ -28,15 +28,15 @@ static int write_back(struct rxe_accessor *acc, struct rxe_region *region, u64 o
 	return err;
 }
 
-static bool must_sleep(const struct rxe_region *region)
+static bool file_needs_sync(const struct rxe_region *region, u64 offset, u64 length)
 {
-	return rxe_media_need_sync(&region->media) ||
-	       (rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp));
+	return rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp, offset, length);
 }
 
 int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 {
 	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
+	u64 offset;
 
 	if (!key)
 		return -EACCES;
@@ -51,9 +51,11 @@ int rxe_persist(struct rxe_accessor *acc, struct rxe_range *range, bool whole)
 		smp_mb(); /* A CPU made the writes, so this makes them visible to all. */
 		return 0;
 	}
-	if (range->length > RXE_SLICE || must_sleep(key->region))
+	offset = rxe_key_offset(key, range->va);
+	if (range->length > RXE_SLICE || rxe_media_need_sync(&key->region->media) ||
+	    file_needs_sync(key->region, offset, range->length))
 		return -EAGAIN;
-	return write_back(acc, key->region, rxe_key_offset(key, range->va), range->length);
+	return write_back(acc, key->region, offset, range->length);
 }
 
 int rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *range)
@@ -96,6 +98,7 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 {
 	u64 offset;
 	struct rxe_region *region __free(rxe_region_put) = rxe_mem_get_region(acc, range, &offset);
+	bool needs_sync;
 	int err;
 
 	if (!region)
@@ -103,7 +106,12 @@ int rxe_persist_slowly(struct rxe_accessor *acc, const struct rxe_range *range,
 	if (rxe_region_is_on_demand(region) && rxe_odp_is_cached(region->odp))
 		return rxe_odp_sync(region->odp, offset, range->length, acc->stats);
 	err = write_back_slices(acc, region, offset, range->length, cancelled);
-	if (!err && rxe_region_is_on_demand(region) && rxe_odp_needs_sync(region->odp))
+	if (err)
+		return err;
+	local_bh_disable();
+	needs_sync = file_needs_sync(region, offset, range->length);
+	local_bh_enable();
+	if (needs_sync)
 		err = rxe_odp_sync(region->odp, offset, range->length, acc->stats);
 	return err ?: rxe_media_sync(&region->media);
 }

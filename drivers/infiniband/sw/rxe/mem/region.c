@@ -8,7 +8,31 @@
 #include "mem/medium.h"
 #include "mem/odp.h"
 #include "mem/region.h"
+#include "mem/use.h"
 #include "watch/watch.h"
+
+int rxe_regions_init(void)
+{
+	int err;
+
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		return 0;
+	err = rxe_caches_init();
+	if (err)
+		return err;
+	err = rxe_uses_init();
+	if (err)
+		rxe_caches_exit();
+	return err;
+}
+
+void rxe_regions_exit(void)
+{
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		return;
+	rxe_uses_exit();
+	rxe_caches_exit();
+}
 
 static struct rxe_region *create_region(enum rxe_region_kind kind)
 {
@@ -18,6 +42,7 @@ static struct rxe_region *create_region(enum rxe_region_kind kind)
 		return ERR_PTR(-ENOMEM);
 	region->kind = kind;
 	region->page_shift = PAGE_SHIFT;
+	INIT_LIST_HEAD(&region->uses);
 	INIT_LIST_HEAD(&region->media);
 	INIT_LIST_HEAD(&region->waiting_jobs);
 	refcount_set(&region->users, 1);
@@ -65,6 +90,40 @@ static int list_pages(struct rxe_region *region, unsigned long address)
 	return 0;
 }
 
+/* The first mapping from @start to @end through which writes go to a file's page cache. */
+static struct vm_area_struct *find_writable_cache(unsigned long start, unsigned long end)
+{
+	struct vm_area_struct *vma;
+
+	while (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) && start < end &&
+	       (vma = vma_lookup(current->mm, start))) {
+		if (vma->vm_flags & VM_SHARED && vma->vm_flags & VM_WRITE && rxe_vma_is_cached(vma))
+			return vma;
+		start = vma->vm_end;
+	}
+	return NULL;
+}
+
+/* Linux refuses such a pin with EFAULT. Programs take EOPNOTSUPP as their cue to go on demand. */
+static int explain_failed_pin(int err, u64 start, u64 length)
+{
+	mmap_read_lock(current->mm);
+	if (err == -EFAULT && find_writable_cache(start, start + length))
+		err = -EOPNOTSUPP;
+	mmap_read_unlock(current->mm);
+	return err;
+}
+
+static int note_pinned_files(struct rxe_region *region, unsigned long start, unsigned long end)
+{
+	struct vm_area_struct *vma;
+	int err = 0;
+
+	for (; !err && (vma = find_writable_cache(start, end)); start = vma->vm_end)
+		err = rxe_use_add(&region->uses, vma->vm_file, RXE_USE_PINNED);
+	return err == -EBUSY ? -EOPNOTSUPP : err;
+}
+
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access)
 {
 	struct rxe_region *region = create_region(RXE_REGION_PINNED);
@@ -75,11 +134,13 @@ struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, 
 		return region;
 	umem = rxe_umem_get(dev, start, length, access);
 	if (IS_ERR(umem))
-		return unless_failed(region, PTR_ERR(umem));
+		return unless_failed(region, explain_failed_pin(PTR_ERR(umem), start, length));
 	region->umem = umem;
 	err = alloc_pages_list(region, ib_umem_num_pages(umem));
 	mmap_read_lock(current->mm);
 	err = err ?: list_pages(region, start & PAGE_MASK);
+	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) && !err && umem->writable)
+		err = note_pinned_files(region, start, start + length);
 	mmap_read_unlock(current->mm);
 	return unless_failed(region, err);
 }
@@ -96,7 +157,7 @@ bool rxe_address_is_cached(u64 address)
 	return cached;
 }
 
-struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
+struct rxe_region *rxe_region_on_demand(u64 start, u64 length, int access)
 {
 	struct rxe_region *region;
 
@@ -105,7 +166,7 @@ struct rxe_region *rxe_region_on_demand(u64 start, u64 length)
 	region = create_region(RXE_REGION_ON_DEMAND);
 	if (IS_ERR(region))
 		return region;
-	return unless_failed(region, rxe_odp_create(region, start, length));
+	return unless_failed(region, rxe_odp_create(region, start, length, access));
 }
 
 struct rxe_region *rxe_region_fast(u32 max_pages)
@@ -138,6 +199,9 @@ void rxe_region_destroy(struct rxe_region *region)
 	if (rxe_region_is_on_demand(region))
 		rxe_odp_destroy(region->odp);
 	ib_umem_release(region->umem);
+	/* Only now: releasing the pins dirties the pages. */
+	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		rxe_uses_release(&region->uses);
 	rxe_media_release(&region->media);
 	kvfree(region->pages);
 	kfree(region);

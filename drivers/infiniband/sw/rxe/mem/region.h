@@ -22,6 +22,7 @@ struct rxe_region {
 	u32 max_pages, num_pages;	/* of a fast region */
 	struct ib_umem *umem;
 	struct rxe_odp *odp;
+	struct list_head uses;	/* of files' page caches */
 
 	struct list_head media;
 	/* Why it cannot take a persistent FLUSH, if it cannot; and the first such address. */
@@ -40,9 +41,13 @@ struct rxe_region {
 	struct list_head waiting_jobs;
 };
 
+/* Starts and stops watching for the errors of disks and filesystems that regions must know of. */
+int rxe_regions_init(void);
+void rxe_regions_exit(void);
+
 /* Each sleeps, and gives an ERR_PTR on failure. Offsets count from the first page's start. */
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access);
-struct rxe_region *rxe_region_on_demand(u64 start, u64 length);
+struct rxe_region *rxe_region_on_demand(u64 start, u64 length, int access);
 struct rxe_region *rxe_region_fast(u32 max_pages);
 struct rxe_region *rxe_region_dma(void);
 

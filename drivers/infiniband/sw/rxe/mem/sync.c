@@ -3,6 +3,7 @@
 #include <linux/hashtable.h>
 #include <linux/pagemap.h>
 
+#include "mem/cache.h"
 #include "mem/sync.h"
 
 /* It lives on its caller's stack. One for each file leads: it syncs for itself and for others. */
@@ -52,6 +53,17 @@ static void pass_lead_on(struct sync_request *leader)
 	complete(&next->woken);
 }
 
+/* The journal or the disk's cache has failed, and the kernel has told only this caller. */
+static void record_failure(struct file *file, int err)
+{
+	const char *disk = rxe_disk_name_of(file);
+
+	filemap_set_wb_err(file->f_mapping, -EIO);
+	/* A lack of room is the file's own affair, and any user can bring it about. */
+	if (disk && err != -ENOSPC && err != -EDQUOT && err != -ENOMEM)
+		rxe_cache_record_failure(disk);
+}
+
 /* An error is reported once to each open file, so leave the application's alone. */
 static int sync_range(struct file *file, loff_t first, loff_t last)
 {
@@ -61,16 +73,15 @@ static int sync_range(struct file *file, loff_t first, loff_t last)
 
 	if (IS_ERR(own))
 		return -EIO;
-	err = vfs_fsync_range(own, first, last, true) ? -EIO : 0;
+	err = vfs_fsync_range(own, first, last, true);
 	if (err) {
-		/* If the journal or the disk's cache failed, only we have been told. */
 		if (!filemap_check_wb_err(file->f_mapping, before))
-			filemap_set_wb_err(file->f_mapping, err);
+			record_failure(file, err);
 		/* Once it has been seen, it does not count against a later registration. */
 		errseq_check_and_advance(&file->f_mapping->wb_err, &before);
 	}
 	__fput_sync(own);
-	return err;
+	return err ? -EIO : 0;
 }
 
 int rxe_sync_file(struct file *file, loff_t first, loff_t last, struct rxe_stats __percpu *stats)

@@ -86,7 +86,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	/* A pinned page cache is never persistent, but the refusal should say what would be. */
 	if (access & IB_ACCESS_ON_DEMAND ||
 	    (access & RDMA_ACCESS_FLUSH_PERSISTENT && rxe_address_is_cached(start)))
-		key.region = rxe_region_on_demand(start, length);
+		key.region = rxe_region_on_demand(start, length, access);
 	else
 		key.region = rxe_region_pin(pd->device, start, length, access);
 	return create_mr(pd, &key, start);

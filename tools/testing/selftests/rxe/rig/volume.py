@@ -46,6 +46,15 @@ class Volume:
             self._become(self._target)
 
     @contextmanager
+    def dead(self) -> Iterator[None]:
+        """Every access fails."""
+        self._become("error")
+        try:
+            yield
+        finally:
+            self._become(self._target)
+
+    @contextmanager
     def stalled(self) -> Iterator[None]:
         self._dmsetup("suspend", "--nolockfs", "--noflush")
         try:
