@@ -66,7 +66,7 @@ check:
 ##   make test-debug      the tests under KASAN, lockdep and kmemleak [TEST=name]
 ##   make test-install    install, use and remove it in clean guests
 ##   make deb             Debian packages, into build/deb
-##   make fuzz            the packet and work-request fuzzers [DURATION=60]
+##   make fuzz            the packet, work-request and handshake fuzzers [DURATION=60]
 ##   make build           build into build/ [TARGET=module, or a CMake target]
 ##   make run CMD='...'   run a command in a guest [DRIVER=stock] [NVDIMM=1G]
 ##   make shell           a shell in such a guest

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rflush/error.hpp>
+#include <rflush/key.hpp>
 #include <rflush/types.hpp>
 
 #include <chrono>
@@ -32,6 +33,18 @@ struct ConnectOptions {
     std::uint32_t max_message = 1024;
     /// Longer ranges are split. The device's limit and the protocol's 2^31 apply as well.
     std::uint64_t max_transfer = std::uint64_t{64} << 20;
+    /// For a server that requires one. Other servers ignore it.
+    Key key{};
+    /// Give up the right to write, and so never stand in the way of an exclusive client.
+    bool read_only = false;
+    /// Hold the region: while this connection lasts, all others can only read. Connecting fails
+    /// with Errc::in_use if another connection can write.
+    bool exclusive = false;
+    /// Cut off the region's holder. With `exclusive`, cut off every other writer too.
+    bool force = false;
+    /// The Connection::hold() of an earlier connection, which this one replaces. It implies
+    /// `exclusive`, and fails with Errc::in_use if the server has admitted another writer since.
+    std::uint64_t resume = 0;
 };
 
 /// Stands for a posted operation and all that were posted before it on its connection.
@@ -67,7 +80,9 @@ private:
 /// that is registered is not copied, and must be left alone until its ticket is done.
 class Connection {
 public:
-    explicit Connection(const Endpoint& server, const ConnectOptions& options = {});
+    /// A stop ends any wait, now or later, and the connection with it.
+    explicit Connection(const Endpoint& server, const ConnectOptions& options = {},
+                        const std::stop_token& stop = {});
     Connection(Connection&&) noexcept = default;
     Connection& operator=(Connection&&) noexcept = default;
     ~Connection() = default;
@@ -75,9 +90,20 @@ public:
     /// The size of the server's region.
     [[nodiscard]] std::uint64_t size() const noexcept;
 
-    /// Whether the server allows only reads and messages. Then writes and flushes throw
-    /// Errc::read_only, and the connection stays open.
+    /// Whether the server allows only reads and messages: at this address, or since the region has
+    /// a holder(). Then writes and flushes throw Errc::read_only or Errc::in_use, and the
+    /// connection stays open.
     [[nodiscard]] bool read_only() const noexcept;
+
+    /// The address of the other client that held the region when this one connected.
+    [[nodiscard]] std::optional<std::string> holder() const;
+
+    /// Names this connection's exclusive hold, for ConnectOptions::resume; 0 if it has none.
+    [[nodiscard]] std::uint64_t hold() const noexcept;
+
+    /// Whether a power cut during a write can leave a sector of 512 bytes partly old and partly
+    /// new, as on DAX memory.
+    [[nodiscard]] bool may_tear_sectors() const noexcept;
 
     /// How that placement is reached; nothing if it cannot be.
     [[nodiscard]] std::optional<Method> method(Placement placement) const noexcept;
@@ -142,8 +168,6 @@ public:
 
 private:
     friend class detail::RemoteStore;
-    Connection(const Endpoint& server, const ConnectOptions& options, const std::stop_token& stop);
-
     std::shared_ptr<detail::ConnectionImpl> impl_;
 };
 

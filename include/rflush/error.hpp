@@ -29,6 +29,8 @@ enum class Errc {
     read_only,      ///< the server offers its region only for reading at this address
     no_coordinator, ///< etcd does not answer, or has no quorum
     no_log,         ///< the coordinator knows no log of that name
+    denied,         ///< the server does not admit this address, or wants another key
+    in_use,         ///< another client holds the region, or stands in the way of holding it
 };
 
 const std::error_category& error_category() noexcept;

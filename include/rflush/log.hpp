@@ -52,8 +52,8 @@ class Log {
 public:
     /// Takes the log over, or creates it if all the regions are blank. At least one replica must
     /// be from the previous writer's last set. Checks all it can before it stops that writer.
-    explicit Log(const std::vector<Endpoint>& replicas, const LogOptions& options = {});
-    Log(const std::vector<Endpoint>& replicas, const LogOptions& options, const LogIntent& intent);
+    explicit Log(const std::vector<Endpoint>& replicas, const LogOptions& options = {},
+                 const LogIntent& intent = {});
     Log(Log&&) noexcept;
     Log& operator=(Log&&) noexcept;
     ~Log();

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rflush/key.hpp>
 #include <rflush/memory.hpp>
 #include <rflush/setting.hpp>
 
@@ -28,6 +29,15 @@ struct ServerOptions {
     std::size_t max_clients = 1024;
     /// How often clients are probed, so that dead ones are let go. Zero: never.
     std::chrono::milliseconds keepalive = std::chrono::seconds(10);
+    /// The other machines whose clients are admitted: addresses, prefixes such as "192.0.2.0/24",
+    /// host names, or "any". With neither this nor a key, a server of Memory::ram() admits every
+    /// client, and any other server admits only those on its own machine.
+    std::vector<std::string> allow{};
+    /// Every client must prove that it has this key, from wherever it comes. If `allow` is given
+    /// too, a client needs both.
+    Key key{};
+    /// The most bytes that are pinned for messages longer than 1 KiB, for all clients together.
+    std::uint64_t max_message_memory = std::uint64_t{256} << 20;
 
     /// Called from poll() and run(). They may call Server::send().
     std::function<void(ClientId, const Endpoint&)> on_connect{};
@@ -45,9 +55,8 @@ struct ServerOptions {
 class Server {
 public:
     /// Listens on that address alone. Port 0 picks a free port.
-    Server(Memory& memory, const Endpoint& endpoint, ServerOptions options = {});
-    Server(Memory& memory, const Endpoint& endpoint, ServerOptions options,
-           const Settings& settings);
+    Server(Memory& memory, const Endpoint& endpoint, ServerOptions options = {},
+           const Settings& settings = {});
     Server(Server&&) noexcept;
     Server& operator=(Server&&) noexcept;
     ~Server();

@@ -6,8 +6,7 @@
 
 namespace rflush {
 
-/// An option that travels beside an options struct. Those structs never grow, since programs are
-/// compiled against their layout. A name that the receiver does not know is Errc::unsupported.
+/// An option for one address of a Server.
 struct Setting {
     enum class Name : std::uint32_t { max_message = 1, benchmark_target = 2, read_only = 3 };
 
@@ -20,8 +19,8 @@ using Settings = std::vector<Setting>;
 
 namespace setting {
 
-/// For a Server: turn away clients whose ConnectOptions::max_message is above this. The server
-/// pins 48 buffers of a client's size. The default is the protocol's limit, 1 MiB.
+/// For a Server: turn away clients whose ConnectOptions::max_message is above this. The default is
+/// the protocol's limit, 1 MiB.
 constexpr Setting max_message(std::uint64_t bytes) noexcept {
     return {Setting::Name::max_message, bytes};
 }

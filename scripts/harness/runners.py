@@ -12,7 +12,7 @@ from . import build, interactive, kernels, root, scenarios
 from .host import BUILD, CHECKOUT, echo, jobs, number_setting, say, setting
 
 _RUN = CHECKOUT / "tools/testing/selftests/rxe/run.py"
-_FUZZERS = ("rxe-fuzz-packet", "rxe-fuzz-wqe")
+_FUZZERS = ("rxe-fuzz-packet", "rxe-fuzz-wqe", "rflush-fuzz-handshake")
 
 
 def host_tests() -> int:
@@ -61,6 +61,6 @@ def fuzz() -> int:
             tree / "bin" / name, corpus, f"-max_total_time={seconds}", "-timeout=30",
             "-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={tree}/{name}-"]))
 
-    say(f"fuzzing with {' and '.join(_FUZZERS)}, {seconds} s each ...")
+    say(f"fuzzing with {', '.join(_FUZZERS)}, {seconds} s each ...")
     with ThreadPoolExecutor(jobs()) as pool:
         return not all([*pool.map(survives, _FUZZERS)])

@@ -3,7 +3,7 @@
 
 #include <rflush/common/bytes.hpp>
 #include <rflush/connection.hpp>
-#include <rflush/memory.hpp>
+#include <rflush/server.hpp>
 
 #include <functional>
 #include <stop_token>
@@ -38,7 +38,11 @@ struct Stamp {
     detail::Le32 number;
 };
 
-/// Tells the target of a job: on a TCP connection, or as a message that asks for keys.
+/// Admits one TCP connection. Only a client that the RDMA server has admitted can get one.
+using Pass = std::array<std::byte, 16>;
+
+/// Tells the target of a job. As a message it asks for keys or, with no regions, for a Pass. On a
+/// TCP connection it follows that Pass.
 struct Setup {
     Stamp mark{UINT32_MAX, 0};
     detail::Le64 offset;
@@ -71,8 +75,9 @@ struct Result {
 /// Throws if the server is no benchmark target, or the data does not arrive intact.
 Result measure(Job job);
 
-/// Serves RDMA and TCP on one port number, which `listening` is told, until stopped.
-void serve(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
-           const std::function<void(std::uint16_t)>& listening);
+/// Serves RDMA and TCP on one port number, which `listening` is told, until stopped. Of
+/// `admission`, only `allow` and `key` count.
+void serve(Memory& memory, const Endpoint& endpoint, const ServerOptions& admission,
+           const std::stop_token& stop, const std::function<void(std::uint16_t)>& listening);
 
 } // namespace rflush::bench

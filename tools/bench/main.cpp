@@ -24,6 +24,7 @@ struct Arguments {
     bool local = false;
     bool global = false;
     std::string path;
+    std::vector<std::string> allow;
     std::uint64_t memory_size = std::uint64_t{4} << 20;
     unsigned int retransmit_after = 60;
     std::vector<std::string> operations{"write-flush"};
@@ -41,9 +42,10 @@ void describe(CLI::App& app, Arguments& to) {
     app.add_option("-p,--port", to.port, "For RDMA and for TCP")->capture_default_str();
     auto* listen = app.add_flag("--listen", to.listen, "Be the server");
     app.add_flag("--local", to.local, "Be both ends")->excludes(listen);
-    app.add_option("--overwrite", to.path,
-                   "Serve this DAX node or file, destroying its contents [RAM]")
-        ->type_name("PATH");
+    program::add_path(app, "--overwrite", to.path,
+                      "Serve this DAX node or file, destroying its contents [RAM]");
+    program::add_allow(app, to.allow)->needs(listen);
+    program::add_key_file(app, to.job.connection.key, "The same at both ends");
     program::add_size(app, "--memory-size", to.memory_size, "How much to serve [4M]");
     app.add_option("--source", to.job.connection.source, "The client's address, and so its device");
     app.add_option("--op", to.operations, "What to measure [write-flush]")
@@ -133,11 +135,11 @@ void measure_all(const Arguments& given, bench::Job job) {
 }
 
 /// As bench::serve(), but a target that cannot start leaves its file as it was.
-void run_target(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
-                const std::function<void(std::uint16_t)>& listening) {
+void run_target(Memory& memory, const Endpoint& endpoint, const ServerOptions& admission,
+                const std::stop_token& stop, const std::function<void(std::uint16_t)>& listening) {
     bool started = false;
     try {
-        bench::serve(memory, endpoint, stop, [&](std::uint16_t port) {
+        bench::serve(memory, endpoint, admission, stop, [&](std::uint16_t port) {
             started = true;
             listening(port);
         });
@@ -164,18 +166,22 @@ void run(const Arguments& given) {
     }
     Memory memory = given.path.empty() ? Memory::ram(given.memory_size)
                                        : Memory::map(given.path, given.memory_size);
+    const ServerOptions admission{.allow = given.allow, .key = job.connection.key};
     if (given.listen) {
-        run_target(memory, job.server, program::stop_on_signals(), [](std::uint16_t port) {
-            program::report_or_drop(fmt::format("listening on port {}", port),
-                                    {{"port", std::uint64_t{port}}});
-        });
+        run_target(memory, job.server, admission, program::stop_on_signals(),
+                   [&](std::uint16_t port) {
+                       const auto [text, admits] =
+                           program::describe_admission(admission, given.path.empty());
+                       program::report_or_drop(fmt::format("listening on port {}; {}", port, text),
+                                               {{"port", std::uint64_t{port}}, {"admits", admits}});
+                   });
         return;
     }
     std::promise<std::uint16_t> port;
     const std::jthread server([&, endpoint = job.server](const std::stop_token& stop) {
         bool listening = false;
         try {
-            run_target(memory, endpoint, stop, [&](std::uint16_t bound) {
+            run_target(memory, endpoint, admission, stop, [&](std::uint16_t bound) {
                 listening = true;
                 port.set_value(bound);
             });

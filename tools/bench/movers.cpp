@@ -193,6 +193,13 @@ private:
 class KernelTcp final : public SlotMover {
 public:
     KernelTcp(const Job& job, Connection& control) : SlotMover(job, control), answers_(job.depth) {
+        Setup request = setup_of(job);
+        request.regions = 0;
+        control.send(bytes_of(request));
+        Pass pass{};
+        if (control.receive(pass, job.connection.timeout) != pass.size()) {
+            fail(Errc::protocol, "the server has not admitted a TCP connection; upgrade it");
+        }
         Address server = resolve(job.server).front();
         socket_ =
             Fd(socket(server.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
@@ -203,6 +210,7 @@ public:
         const int on = 1;
         setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
         verbs::check(connect(socket_.get(), server.get(), sizeof(server)), "connect by TCP");
+        write_fully(socket_.get(), pass, "the socket");
         write_fully(socket_.get(), bytes_of(setup_of(job)), "the socket");
     }
 

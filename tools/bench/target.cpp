@@ -27,10 +27,38 @@ MutableBytes part_of(const Memory& memory, std::uint64_t offset, std::uint64_t s
     return all.subspan(offset, size * count);
 }
 
+/// The passes that have been handed out and not yet used. Any thread may call it.
+class Passes {
+public:
+    Pass issue() {
+        constexpr std::size_t most = 64;
+        const std::scoped_lock lock(mutex_);
+        if (unused_.size() == most) {
+            unused_.pop_front();
+        }
+        return unused_.emplace_back(random_value<Pass>());
+    }
+
+    bool redeem(const Pass& pass) {
+        const std::scoped_lock lock(mutex_);
+        return std::erase(unused_, pass) != 0;
+    }
+
+    [[nodiscard]] bool any_unused() const {
+        const std::scoped_lock lock(mutex_);
+        return !unused_.empty();
+    }
+
+private:
+    mutable std::mutex mutex_;
+    std::deque<Pass> unused_;
+};
+
 /// Takes one client at a time.
 class TcpTarget {
 public:
-    TcpTarget(const Memory& memory, const Endpoint& endpoint) : memory_(memory) {
+    TcpTarget(const Memory& memory, const Endpoint& endpoint, Passes& passes)
+        : memory_(memory), passes_(passes) {
         Address address = resolve(endpoint).front();
         listener_ =
             Fd(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
@@ -57,7 +85,18 @@ private:
         }
     }
 
+    /// A stranger that stays silent holds the next client up for a second at most.
+    [[nodiscard]] bool shows_pass(int fd) const {
+        Pass pass{};
+        return passes_.any_unused() && wait_readable(fd, Deadline(std::chrono::seconds(1))) &&
+               std::cmp_equal(recv(fd, pass.data(), pass.size(), MSG_DONTWAIT), pass.size()) &&
+               passes_.redeem(pass);
+    }
+
     void answer(int fd) const {
+        if (!shows_pass(fd)) {
+            return;
+        }
         Setup job{};
         read_fully(fd, std::as_writable_bytes(std::span(&job, 1)), "the socket");
         const MutableBytes slots = part_of(memory_, job.offset, job.size, job.depth);
@@ -69,13 +108,14 @@ private:
     }
 
     const Memory& memory_;
+    Passes& passes_;
     Fd listener_;
     std::jthread thread_;
 };
 
 class RdmaTarget {
 public:
-    RdmaTarget(Memory& memory, const Endpoint& endpoint)
+    RdmaTarget(Memory& memory, const Endpoint& endpoint, const ServerOptions& admission)
         : memory_(memory),
           server_(
               memory, endpoint,
@@ -84,12 +124,15 @@ public:
                    memory.kind() == Memory::Kind::dax && memory.why_not_persistent().empty(),
                .max_clients = SIZE_MAX,
                .keepalive = {},
+               .allow = admission.allow,
+               .key = admission.key,
                .on_disconnect = [this](ClientId client) { regions_.erase(client); },
                .on_message = [this](ClientId client, Bytes message) { receive(client, message); },
                .on_error = report_problem},
               {setting::benchmark_target()}) {}
 
     ServerImpl& server() noexcept { return server_; }
+    Passes& passes() noexcept { return passes_; }
 
 private:
     void receive(ClientId client, Bytes message) {
@@ -98,6 +141,10 @@ private:
             return;
         }
         const auto job = load<Setup>(message);
+        if (job.regions == 0) {
+            server_.send(client, passes_.issue());
+            return;
+        }
         const MutableBytes slots = part_of(memory_, job.offset, job.size, job.depth);
         std::vector<Le32> keys;
         while (keys.size() < job.regions) {
@@ -110,16 +157,17 @@ private:
     }
 
     Memory& memory_;
+    Passes passes_;
     ServerImpl server_;
     std::map<ClientId, std::vector<verbs::Mr>> regions_;
 };
 
 } // namespace
 
-void serve(Memory& memory, const Endpoint& endpoint, const std::stop_token& stop,
-           const std::function<void(std::uint16_t)>& listening) {
-    RdmaTarget rdma(memory, endpoint);
-    const TcpTarget tcp(memory, {endpoint.host, rdma.server().port()});
+void serve(Memory& memory, const Endpoint& endpoint, const ServerOptions& admission,
+           const std::stop_token& stop, const std::function<void(std::uint16_t)>& listening) {
+    RdmaTarget rdma(memory, endpoint, admission);
+    const TcpTarget tcp(memory, {endpoint.host, rdma.server().port()}, rdma.passes());
     listening(rdma.server().port());
     rdma.server().run(stop);
 }

@@ -7,13 +7,14 @@
 #include <iostream>
 
 int main(int argc, char** argv) try {
-    if (argc != 3) {
-        std::cerr << "usage: example_echo_server ADDRESS[:PORT] PATH\n";
+    if (argc < 3) {
+        std::cerr << "usage: example_echo_server ADDRESS[:PORT] PATH [ALLOWED-PREFIX]...\n";
         return 2;
     }
     rflush::Memory memory = rflush::Memory::map(argv[2], 2 << 20);
     rflush::Server server(memory, rflush::parse_endpoint(argv[1]),
                           {.require_persistent = true,
+                           .allow = {argv + 3, argv + argc},
                            .on_message = [&server](rflush::ClientId client, rflush::Bytes message) {
                                server.send(client, message);
                            }});

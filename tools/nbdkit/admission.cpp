@@ -6,6 +6,41 @@
 #include <fmt/format.h>
 
 namespace rflush::nbd {
+namespace {
+
+/// An NBD client can read what earlier writers have left unflushed, and takes it for durable after
+/// its own next flush. A native FLUSH need cover only its own connection's writes, and the server's
+/// own sync covers all.
+void settle(const Options& options, std::uint64_t hold) {
+    ConnectOptions by_request = resuming(options, hold);
+    by_request.method = Method::request;
+    Connection connection(options.server, by_request);
+    if (!connection.method(Placement::persistent)) {
+        connection = Connection(options.server, resuming(options, hold));
+    }
+    // In parts, each of which ends within the time-out.
+    const std::uint64_t part = options.connection.max_transfer;
+    for (std::uint64_t offset = 0; offset < connection.size(); offset += part) {
+        connection.flush({offset, std::min(part, connection.size() - offset)});
+    }
+}
+
+Connection connect_exclusively(const Options& options) {
+    ConnectOptions exclusive = options.connection;
+    exclusive.exclusive = true;
+    exclusive.force = options.force;
+    try {
+        return Connection(options.server, exclusive);
+    } catch (const Error& problem) {
+        if (problem.code() != Errc::in_use) {
+            throw;
+        }
+        throw Error(problem.code(),
+                    fmt::format("{} with force=true; readonly=true needs neither", problem.what()));
+    }
+}
+
+} // namespace
 
 Terms admit(Connection& connection, const Options& options) {
     if (options.read_only || connection.read_only()) {
@@ -16,6 +51,14 @@ Terms admit(Connection& connection, const Options& options) {
         throw Error(Errc::foreign_region,
                     fmt::format("cannot export {}: the region holds an rflush log; readonly=true "
                                 "spares it, and force=true lets clients overwrite it",
+                                server));
+    }
+    if (!options.allow_torn_sectors && connection.may_tear_sectors()) {
+        throw Error(Errc::unsupported,
+                    fmt::format("cannot export {}: it is DAX memory, where a power cut can tear a "
+                                "sector; serve a namespace in sector mode (ndctl create-namespace "
+                                "-m sector), or if the disk's users survive torn sectors, give "
+                                "torn-sectors=true",
                                 server));
     }
     try {
@@ -34,19 +77,28 @@ Terms admit(Connection& connection, const Options& options) {
     return {connection.size(), Placement::global};
 }
 
-// A native FLUSH need cover only its own connection's writes. The server's own sync covers all.
-void settle(const Options& options) {
-    ConnectOptions by_request = options.connection;
-    by_request.method = Method::request;
-    Connection connection(options.server, by_request);
-    if (!connection.method(Placement::persistent)) {
-        connection = Connection(options.server, options.connection);
+// A region that cannot be exported is no reason to stop its writers, so a reader looks first.
+std::uint64_t take_region(const Options& options) {
+    std::optional<Connection> connection(std::in_place, options.server, resuming(options, 0));
+    if (!admit(*connection, options).placement) {
+        return 0;
     }
-    // In parts, each of which ends within the time-out.
-    const std::uint64_t part = options.connection.max_transfer;
-    for (std::uint64_t offset = 0; offset < connection.size(); offset += part) {
-        connection.flush({offset, std::min(part, connection.size() - offset)});
+    connection.reset(); // the server may have room for only one client
+    connection = connect_exclusively(options);
+    const bool is_persistent = admit(*connection, options).placement == Placement::persistent;
+    const std::uint64_t hold = connection->hold();
+    connection.reset();
+    if (is_persistent) {
+        settle(options, hold);
     }
+    return hold;
+}
+
+ConnectOptions resuming(const Options& options, std::uint64_t hold) {
+    ConnectOptions connection = options.connection;
+    connection.read_only = hold == 0;
+    connection.resume = hold;
+    return connection;
 }
 
 } // namespace rflush::nbd

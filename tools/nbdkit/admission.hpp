@@ -16,8 +16,11 @@ struct Terms {
 /// Throws if the options do not allow exporting this region.
 Terms admit(Connection& connection, const Options& options);
 
-/// Makes durable whatever earlier clients of the server have left unflushed. An NBD client can
-/// read that, and takes it for durable after its own next flush, which would not cover it.
-void settle(const Options& options);
+/// Takes the region from its other writers if the options force that, and makes durable what they
+/// have left unflushed. Returns the hold, which later connections resume; 0 for a read-only export.
+std::uint64_t take_region(const Options& options);
+
+/// For a connection that resumes the hold, or with 0 only reads.
+ConnectOptions resuming(const Options& options, std::uint64_t hold);
 
 } // namespace rflush::nbd

@@ -12,8 +12,66 @@ constexpr unsigned int retry_seconds = 1;
 
 } // namespace
 
+Disk::Disk(Options options, std::uint64_t hold) : options_(std::move(options)), hold_(hold) {
+    connect();
+    keeper_ = std::jthread([this](const std::stop_token& stop) { keep_connected(stop); });
+}
+
+// The hold lasts only as long as a connection, so a lost one is replaced even if no request comes.
+void Disk::keep_connected(const std::stop_token& stop) {
+    const std::stop_callback close(stop, [this] { closing_.request_stop(); });
+    std::mutex unshared;
+    std::unique_lock lock(unshared);
+    std::condition_variable_any timer;
+    while (!timer.wait_for(lock, stop, std::chrono::seconds(retry_seconds),
+                           [&] { return stop.stop_requested(); })) {
+        try {
+            check_connection();
+        } catch (const std::exception& problem) {
+            nbdkit_debug("%s", problem.what()); // the next request reports it
+        }
+    }
+}
+
+void Disk::check_connection() {
+    std::unique_lock lock(mutex_);
+    if (const std::shared_ptr<Pipeline> current = pipeline_) {
+        lock.unlock();
+        try {
+            current->check();
+        } catch (const Error& problem) {
+            if (!closing_.stop_requested()) {
+                retire(current, problem);
+            }
+        }
+        lock.lock();
+    }
+    if (!pipeline_ && !has_ended()) {
+        connect();
+    }
+}
+
+void Disk::end(const Error& cause, std::string_view why) {
+    refusal_ = Error(cause.code(), fmt::format("{}, so this export has ended; disconnect its "
+                                               "clients, and then restart nbdkit ({})",
+                                               why, cause.what()));
+    next_try_ = Clock::time_point::max();
+    nbdkit_error("%s", refusal_->what());
+}
+
+Connection Disk::resume() {
+    try {
+        return Connection(options_.server, resuming(options_, hold_), closing_.get_token());
+    } catch (const Error& problem) {
+        if (problem.code() == Errc::in_use) {
+            end(problem, "another client may have written to the region");
+        }
+        throw;
+    }
+}
+
 void Disk::connect() {
-    Connection connection(options_.server, options_.connection);
+    Connection connection = resume();
     const Terms terms = admit(connection, options_);
     if (terms_.value_or(terms) != terms || !witness_.is_in(connection)) {
         throw Error(Errc::foreign_region,
@@ -25,6 +83,7 @@ void Disk::connect() {
         std::move(connection),
         Pipeline::Policy{.placement = terms.placement.value_or(Placement::persistent),
                          .flush_region = options_.flush_region,
+                         .holds_region = hold_ != 0,
                          .timeout = options_.connection.timeout},
         witness_);
     if (!terms_) {
@@ -38,9 +97,13 @@ std::shared_ptr<Pipeline> Disk::pipeline() {
         if (Clock::now() < next_try_) {
             throw Error(*refusal_);
         }
+        patience_ends_ = patience_ends_.value_or(Clock::now() + options_.connection.timeout);
         try {
             connect();
         } catch (const Error& problem) {
+            if (has_ended()) {
+                continue;
+            }
             refusal_ = problem;
             if (Clock::now() >= patience_ends_) {
                 next_try_ = Clock::now() + std::chrono::seconds(retry_seconds);
@@ -63,13 +126,10 @@ void Disk::retire(const std::shared_ptr<Pipeline>& lost, const Error& cause) {
     if (std::optional<Witness> witness = lost->legacy()) {
         nbdkit_error("%s; no write is lost, so connecting again", cause.what());
         witness_ = std::move(*witness);
-        patience_ends_ = Clock::now() + options_.connection.timeout;
+        patience_ends_.reset();
+        next_try_ = {};
     } else {
-        refusal_ = Error(cause.code(),
-                         fmt::format("writes that were not flushed may be gone, so this export has "
-                                     "ended; disconnect its clients, and then restart nbdkit ({})",
-                                     cause.what()));
-        next_try_ = Clock::time_point::max();
+        end(cause, "writes that were not flushed may be gone");
     }
     pipeline_.reset();
 }
@@ -105,7 +165,7 @@ void Disk::write(std::uint64_t offset, Bytes data, bool durable) {
 
 void Disk::flush() {
     // Between two connections there is nothing to flush, and so no reason to connect.
-    if (const std::lock_guard lock(mutex_); !pipeline_ && next_try_ != Clock::time_point::max()) {
+    if (const std::lock_guard lock(mutex_); !pipeline_ && !has_ended()) {
         return;
     }
     carry_out([](Pipeline& current) { current.flush(); });

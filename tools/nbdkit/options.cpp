@@ -16,19 +16,23 @@ bool refuse(const char* key, const char* value, const char* wanted) {
 const char* const options_help =
     "[server=]HOST[:PORT]      (required) The rdma_flush_server.\n"
     "source=ADDRESS            The local address, and so the RDMA device.\n"
+    "key-file=FILE             For a server that requires a key.\n"
     "timeout=SECONDS           How long to wait for the server (30).\n"
     "method=native|read-after-write|request\n"
     "                          Flush this way or fail (the best of both ends).\n"
     "selectivity=range|region  Flush each written range, or the region once (range).\n"
     "readonly=true             Take no writes, and so accept any region.\n"
     "volatile=true             Accept memory that does not survive a power cut.\n"
-    "force=true                Accept a region that holds an rflush log.";
+    "torn-sectors=true         Accept DAX memory, where a power cut can tear a sector.\n"
+    "force=true                Cut off other writers, and accept a region that holds a log.";
 
 bool Options::set(const char* key, const char* value) {
     const std::string_view name = key;
     const std::string_view text = value;
-    for (const auto& [flag_name, flag] :
-         {std::pair{"readonly", &read_only}, {"volatile", &allow_volatile}, {"force", &force}}) {
+    for (const auto& [flag_name, flag] : {std::pair{"readonly", &read_only},
+                                          {"volatile", &allow_volatile},
+                                          {"torn-sectors", &allow_torn_sectors},
+                                          {"force", &force}}) {
         if (name == flag_name) {
             const int parsed = nbdkit_parse_bool(value);
             *flag = parsed == 1;
@@ -44,6 +48,10 @@ bool Options::set(const char* key, const char* value) {
     }
     if (name == "source") {
         connection.source = text;
+        return true;
+    }
+    if (name == "key-file") {
+        connection.key = Key::from_file(value);
         return true;
     }
     if (name == "timeout") {

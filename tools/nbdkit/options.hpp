@@ -12,6 +12,7 @@ struct Options {
     ConnectOptions connection{.max_transfer = std::uint64_t{1} << 30};
     bool flush_region = false;
     bool allow_volatile = false;
+    bool allow_torn_sectors = false;
     bool force = false;
     bool read_only = false;
 

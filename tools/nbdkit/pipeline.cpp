@@ -63,8 +63,18 @@ void Pipeline::locked(Action action) {
     }
 }
 
+void Pipeline::progress() {
+    try {
+        connection_.progress();
+    } catch (const Error&) {
+        // Only a call that may wait asks the server for the cause, and throws that instead.
+        connection_.read(0, {});
+        throw;
+    }
+}
+
 void Pipeline::take_completions(Lock& lock, Ticket ticket) {
-    connection_.progress();
+    progress();
     for (Waiter& waiter : waiters_) {
         if (connection_.done(waiter.ticket)) {
             waiter.wake.notify_one();
@@ -142,8 +152,32 @@ void Pipeline::fetch(Lock& lock, std::uint64_t offset, MutableBytes data) {
         [&](std::size_t at, Bytes slot) { std::memcpy(&data[at], slot.data(), slot.size()); });
 }
 
+// If the server has gone in the meantime, let a read find that out while nothing can be lost.
+void Pipeline::probe_if_idle(Lock& lock) {
+    if (all_flushed() && Clock::now() - last_answer_ > idle_time) {
+        std::byte any{};
+        fetch(lock, 0, {&any, 1});
+    }
+}
+
+void Pipeline::check() {
+    locked([&](Lock& lock) {
+        if (waiters_.empty()) {
+            progress();
+            probe_if_idle(lock);
+        }
+    });
+}
+
 void Pipeline::read(std::uint64_t offset, MutableBytes data) {
-    locked([&](Lock& lock) { fetch(lock, offset, data); });
+    locked([&](Lock& lock) {
+        // A write that overlaps the read in time could make the sample stale.
+        const std::uint64_t finished_writes = begun_writes_ - unfinished_writes_;
+        fetch(lock, offset, data);
+        if (policy_.holds_region && witness_.empty() && begun_writes_ == finished_writes) {
+            witness_.note(offset, data);
+        }
+    });
 }
 
 void Pipeline::write(std::uint64_t offset, Bytes data, bool durable) {
@@ -159,11 +193,8 @@ void Pipeline::write(std::uint64_t offset, Bytes data, bool durable) {
                    : written;
     };
     locked([&](Lock& lock) {
-        // If the server has gone in the meantime, let a read find that out: it can be repeated.
-        if (all_flushed() && Clock::now() - last_answer_ > idle_time) {
-            std::byte any{};
-            fetch(lock, offset, {&any, 1});
-        }
+        probe_if_idle(lock);
+        ++begun_writes_;
         ++unfinished_writes_;
         transfer(lock, data.size(), post, [](std::size_t, Bytes) {});
         if (!durable) {

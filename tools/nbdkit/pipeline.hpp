@@ -20,6 +20,7 @@ public:
     struct Policy {
         Placement placement;
         bool flush_region;
+        bool holds_region; ///< so only this connection changes it
         std::chrono::milliseconds timeout;
     };
 
@@ -29,6 +30,9 @@ public:
     void write(std::uint64_t offset, Bytes data, bool durable);
     /// Covers every write that has returned.
     void flush();
+
+    /// Throws if the connection has been lost while nothing used it.
+    void check();
 
     /// Once a call has thrown: nothing if a write may have been lost, or may still land.
     [[nodiscard]] std::optional<Witness> legacy();
@@ -47,6 +51,8 @@ private:
     template <class Post, class Finish>
     void transfer(Lock& lock, std::size_t size, Post post, Finish finish);
     void fetch(Lock& lock, std::uint64_t offset, MutableBytes data);
+    void probe_if_idle(Lock& lock);
+    void progress();
     void post_flushes();
     void await(Lock& lock, Ticket ticket);
     void take_completions(Lock& lock, Ticket ticket);
@@ -65,6 +71,7 @@ private:
     std::exception_ptr failure_;
     Clock::time_point last_answer_ = Clock::now();
 
+    std::uint64_t begun_writes_ = 0;
     std::size_t unfinished_writes_ = 0; ///< one that fails stays counted
     RangeSet unflushed_;                ///< finished writes for which no flush is posted
     Ticket last_flush_;

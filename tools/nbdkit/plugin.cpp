@@ -3,6 +3,7 @@
 #include "disk.hpp"
 #include "nbdkit.hpp"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@ namespace rflush::nbd {
 namespace {
 
 Options options;
+std::uint64_t* hold = nullptr; ///< shared with the child that takes the region
 std::optional<Disk> disk;
 
 /// A callback's result. nbdkit answers a request that fails with EIO.
@@ -35,23 +37,22 @@ int on_config_complete() {
         nbdkit_error("say which rdma_flush_server to export: server=HOST[:PORT]");
         return -1;
     }
-    disk.emplace(options);
     return 0;
 }
 
-void try_the_server() {
-    const Terms terms = Disk(options).open();
-    if (terms.placement == Placement::persistent) {
-        settle(options);
-    }
-}
-
 // This is the last callback whose errors reach the terminal, and nbdkit forks after it. librdmacm
-// keeps its devices open, and they do not work across a fork, so a child makes the trial.
+// keeps its devices open, and they do not work across a fork, so a child takes the region.
 int on_get_ready() {
+    void* shared =
+        mmap(nullptr, sizeof(*hold), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) {
+        nbdkit_error("cannot map a page: %m");
+        return -1;
+    }
+    hold = static_cast<std::uint64_t*>(shared);
     const pid_t child = fork();
     if (child == 0) {
-        _exit(reported(try_the_server) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(reported([] { *hold = take_region(options); }) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     int status = 0;
     if (child == -1 || waitpid(child, &status, 0) == -1) {
@@ -101,7 +102,8 @@ nbdkit_plugin describe() noexcept {
     plugin.config = on_config;
     plugin.config_complete = on_config_complete;
     plugin.get_ready = on_get_ready;
-    plugin.unload = [] { disk.reset(); };
+    plugin.after_fork = [] { return reported([] { disk.emplace(options, *hold); }); };
+    plugin.cleanup = [] { disk.reset(); };
     plugin.open = on_open;
     // What a client left unflushed would otherwise end the export at the server's next restart.
     plugin.close = [](void* handle) { on_flush(handle, 0); };

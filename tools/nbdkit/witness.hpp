@@ -9,7 +9,8 @@
 
 namespace rflush::nbd {
 
-/// Samples of the latest writes. Regions have no names, so this is how one is known again.
+/// Samples of the latest writes or, failing those, of a read. Regions have no names, so this is how
+/// one is known again.
 class Witness {
 public:
     /// Must see every write, in the order in which they land.
@@ -27,6 +28,8 @@ public:
             samples_.pop_front();
         }
     }
+
+    [[nodiscard]] bool empty() const noexcept { return samples_.empty(); }
 
     [[nodiscard]] bool is_in(Connection& connection) const {
         return std::ranges::all_of(samples_, [&](const Sample& sample) {

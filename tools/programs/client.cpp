@@ -53,6 +53,7 @@ public:
         app.add_option("-p,--port", port_, "For a server that names none")->capture_default_str();
         app.add_option("--source", given_.connection.source,
                        "The local address, and so the device");
+        program::add_key_file(app, given_.connection.key, "For servers that require a key");
         app.add_option("--method", method_, "Flush this way or fail [the best of both ends]")
             ->check(CLI::IsMember({"native", "read-after-write", "request"}));
         add_seconds(app, "--timeout", given_.connection.timeout, "Seconds to wait for the server");
@@ -156,7 +157,8 @@ private:
         put.add_option("--selectivity", selectivity_, "Flush each piece, or the whole region once")
             ->check(CLI::IsMember({"range", "region"}))
             ->capture_default_str();
-        put.add_flag("--force", given_.force, "Even if the region holds a log");
+        put.add_flag("--force", given_.force,
+                     "Even if the region holds a log, or another client holds the region");
 
         CLI::App& get = command(app, "get", {client::get}, "Read from the region into a file");
         get.add_option("file", given_.file, "- is the standard output")->required();

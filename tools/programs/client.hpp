@@ -3,6 +3,7 @@
 
 #include "program.hpp"
 
+#include <rflush/client/options.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 #include <rflush/log_admin.hpp>

@@ -44,7 +44,8 @@ void print_status(const LogStatus& status, bool has_coordinator) {
 
 /// With --json, all is in one object.
 void info_of_one(const Arguments& given) {
-    std::optional<Connection> connection(std::in_place, given.servers[0], given.connection);
+    std::optional<Connection> connection(std::in_place, given.servers[0],
+                                         detail::for_reading(given.connection));
     const bool log = holds_log(*connection);
     Description region = describe_region(*connection, log);
     connection.reset(); // the server may have room for only one more client
@@ -66,7 +67,7 @@ void info_of_several(const Arguments& given) {
     });
     Connection connection(answering != status.replicas.end() ? answering->replica
                                                              : given.servers[0],
-                          given.connection);
+                          detail::for_reading(given.connection));
     print(describe_region(connection, holds_log(connection)));
     print_status(status, false);
 }

@@ -84,6 +84,18 @@ void report_flush(const Connection& connection, const std::string& what, Range r
             {"method", method}});
 }
 
+void check_put(const Connection& connection, const Arguments& given, const detail::Fd& input) {
+    try {
+        connection.require(given.placement);
+    } catch (const Error& problem) {
+        fail(problem.code(), "{}{}", problem.what(),
+             problem.code() == Errc::not_persistent ? ", or settle for --placement global"
+             : problem.code() == Errc::in_use       ? ", or cut it off with --force"
+                                                    : "");
+    }
+    check_fits(connection, given, "put", size_of(input).value_or(0));
+}
+
 /// How far a `put` has come, for whichever thread has to say so.
 struct Outcome {
     std::uint64_t offset = 0;
@@ -195,7 +207,9 @@ Exit exchange(const Arguments& given) {
     std::vector<std::byte> found(greeting.size());
     connection.read(0, found);
     if (connection.read_only()) {
-        report(fmt::format("the region is read-only, so only read {} bytes", found.size()),
+        report(fmt::format("the region is {}, so only read {} bytes",
+                           connection.holder() ? "held by another client" : "read-only",
+                           found.size()),
                {{"read_only", true}});
         return Exit::ok;
     }
@@ -223,8 +237,10 @@ Exit exchange(const Arguments& given) {
 Description describe_region(Connection& connection, bool holds_log) {
     const std::string global = method_name(connection, Placement::global);
     const std::string persistent = method_name(connection, Placement::persistent);
+    const std::optional<std::string> holder = connection.holder();
     return {fmt::format(
-                "{} bytes{}; {}", connection.size(), holds_log ? ", holding a log" : "",
+                "{} bytes{}{}; {}", connection.size(), holds_log ? ", holding a log" : "",
+                holder ? ", held by a client at " + *holder : "",
                 connection.read_only()
                     ? "read-only"
                     : fmt::format("global flush: {}; persistent flush: {}", global, persistent)),
@@ -232,7 +248,8 @@ Description describe_region(Connection& connection, bool holds_log) {
              {"log", holds_log},
              {"global", global},
              {"persistent", persistent},
-             {"read_only", connection.read_only()}}};
+             {"read_only", connection.read_only()},
+             {"holder", holder.value_or("")}}};
 }
 
 Exit put(const Arguments& given) {
@@ -240,13 +257,15 @@ Exit put(const Arguments& given) {
     program::on_interrupt([outcome] { return "interrupted: " + outcome->text(); });
     const detail::Fd input = open_input(given.file);
     Connection connection(given.servers[0], given.connection);
-    try {
-        connection.require(given.placement);
-    } catch (const Error& problem) {
-        fail(problem.code(), "{}{}", problem.what(),
-             problem.code() == Errc::not_persistent ? ", or settle for --placement global" : "");
+    if (given.force && connection.holder()) {
+        // A put that cannot succeed is no reason to stop the holder.
+        check_put(Connection(given.servers[0], detail::for_reading(given.connection)), given,
+                  input);
+        ConnectOptions forcing = given.connection;
+        forcing.force = true;
+        connection = Connection(given.servers[0], forcing);
     }
-    check_fits(connection, given, "put", size_of(input).value_or(0));
+    check_put(connection, given, input);
     if (!given.force && holds_log(connection)) {
         fail(Errc::foreign_region, "cannot put {}: the region holds a log; --force overwrites it",
              given.file);
@@ -265,7 +284,7 @@ Exit put(const Arguments& given) {
 Exit get(const Arguments& given) {
     const auto output = std::make_shared<OutputFile>(given.file);
     program::on_interrupt([output] { return "interrupted: " + output->abandon(); });
-    Connection connection(given.servers[0], given.connection);
+    Connection connection(given.servers[0], detail::for_reading(given.connection));
     const std::uint64_t total =
         given.length.value_or(connection.size() - std::min(connection.size(), given.offset));
     check_fits(connection, given, "get", total);
@@ -294,7 +313,7 @@ Exit get(const Arguments& given) {
 Exit verify_file(const Arguments& given) {
     const detail::Fd input = open_input(given.file);
     const detail::Pages buffer(piece_size);
-    Connection connection(given.servers[0], given.connection);
+    Connection connection(given.servers[0], detail::for_reading(given.connection));
     const auto total = size_of(input);
     check_fits(connection, given, "verify", total.value_or(0));
     const Registration registration = connection.register_buffer(buffer.bytes());

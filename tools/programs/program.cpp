@@ -69,6 +69,16 @@ CLI::Option* as_size(CLI::Option* option) {
         ->type_name("SIZE");
 }
 
+CLI::Option* as_path(CLI::Option* option) {
+    const auto check = [](const std::string& path) {
+        return path.empty() ? "the path is empty"
+               : path.starts_with('-')
+                   ? fmt::format("'{0}' looks like an option; write './{0}' for a file", path)
+                   : "";
+    };
+    return option->check(CLI::Validator(check, ""))->type_name("PATH");
+}
+
 void read_counts_as_decimal(CLI::App& app) {
     for (CLI::Option* option : app.get_options()) {
         if (option->get_expected_max() > 0 && option->get_type_name().starts_with("UINT")) {
@@ -115,6 +125,7 @@ Exit exit_for(std::error_code code) {
     case Errc::no_device:
     case Errc::bad_address:
     case Errc::refused:
+    case Errc::denied:
     case Errc::timed_out:
     case Errc::peer_lost:
     case Errc::protocol:
@@ -135,6 +146,7 @@ Exit exit_for(std::error_code code) {
     case Errc::foreign_region:
     case Errc::newer_version:
     case Errc::no_log:
+    case Errc::in_use:
         return Exit::not_ours;
     case Errc::remote_failure:
         break;
@@ -182,6 +194,44 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64_t& siz
 CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::uint64_t>& sizes,
                        const std::string& help) {
     return as_size(app.add_option(name, sizes, help)->delimiter(','));
+}
+
+CLI::Option* add_path(CLI::App& app, const std::string& name, std::string& path,
+                      const std::string& help) {
+    return as_path(app.add_option(name, path, help));
+}
+
+CLI::Option* add_key_file(CLI::App& app, Key& key, const std::string& help) {
+    const auto read = [&key](const std::string& path) { key = Key::from_file(path); };
+    return as_path(app.add_option_function<std::string>("--key-file", read, help));
+}
+
+CLI::Option* add_allow(CLI::App& app, std::vector<std::string>& allow) {
+    return app
+        .add_option("--allow", allow,
+                    "Admit clients from this address, prefix or host, or 'any'; repeat it for more")
+        ->type_name("PREFIX")
+        ->allow_extra_args(false);
+}
+
+std::pair<std::string, std::string> describe_admission(const ServerOptions& options,
+                                                       bool is_scratch) {
+    std::string listed;
+    for (const std::string& entry : options.allow) {
+        listed += (listed.empty() ? "" : ", ") + entry;
+    }
+    if (options.key) {
+        return {listed.empty() ? "admits clients with the key"
+                               : "admits clients with the key, from this machine and " + listed,
+                listed.empty() ? "key" : "key and allow"};
+    }
+    if (!listed.empty()) {
+        return {"admits clients from this machine and " + listed, "allow"};
+    }
+    if (is_scratch) {
+        return {"open to all, since it is scratch RAM", "any"};
+    }
+    return {"admits only clients on this machine (--allow or --key-file admits others)", "local"};
 }
 
 int main(int argc, char** argv, const std::function<void(CLI::App&)>& describe,

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rflush/server.hpp>
+
 #include <cstdint>
 #include <functional>
 #include <stop_token>
@@ -51,6 +53,18 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64_t& siz
                       const std::string& help);
 CLI::Option* add_sizes(CLI::App& app, const std::string& name, std::vector<std::uint64_t>& sizes,
                        const std::string& help);
+
+/// An option that takes a path. An empty one, as from an unset variable, is refused, and so is one
+/// that looks like the next option.
+CLI::Option* add_path(CLI::App& app, const std::string& name, std::string& path,
+                      const std::string& help);
+/// --key-file, which is read at once.
+CLI::Option* add_key_file(CLI::App& app, Key& key, const std::string& help);
+/// --allow, for a server.
+CLI::Option* add_allow(CLI::App& app, std::vector<std::string>& allow);
+/// Says whom a server admits: the first for people, the second for --json.
+std::pair<std::string, std::string> describe_admission(const ServerOptions& options,
+                                                       bool is_scratch);
 
 /// SIGINT and SIGTERM request this stop from now on. Call it before starting a thread.
 /// With `from_terminal` so do SIGQUIT and, unless it is ignored, SIGHUP.

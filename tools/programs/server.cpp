@@ -38,7 +38,8 @@ struct Listener {
 void describe(CLI::App& app, Arguments& to) {
     app.description(
         "Offers persistent memory, a file, a disk or RAM to rdma_flush_client and other rflush "
-        "clients.\nRoCE has no authentication: whoever reaches an address may use it.");
+        "clients.\nIt admits only those on this machine until it is given --allow or --key-file. "
+        "Without -m, it is open to all.");
     app.add_option("-s,--address", to.addresses,
                    "A local address to listen on, with :PORT if you like; repeat it for more")
         ->type_name("ADDRESS")
@@ -49,9 +50,10 @@ void describe(CLI::App& app, Arguments& to) {
         ->allow_extra_args(false);
     app.add_option("-p,--port", to.port, "For an address that names none; 0 picks a free one")
         ->capture_default_str();
-    app.add_option("-m,--memory", to.path,
-                   "A file, a block device or a device-DAX node; without it, RAM")
-        ->type_name("PATH");
+    program::add_allow(app, to.options.allow);
+    program::add_key_file(app, to.options.key, "Admit only clients that have the same key");
+    program::add_path(app, "-m,--memory", to.path,
+                      "A file, a block device or a device-DAX node; without it, RAM");
     program::add_size(app, "--size", to.size,
                       "How much to offer; a file is created or extended [all; of RAM, 4M]");
     app.add_flag("--persistent", to.options.require_persistent,
@@ -61,11 +63,10 @@ void describe(CLI::App& app, Arguments& to) {
     app.add_option("--max-clients", to.options.max_clients, "Turn further ones away")
         ->capture_default_str();
     program::add_size(app, "--max-message", to.max_message,
-                      "Turn away clients that want longer ones; each pins 48 of its size [1M]");
+                      "Turn away clients that want longer ones [1M]");
     app.add_flag("--once", to.once, "End when the first client has left");
-    app.add_option("--state", to.state_file,
-                   "Note here what is served, and do not start again once data is lost")
-        ->type_name("FILE");
+    program::add_path(app, "--state", to.state_file,
+                      "Note here what is served, and do not start again once data is lost");
     program::add_settings_file(app);
 }
 
@@ -88,7 +89,18 @@ std::string best_method(const Server& server, Placement placement) {
     return "none";
 }
 
-std::string announce(const Server& server, const Memory& memory, const Listener& listener) {
+/// What this run has done to the file, so that a new one is not taken for the old.
+std::string describe_change(const std::optional<detail::ServedFile>& file) {
+    if (file && file->was_created()) {
+        return "; created the file, which is blank";
+    }
+    return file && file->added() != 0
+               ? fmt::format("; extended the file by {} bytes", file->added())
+               : "";
+}
+
+std::string announce(const Server& server, const Memory& memory, const Listener& listener,
+                     const Arguments& given) {
     const auto method = [&](Placement placement) {
         return listener.read_only ? "none" : best_method(server, placement);
     };
@@ -96,14 +108,17 @@ std::string announce(const Server& server, const Memory& memory, const Listener&
     const std::string global = method(Placement::global);
     const std::string address = to_string(listener.endpoint);
     const std::string registration(to_string(memory.kind()));
+    const auto& file = detail::Backing::of(memory).file;
+    const auto [admission, admits] = program::describe_admission(given.options, given.path.empty());
     const std::string text = fmt::format(
-        "listening on {}: {} bytes of {} ({}); {}", address, memory.bytes().size(), memory.name(),
-        registration,
+        "listening on {}: {} bytes of {} ({}); {}{}; {}", address, memory.bytes().size(),
+        memory.name(), registration,
         listener.read_only
             ? "read-only"
             : fmt::format("global flush: {}; persistent flush: {}", global,
                           persistent == "none" ? "none, since " + memory.why_not_persistent()
-                                               : persistent));
+                                               : persistent),
+        describe_change(file), admission);
     report_or_drop(text, {{"event", "listening"},
                           {"address", address},
                           {"port", std::uint64_t{listener.endpoint.port}},
@@ -112,7 +127,9 @@ std::string announce(const Server& server, const Memory& memory, const Listener&
                           {"registration", registration},
                           {"global", global},
                           {"persistent", persistent},
-                          {"read_only", listener.read_only}});
+                          {"read_only", listener.read_only},
+                          {"created", file && file->was_created()},
+                          {"admits", admits}});
     return text;
 }
 
@@ -206,7 +223,7 @@ program::Exit serve(Arguments& given) {
     std::vector<std::string> lines;
     lines.reserve(listeners.size());
     for (const Listener& listener : listeners) {
-        lines.push_back(announce(server, memory, listener));
+        lines.push_back(announce(server, memory, listener, given));
     }
     tell_systemd(lines.front());
     try {

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
-pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2)
+pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libndctl libpmem2
+  libsodium)
 set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
 file(GLOB sources CONFIGURE_DEPENDS

@@ -193,19 +193,33 @@ void bind_connection(nb::module_& module) {
 
     nb::class_<PythonConnection> type(module, "Connection", nb::is_weak_referenceable(),
                                       "A client's connection to a server's region.");
-    def_connecting<PythonConnection*, const Address&>(
+    def_connecting<PythonConnection*, const Address&, bool, bool, bool, std::uint64_t>(
         type, "__init__",
-        [](PythonConnection* self, const Address& server, const ConnectOptions& options) {
+        [](PythonConnection* self, const Address& server, bool read_only, bool exclusive,
+           bool force, std::uint64_t resume, ConnectOptions options) {
+            options.read_only = read_only;
+            options.exclusive = exclusive;
+            options.force = force;
+            options.resume = resume;
             new (self) PythonConnection(to_endpoint(server), options);
         },
         "Connect. `timeout` bounds that and, later, each wait for a sign of progress.", "server"_a,
-        nb::kw_only());
+        nb::kw_only(), "read_only"_a = false, "exclusive"_a = false, "force"_a = false,
+        "resume"_a = 0);
     def_closing(type, "Disconnect, and abandon what is in flight.");
     def_operations(type);
     type.def_prop_ro("size", calling<PythonConnection>(&Connection::size),
                      "The size of the server's region.")
         .def_prop_ro("read_only", calling<PythonConnection>(&Connection::read_only),
-                     "Whether the server allows only reads and messages at this address.")
+                     "Whether the server allows only reads and messages, at this address or since "
+                     "another client holds the region.")
+        .def_prop_ro(
+            "holder", calling<PythonConnection>(&Connection::holder),
+            "The address of the other client that held the region when this one connected.")
+        .def_prop_ro("hold", calling<PythonConnection>(&Connection::hold),
+                     "Names this connection's exclusive hold, for `resume`; 0 if it has none.")
+        .def_prop_ro("may_tear_sectors", calling<PythonConnection>(&Connection::may_tear_sectors),
+                     "Whether a power cut can leave a sector partly old and partly new.")
         .def(
             "method",
             [](PythonConnection& self, Placement placement) {

@@ -19,6 +19,17 @@ RFLUSH_CALLBACK(OnConnect, "int, rflush._values.Endpoint");
 RFLUSH_CALLBACK(OnDisconnect, "int");
 RFLUSH_CALLBACK(OnMessage, "int, bytes");
 RFLUSH_CALLBACK(OnError, "Exception");
+RFLUSH_ANNOTATION(Allowed, "str | collections.abc.Iterable[object]");
+
+/// Takes one string or several. Each may also be an address or a network of `ipaddress`.
+std::vector<std::string> to_list(const Allowed& allow) {
+    std::vector<std::string> entries;
+    const bool is_one = nb::isinstance<nb::str>(allow) || nb::hasattr(allow, "compressed");
+    for (const nb::handle entry : is_one ? nb::object(nb::make_tuple(allow)) : nb::object(allow)) {
+        entries.push_back(nb::cast<std::string>(nb::str(entry)));
+    }
+    return entries;
+}
 
 struct Serving {
     Serving(std::shared_ptr<Memory> offered, const Endpoint& endpoint, ServerOptions options,
@@ -172,24 +183,31 @@ void def_server_init(nb::class_<PythonServer>& type) {
         "__init__",
         [](PythonServer* self, const PythonMemory& memory, const Address& address,
            bool require_persistent, bool read_after_write_is_durable, std::size_t max_clients,
-           double keepalive, bool read_only, std::optional<std::uint64_t> max_message,
-           bool benchmark_target, const std::optional<OnConnect>& on_connect,
+           double keepalive, const Allowed& allow, const std::optional<Path>& key_file,
+           std::uint64_t max_message_memory, bool read_only,
+           std::optional<std::uint64_t> max_message, bool benchmark_target,
+           const std::optional<OnConnect>& on_connect,
            const std::optional<OnDisconnect>& on_disconnect,
            const std::optional<OnMessage>& on_message, const std::optional<OnError>& on_error) {
             new (self) PythonServer(memory, to_endpoint(address),
                                     {.require_persistent = require_persistent,
                                      .read_after_write_is_durable = read_after_write_is_durable,
                                      .max_clients = max_clients,
-                                     .keepalive = to_duration(keepalive)},
+                                     .keepalive = to_duration(keepalive),
+                                     .allow = to_list(allow),
+                                     .key = to_key(key_file),
+                                     .max_message_memory = max_message_memory},
                                     settings_of(read_only, max_message, benchmark_target),
                                     {or_null(on_connect), or_null(on_disconnect),
                                      or_null(on_message), or_null(on_error)});
         },
         "memory"_a, "address"_a, nb::kw_only(), "require_persistent"_a = false,
         "read_after_write_is_durable"_a = false, "max_clients"_a = usual.max_clients,
-        "keepalive"_a = to_seconds(usual.keepalive), "read_only"_a = false,
-        "max_message"_a = nb::none(), "benchmark_target"_a = false, "on_connect"_a = nb::none(),
-        "on_disconnect"_a = nb::none(), "on_message"_a = nb::none(), "on_error"_a = nb::none(),
+        "keepalive"_a = to_seconds(usual.keepalive), "allow"_a = nb::tuple(),
+        "key_file"_a = nb::none(), "max_message_memory"_a = usual.max_message_memory,
+        "read_only"_a = false, "max_message"_a = nb::none(), "benchmark_target"_a = false,
+        "on_connect"_a = nb::none(), "on_disconnect"_a = nb::none(), "on_message"_a = nb::none(),
+        "on_error"_a = nb::none(),
         "Listen on that address alone. Port 0 picks a free port.\n\n"
         "The callbacks run in poll() and run(), which raise what they raise.");
 }

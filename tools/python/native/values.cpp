@@ -43,6 +43,10 @@ std::string to_path(const Path& path) {
     return nb::steal<nb::bytes>(encoded).c_str();
 }
 
+Key to_key(const std::optional<Path>& key_file) {
+    return key_file && !key_file->is_none() ? Key::from_file(to_path(*key_file)) : Key();
+}
+
 std::chrono::milliseconds to_duration(double seconds) {
     if (!(seconds >= 0)) {
         throw nb::value_error("a time must be a number of seconds, and not negative");

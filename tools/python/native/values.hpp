@@ -42,6 +42,8 @@ nb::object from_values(const char* name);
 Endpoint to_endpoint(nb::handle address);
 std::vector<Endpoint> to_endpoints(const Addresses& addresses);
 std::string to_path(const Path& path);
+/// Reads the key file, if one is named.
+Key to_key(const std::optional<Path>& key_file);
 std::chrono::milliseconds to_duration(double seconds);
 
 PythonEndpoint to_python(const Endpoint& endpoint);
@@ -61,19 +63,21 @@ void def_connecting(Scope& scope, const char* name, Body body, const Extra&... e
         name,
         [body](Leading... leading, double timeout, double retransmit_after,
                std::optional<Method> method, const std::string& source, std::uint32_t depth,
-               std::uint32_t max_message, std::uint64_t max_transfer) {
+               std::uint32_t max_message, std::uint64_t max_transfer,
+               const std::optional<Path>& key_file) {
             return body(leading..., {.timeout = to_duration(timeout),
                                      .retransmit_after = to_duration(retransmit_after),
                                      .method = method,
                                      .source = source,
                                      .depth = depth,
                                      .max_message = max_message,
-                                     .max_transfer = max_transfer});
+                                     .max_transfer = max_transfer,
+                                     .key = to_key(key_file)});
         },
         extra..., "timeout"_a = to_seconds(usual.timeout),
         "retransmit_after"_a = to_seconds(usual.retransmit_after), "method"_a = nb::none(),
         "source"_a = usual.source, "depth"_a = usual.depth, "max_message"_a = usual.max_message,
-        "max_transfer"_a = usual.max_transfer);
+        "max_transfer"_a = usual.max_transfer, "key_file"_a = nb::none());
 }
 
 void bind_values(nb::module_& module);

@@ -8,10 +8,11 @@ memory of several servers, and a LogReader reads one of them. Times are in secon
 """
 
 from ._errors import (
-    BadAddressError, ClosedError, DamagedError, DivergedError, Error, ForeignRegionError,
-    LogFullError, MemlockError, NewerVersionError, NoCoordinatorError, NoDeviceError, NoLogError,
-    NotPersistentError, OutOfRangeError, PeerLostError, ProtocolError, ReadOnlyError, RefusedError,
-    RemoteFailureError, ReplicaError, StaleWriterError, TimedOutError, UnsupportedError)
+    BadAddressError, ClosedError, DamagedError, DeniedError, DivergedError, Error,
+    ForeignRegionError, InUseError, LogFullError, MemlockError, NewerVersionError,
+    NoCoordinatorError, NoDeviceError, NoLogError, NotPersistentError, OutOfRangeError,
+    PeerLostError, ProtocolError, ReadOnlyError, RefusedError, RemoteFailureError, ReplicaError,
+    StaleWriterError, TimedOutError, UnsupportedError)
 from ._native import (
     AppendTicket, AvailableLog, Connection, Coordinator, Log, LogFollower, LogReader, Memory,
     MemoryKind, Method, Placement, Registration, ReplicaState, Server, Ticket, __version__,
@@ -21,12 +22,12 @@ from ._values import Address, Endpoint, LogStatus, Record, ReplicaReport, Replic
 
 __all__ = [
     "Address", "AppendTicket", "AvailableLog", "BadAddressError", "ClosedError", "Connection",
-    "Coordinator", "DamagedError", "DivergedError", "Endpoint", "Error", "ForeignRegionError",
-    "Log", "LogFollower", "LogFullError", "LogReader", "LogStatus", "MemlockError", "Memory",
-    "MemoryKind", "Method", "NewerVersionError", "NoCoordinatorError", "NoDeviceError",
-    "NoLogError", "NotPersistentError", "OutOfRangeError", "PeerLostError", "Placement",
-    "ProtocolError", "ReadOnlyError", "Record", "RefusedError", "Registration",
-    "RemoteFailureError", "ReplicaError", "ReplicaReport", "ReplicaState", "ReplicaStatus",
-    "Server", "StaleWriterError", "Ticket", "TimedOutError", "UnsupportedError", "__version__",
-    "compare_replicas", "erase_log", "etcd_coordinator", "holds_log", "inspect_log", "move_log",
-    "parse_endpoint", "request_trim"]
+    "Coordinator", "DamagedError", "DeniedError", "DivergedError", "Endpoint", "Error",
+    "ForeignRegionError", "InUseError", "Log", "LogFollower", "LogFullError", "LogReader",
+    "LogStatus", "MemlockError", "Memory", "MemoryKind", "Method", "NewerVersionError",
+    "NoCoordinatorError", "NoDeviceError", "NoLogError", "NotPersistentError", "OutOfRangeError",
+    "PeerLostError", "Placement", "ProtocolError", "ReadOnlyError", "Record", "RefusedError",
+    "Registration", "RemoteFailureError", "ReplicaError", "ReplicaReport", "ReplicaState",
+    "ReplicaStatus", "Server", "StaleWriterError", "Ticket", "TimedOutError", "UnsupportedError",
+    "__version__", "compare_replicas", "erase_log", "etcd_coordinator", "holds_log", "inspect_log",
+    "move_log", "parse_endpoint", "request_trim"]

@@ -108,6 +108,14 @@ class NoLogError(Error, errc=20):
     """The coordinator knows no log of that name."""
 
 
+class DeniedError(RefusedError, errc=21):
+    """The server does not admit this address, or wants another key."""
+
+
+class InUseError(Error, errc=22):
+    """Another client holds the region, or stands in the way of holding it."""
+
+
 @functools.cache
 def _replica_class(cause: type[Exception]) -> type[ReplicaError]:
     def reduce(self: ReplicaError) -> tuple[Any, ...]:

@@ -129,9 +129,6 @@ void Registration::Release::operator()(void* region) const noexcept {
     }
 }
 
-Connection::Connection(const Endpoint& server, const ConnectOptions& options)
-    : Connection(server, options, {}) {}
-
 Connection::Connection(const Endpoint& server, const ConnectOptions& options,
                        const std::stop_token& stop)
     : impl_(std::make_shared<ConnectionImpl>(server, options, stop)) {
@@ -150,6 +147,18 @@ bool Connection::read_only() const noexcept {
     return impl_->read_only();
 }
 
+std::optional<std::string> Connection::holder() const {
+    return impl_->holder();
+}
+
+std::uint64_t Connection::hold() const noexcept {
+    return (impl_->dialed().abilities & detail::holding) != 0 ? impl_->dialed().hold : 0;
+}
+
+bool Connection::may_tear_sectors() const noexcept {
+    return (impl_->dialed().abilities & detail::torn_sectors) != 0;
+}
+
 std::optional<Method> Connection::method(Placement placement) const noexcept {
     const std::optional<Method> demanded = impl_->options().method;
     for (const Method method : {Method::native, Method::read_after_write, Method::request}) {
@@ -165,7 +174,9 @@ Method Connection::require(Placement placement) const {
     if (const auto found = method(placement)) {
         return *found;
     }
-    impl_->require_writable();
+    if (read_only()) {
+        impl_->require_writable();
+    }
     if (placement == Placement::persistent &&
         !detail::allows_persistence(impl_->dialed().welcome.abilities)) {
         fail(Errc::not_persistent,
@@ -213,6 +224,7 @@ Ticket Connection::post_read(std::uint64_t offset, MutableBytes data) {
 }
 
 Ticket Connection::post_flush(Range range, Placement placement) {
+    impl_->require_writable();
     const Method method = require(placement);
     check_range(*impl_, "flush", range);
     impl_->order_after_stores(range);
@@ -220,6 +232,7 @@ Ticket Connection::post_flush(Range range, Placement placement) {
 }
 
 Ticket Connection::post_flush_region(Placement placement) {
+    impl_->require_writable();
     const Range all{0, size()};
     if (require(placement) != Method::native) {
         return post_flush(all, placement);

@@ -40,7 +40,35 @@ void ConnectionImpl::throw_if_broken() const {
     }
 }
 
+// Asking the server takes a round trip or two, so only calls that may wait come here.
+void ConnectionImpl::throw_cause_if_broken() {
+    if (!failure_) {
+        return;
+    }
+    if ((closed_by_peer_ || refused_by_device_) && !std::exchange(inquired_, true)) {
+        if (const auto cause = inquire(dialed_, refused_by_device_, options_, interrupt_)) {
+            failure_ = error(refused_by_device_ ? cause->code() : failure_->code(),
+                             "lost the connection to {}: {}", name_, cause->what());
+        }
+    }
+    throw_if_broken();
+}
+
+std::optional<std::string> ConnectionImpl::holder() const {
+    return (dialed_.abilities & held_by_other) != 0 ? std::optional(text_of(dialed_.welcome.other))
+                                                    : std::nullopt;
+}
+
 void ConnectionImpl::require_writable() const {
+    if (options_.read_only) {
+        fail(Errc::read_only, "cannot write to {}: this connection was opened as read-only", name_);
+    }
+    if (const auto other = holder()) {
+        fail(Errc::in_use,
+             "cannot write to {}: a client at {} holds the region; stop that client, and connect "
+             "again",
+             name_, *other);
+    }
     if (read_only()) {
         fail(Errc::read_only,
              "cannot write to {}: the server offers its region read-only there; connect to an "
@@ -85,17 +113,14 @@ void ConnectionImpl::collect() {
     case IBV_WC_WR_FLUSH_ERR:
         break_off(Errc::peer_lost, "it stopped answering; check that it and the link are up");
         break;
-    case IBV_WC_REM_ACCESS_ERR: // the key and the range were right, so a page fault failed
-        break_off(Errc::remote_failure,
-                  "the server cannot get at that part of its file: no space is left on its "
-                  "filesystem, or the file is truncated or unreadable; see its log");
-        break;
+    case IBV_WC_REM_ACCESS_ERR: // the key and the range were right, so the memory has failed
     case IBV_WC_REM_OP_ERR:
-        break_off(Errc::remote_failure,
-                  (dialed_.abilities & native_persistent) != 0
-                      ? "the server could not make the write durable: most likely its disk failed "
-                        "to take a write, or is full; see its log"
-                      : ibv_wc_status_str(status));
+        refused_by_device_ = !failure_;
+        break_off(
+            Errc::remote_failure,
+            fmt::format("the server's device refused a request ({}): the server is ending, or "
+                        "its log has the reason",
+                        ibv_wc_status_str(status)));
         break;
     default:
         break_off(Errc::remote_failure, ibv_wc_status_str(status));
@@ -119,8 +144,10 @@ bool ConnectionImpl::sleep(const Deadline& deadline) {
         if (event && event->event != RDMA_CM_EVENT_ADDR_CHANGE) {
             collect(); // what finished before the end still counts
             closed_by_peer_ = event->event == RDMA_CM_EVENT_DISCONNECTED;
-            break_off(Errc::peer_lost, closed_by_peer_ ? "the server closed it; see its log"
-                                                       : rdma_event_str(event->event));
+            break_off(Errc::peer_lost,
+                      closed_by_peer_
+                          ? "the server closed it: it has ended, or its log has the reason"
+                          : rdma_event_str(event->event));
         }
     }
     if (((fds[0].revents | fds[1].revents) & ~POLLIN) != 0) {
@@ -140,7 +167,7 @@ bool ConnectionImpl::await(Ready ready, const std::optional<Deadline>& deadline)
         if (ready()) {
             break;
         }
-        throw_if_broken();
+        deadline ? throw_if_broken() : throw_cause_if_broken();
         if (!armed_) {
             queue_pair_.arm();
             armed_ = true;
@@ -261,7 +288,7 @@ void ConnectionImpl::add_flushing_read(std::uint64_t offset) {
 
 Ticket ConnectionImpl::ring() {
     const std::span batch(batch_.data(), std::exchange(batched_, 0));
-    throw_if_broken();
+    throw_cause_if_broken();
     if (!batch.empty()) {
         await([&] { return queue_pair_.room() >= batch.size(); });
         queue_pair_.post(batch);

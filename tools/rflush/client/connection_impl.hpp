@@ -32,7 +32,8 @@ public:
     [[nodiscard]] const Dialed& dialed() const noexcept { return dialed_; }
     [[nodiscard]] bool closed_by_peer() const noexcept { return closed_by_peer_; }
     [[nodiscard]] bool read_only() const noexcept { return (dialed_.abilities & only_reads) != 0; }
-    /// Throws if the region is read-only.
+    [[nodiscard]] std::optional<std::string> holder() const;
+    /// Throws if this connection may only read, whichever end has decided that.
     void require_writable() const;
     /// Whether the server has yet to answer a flush or a store, which an ATOMIC WRITE would
     /// overtake.
@@ -86,6 +87,7 @@ private:
     void accept(const Message& message);
     void break_off(std::error_code cause, std::string_view reason);
     void throw_if_broken() const;
+    void throw_cause_if_broken();
 
     std::string name_;
     ConnectOptions options_;
@@ -113,6 +115,8 @@ private:
     std::uint32_t credits_owed_ = 0;
     bool armed_ = false;
     bool closed_by_peer_ = false;
+    bool refused_by_device_ = false; ///< the server's device has ended the connection
+    bool inquired_ = false;
     std::optional<Error> failure_;
     bool has_news_ = false; ///< something was taken in since progress() last returned
     Fd news_;               ///< readable while that is so

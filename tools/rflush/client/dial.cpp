@@ -2,6 +2,8 @@
 #include "dial.hpp"
 
 #include "../common/fail.hpp"
+#include "../common/proof.hpp"
+#include "refusal.hpp"
 
 namespace rflush::detail {
 namespace {
@@ -19,20 +21,28 @@ std::uint8_t ack_timeout_code(std::chrono::milliseconds time) noexcept {
     return static_cast<std::uint8_t>(std::bit_width(units));
 }
 
+/// One connection request, and the server's answer to it.
 class Dialer {
 public:
-    Dialer(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt)
-        : name_(to_string(server)), options_(options), interrupt_(interrupt),
-          deadline_(options.timeout) {
+    Dialer(const std::string& name, const ConnectOptions& options, const Interrupt& interrupt,
+           const Deadline& deadline)
+        : name_(name), options_(options), interrupt_(interrupt), deadline_(deadline) {
         dialed_.events = make_event_channel();
         dialed_.id = make_id(dialed_.events.get());
     }
 
-    Dialed dial(Address address) && {
+    Dialed dial(Address address, Hello hello, const std::optional<Challenge>& challenge) && {
         find_route(address);
         const DeviceLimits limits = query_limits(id()->verbs);
         prepare(limits);
-        connect(limits);
+        dialed_.address = address;
+        dialed_.path = path_to_server(id());
+        dialed_.hold = hello.hold;
+        if (challenge) {
+            hello.serial = challenge->serial;
+            hello.proof = proof_for(options_.key, hello, challenge->nonce, dialed_.path);
+        }
+        connect(limits, hello);
         constexpr std::uint32_t native = native_global | native_persistent | native_atomic_write;
         dialed_.abilities = dialed_.welcome.abilities & (limits.abilities | ~native);
         return std::move(dialed_);
@@ -62,36 +72,6 @@ private:
                                  "address (rflush-doctor) and lets UDP port 4791 in");
     }
 
-    [[noreturn]] void rejected(const Welcome& answer) const {
-        if (answer.magic != protocol_magic) {
-            give_up(Errc::refused,
-                    "no rflush server listens there; check the port, or start rdma_flush_server");
-        }
-        switch (answer.status) {
-        case Status::version:
-            give_up(Errc::newer_version,
-                    fmt::format("it speaks protocol version {} and this end {}; upgrade the older",
-                                answer.version.get(), protocol_version));
-        case Status::full:
-            give_up(Errc::refused, "it has all the clients that it takes; try again later");
-        case Status::memlock:
-            give_up(Errc::refused,
-                    fmt::format("the server's memlock limit is used up; raise it there with '{}'",
-                                raise_memlock_command));
-        case Status::long_messages:
-            give_up(Errc::refused,
-                    fmt::format("it takes messages of up to {} bytes, not {}; lower "
-                                "ConnectOptions::max_message, or raise the server's --max-message",
-                                answer.size.get(), options_.max_message));
-        case Status::write_back_failed:
-        case Status::deleted:
-        case Status::truncated:
-            give_up(Errc::refused, reason_of(answer.status));
-        default:
-            give_up(Errc::refused, "the server could not accept; its log has the reason");
-        }
-    }
-
     verbs::CmEvent next() {
         verbs::CmEvent event;
         while (!(event = next_event(dialed_.events.get()))) {
@@ -112,8 +92,6 @@ private:
             unresolved(-event->status);
         case RDMA_CM_EVENT_UNREACHABLE:
             unanswered();
-        case RDMA_CM_EVENT_REJECTED:
-            rejected(load<Welcome>(private_data(*event)));
         default:
             give_up(Errc::peer_lost, rdma_event_str(event->event));
         }
@@ -172,8 +150,7 @@ private:
         limit_ack_timeout(id(), limits, ack_timeout_code(options_.retransmit_after));
     }
 
-    void connect(const DeviceLimits& limits) {
-        const Hello hello{.max_message = options_.max_message};
+    void connect(const DeviceLimits& limits, const Hello& hello) {
         rdma_conn_param param{};
         param.private_data = &hello;
         param.private_data_len = sizeof(hello);
@@ -182,41 +159,118 @@ private:
         param.retry_count = most_retries;
         param.rnr_retry_count = most_retries;
         verbs::check(rdma_connect(id(), &param), "ask for a connection");
-        dialed_.welcome = load<Welcome>(private_data(*expect(RDMA_CM_EVENT_ESTABLISHED, next())));
-        if (dialed_.welcome.magic != protocol_magic) {
-            give_up(Errc::protocol, "what listens there is not an rflush server; check the port");
+        verbs::CmEvent answer = next();
+        dialed_.accepted = answer->event != RDMA_CM_EVENT_REJECTED;
+        if (dialed_.accepted) {
+            answer = expect(RDMA_CM_EVENT_ESTABLISHED, std::move(answer));
         }
+        dialed_.welcome = load<Welcome>(private_data(*answer));
     }
 
-    std::string name_;
+    const std::string& name_;
     const ConnectOptions& options_;
     const Interrupt& interrupt_;
-    Deadline deadline_;
+    const Deadline& deadline_;
     Dialed dialed_;
 };
+
+/// Repeats the request for as long as the server's answer asks for that, and returns the last one.
+Dialed negotiate(const std::string& name, Address address, const Hello& hello,
+                 const ConnectOptions& options, const Interrupt& interrupt) {
+    using std::chrono::milliseconds;
+    constexpr milliseconds store_pause(50);
+    // A writer that was told to end a moment ago may not have left yet.
+    constexpr std::array writer_pauses{milliseconds(250), milliseconds(1250)};
+    constexpr int most_challenges = 3; // one can expire, or its server restart
+
+    const Deadline deadline(options.timeout);
+    std::optional<Challenge> challenge;
+    std::size_t paused = 0;
+    for (int challenges = 0;;) {
+        Dialed dialed = Dialer(name, options, interrupt, deadline).dial(address, hello, challenge);
+        const Status status = dialed.welcome.status;
+        if (dialed.accepted || dialed.welcome.magic != protocol_magic) {
+            return dialed;
+        }
+        if (status == Status::key_needed && options.key && ++challenges <= most_challenges) {
+            challenge = dialed.welcome.challenge;
+            continue;
+        }
+        const bool has_rival = status == Status::held || status == Status::other_writers;
+        const milliseconds pause = status == Status::again ? store_pause
+                                   : has_rival && paused < writer_pauses.size()
+                                       ? writer_pauses.at(paused++)
+                                       : milliseconds::zero();
+        if (pause == milliseconds::zero() || 2 * pause.count() >= deadline.left()) {
+            return dialed;
+        }
+        interrupt.pause(pause);
+        challenge.reset();
+        challenges = 0;
+    }
+}
+
+Hello hello_for(const ConnectOptions& options) {
+    std::uint64_t hold = options.resume;
+    while (options.exclusive && hold == 0) {
+        hold = random_value<std::uint64_t>();
+    }
+    return {.max_message = options.max_message,
+            .wishes = (options.key ? has_key : 0U) | (options.read_only ? reads_only : 0U) |
+                      (options.force ? forces : 0U) | (options.resume != 0 ? resumes : 0U),
+            .hold = hold};
+}
 
 } // namespace
 
 Dialed dial(const Endpoint& server, const ConnectOptions& options, const Interrupt& interrupt) {
+    const std::string name = to_string(server);
     if (options.max_message > message_limit || options.max_transfer == 0) {
         fail(invalid_argument(),
-             "cannot connect to {}: max_message is at most {}, and max_transfer at least 1",
-             to_string(server), message_limit);
+             "cannot connect to {}: max_message is at most {}, and max_transfer at least 1", name,
+             message_limit);
     }
+    if (options.read_only && (options.exclusive || options.force || options.resume != 0)) {
+        fail(invalid_argument(),
+             "cannot connect to {}: read_only excludes exclusive, force and resume", name);
+    }
+    const Hello hello = hello_for(options);
     const std::vector<Address> addresses = resolve(server);
     std::optional<Error> refusal;
     for (std::size_t i = 0;; ++i) {
         try {
-            return Dialer(server, options, interrupt).dial(addresses[i]);
+            Dialed dialed = negotiate(name, addresses[i], hello, options, interrupt);
+            if (const auto why = refusal_in(dialed, options)) {
+                fail(why->code(), "cannot connect to {}: {}", name, why->what());
+            }
+            return dialed;
         } catch (const Error& problem) {
-            // An address at which the host answered says more than one at which it did not.
-            if (!refusal || problem.code() == Errc::refused) {
+            if (!refusal || weight_of(problem) > weight_of(*refusal)) {
                 refusal = problem;
             }
             if (i + 1 == addresses.size()) {
                 throw Error(*refusal);
             }
         }
+    }
+}
+
+std::optional<Error> inquire(const Dialed& ended, bool request_failed,
+                             const ConnectOptions& options, const Interrupt& interrupt) {
+    const ConnectOptions brief{
+        .timeout = std::min<std::chrono::milliseconds>(options.timeout, std::chrono::seconds(2)),
+        .source = options.source,
+        .depth = min_depth,
+        .max_message = 0,
+        .key = options.key,
+        .read_only = true};
+    Hello hello = hello_for(brief);
+    hello.wishes = hello.wishes | inquires | (request_failed ? Wish::request_failed : 0U);
+    hello.hold = ended.hold;
+    try {
+        return cause_in(negotiate({}, ended.address, hello, brief, interrupt));
+    } catch (const Error&) {
+        return std::nullopt;
     }
 }
 

@@ -7,7 +7,7 @@ namespace rflush::detail {
 
 std::unique_ptr<Stream> dial_to_read(const Endpoint& replica, const ConnectOptions& options,
                                      const std::stop_token& stop) {
-    return std::make_unique<RemoteStore>(replica, options, stop);
+    return std::make_unique<RemoteStore>(replica, for_reading(options), stop);
 }
 
 std::unique_ptr<Stream> dial_to_write(const Endpoint& replica, const ConnectOptions& options,

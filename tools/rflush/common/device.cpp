@@ -108,14 +108,24 @@ std::vector<Address> resolve(const Endpoint& endpoint) {
     return addresses;
 }
 
-Endpoint endpoint_of(const sockaddr* address) {
-    std::array<char, NI_MAXHOST> host{};
-    std::array<char, NI_MAXSERV> port{};
-    if (getnameinfo(address, sizeof(sockaddr_storage), host.data(), host.size(), port.data(),
-                    port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-        return {"unknown", 0};
+// On RoCE, a request's socket addresses only repeat what the client claims. The queue pair talks to
+// the GIDs of the path record and to nobody else. iWARP has no such record, and there the socket
+// addresses are TCP's own.
+Path path_of_request(rdma_cm_id* id) noexcept {
+    const std::uint16_t port = be16toh(rdma_get_src_port(id));
+    if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP) {
+        return {gid_of(rdma_get_peer_addr(id)), gid_of(rdma_get_local_addr(id)), port};
     }
-    return {host.data(), static_cast<std::uint16_t>(std::stoul(port.data()))};
+    if (id->route.num_paths == 0) {
+        return {.client = {}, .server = gid_of(rdma_get_local_addr(id)), .port = port};
+    }
+    const ibv_sa_path_rec& record = *id->route.path_rec;
+    return {std::bit_cast<Gid>(record.dgid), std::bit_cast<Gid>(record.sgid), port};
+}
+
+Path path_to_server(rdma_cm_id* id) noexcept {
+    const Path reversed = path_of_request(id);
+    return {reversed.server, reversed.client, be16toh(rdma_get_dst_port(id))};
 }
 
 verbs::EventChannel make_event_channel() {

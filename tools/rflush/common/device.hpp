@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "gid.hpp"
 #include "rdma_core.hpp"
 
 #include <rflush/types.hpp>
@@ -52,7 +53,10 @@ struct Address {
 
 /// Never empty.
 std::vector<Address> resolve(const Endpoint& endpoint);
-Endpoint endpoint_of(const sockaddr* address);
+
+/// The path of a server's id for a request, and that of a client's id with a resolved route.
+Path path_of_request(rdma_cm_id* id) noexcept;
+Path path_to_server(rdma_cm_id* id) noexcept;
 
 /// Non-blocking, as is the next.
 verbs::EventChannel make_event_channel();

@@ -50,6 +50,10 @@ public:
             return "no coordinator";
         case Errc::no_log:
             return "no such log";
+        case Errc::denied:
+            return "access denied";
+        case Errc::in_use:
+            return "region in use";
         }
         return "unknown";
     }

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <optional>
+
 namespace rflush::detail {
 
 template <class... Args>
@@ -15,6 +17,17 @@ Error error(std::error_code code, fmt::format_string<Args...> format, Args&&... 
 template <class... Args>
 [[noreturn]] void fail(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
     throw error(code, format, std::forward<Args>(args)...);
+}
+
+/// The Error that the action throws, if any.
+template <class Action>
+std::optional<Error> problem_of(Action action) {
+    try {
+        action();
+        return std::nullopt;
+    } catch (const Error& problem) {
+        return problem;
+    }
 }
 
 inline std::error_code invalid_argument() noexcept {

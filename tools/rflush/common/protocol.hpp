@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bytes.hpp"
+#include "gid.hpp"
 
 /// What a client and a server say to each other. Documentation/rflush-protocol.md describes it.
 namespace rflush::detail {
@@ -9,14 +10,13 @@ namespace rflush::detail {
 inline constexpr std::uint32_t protocol_magic = 0x48534c46; // "FLSH"
 inline constexpr std::uint32_t protocol_version = 1;
 inline constexpr std::uint32_t message_limit = 1U << 20;
+/// A server always has room for messages up to this length.
+inline constexpr std::uint32_t short_message = 1024;
 
 /// Each side posts a receive for everything that the other may have outstanding, so that neither
 /// ever waits out an RNR timer, and unread messages cannot hold up a reply.
 inline constexpr std::uint32_t request_window = 16;
 inline constexpr std::uint32_t message_window = 16;
-
-/// An address as RoCE has it: IPv6, or IPv4 mapped into IPv6.
-using Gid = std::array<std::uint8_t, 16>;
 
 /// What one end can do.
 enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on the wire
@@ -26,7 +26,10 @@ enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on th
     request_persistent = 1U << 3,
     durable_read = 1U << 4,
     benchmark_target = 1U << 5, ///< the owner lets a benchmark overwrite the region
-    only_reads = 1U << 6,       ///< the key allows no write, and the server no store
+    only_reads = 1U << 6,       ///< the device allows no write, and the server no store
+    held_by_other = 1U << 7,    ///< the client that Welcome::other names holds the region
+    holding = 1U << 8,          ///< this client holds the region
+    torn_sectors = 1U << 9,     ///< a power cut can tear a sector
 };
 
 inline bool allows(std::uint32_t abilities, Placement placement, Method method) noexcept {
@@ -63,6 +66,16 @@ enum class Status : std::uint8_t {
     deleted,
     truncated,
     read_only,
+    // The rest occur only in a reject.
+    local_only,    ///< the server has neither an allow list nor a key
+    not_allowed,   ///< the client's address is not on the allow list
+    key_needed,    ///< the reject has a challenge
+    wrong_key,     ///< the proof does not answer the challenge
+    held,          ///< Welcome::other holds the region
+    other_writers, ///< Welcome::other can write, so the region cannot be held
+    superseded,    ///< another writer has been admitted since this client held the region
+    again,         ///< a store of an earlier writer's has yet to finish
+    no_buffers,    ///< ServerOptions::max_message_memory is used up
 };
 
 /// For a client: why the server did not do what it was asked.
@@ -78,16 +91,43 @@ inline std::string_view reason_of(Status status) noexcept {
         return "the server's file was truncated; see its log";
     case Status::read_only:
         return "the server offers its region read-only at this address";
+    case Status::superseded:
+        return "another client has taken the region over";
     default:
         return "the server could not carry out the request; its log has the reason";
     }
 }
 
-/// The private data of a connection request.
+/// What a connection request asks for.
+enum Wish : std::uint32_t {   // NOLINT(performance-enum-size): the width on the wire
+    has_key = 1U << 0,        ///< the client can answer a challenge
+    reads_only = 1U << 1,     ///< it gives up the right to write
+    forces = 1U << 2,         ///< it cuts off the writers that stand in its way
+    resumes = 1U << 3,        ///< it has held the region before, under the same number
+    inquires = 1U << 4,       ///< it wants no connection, only the reason why its last one ended
+    request_failed = 1U << 5, ///< with `inquires`: the server's device refused a request
+};
+
+/// The first half of an HMAC-SHA-256.
+using Tag = std::array<unsigned char, 16>;
+
+/// What a server with a key asks a client to sign.
+struct Challenge {
+    Le64 serial{};
+    Tag nonce{};
+};
+
+/// The private data of a connection request. Fields that a client leaves out read as zeros.
 struct Hello {
+    [[nodiscard]] bool asks(Wish wish) const noexcept { return (wishes & wish) != 0; }
+
     Le32 magic = protocol_magic;
     Le32 version = protocol_version;
     Le32 max_message{};
+    Le32 wishes{};
+    Le64 hold{};   ///< not 0: the client wants to hold the region, under this number
+    Le64 serial{}; ///< of the challenge that `proof` answers
+    Tag proof{};
 };
 
 /// The private data of an accept or a reject.
@@ -99,6 +139,8 @@ struct Welcome {
     Le32 rkey{};
     Le32 abilities{};
     Status status = Status::ok;
+    Gid other{}; ///< the client that holds the region, or that stands in the way
+    Challenge challenge{};
 };
 
 enum class Type : std::uint8_t {
@@ -124,6 +166,6 @@ struct Header {
     Le64 expected{};
 };
 
-static_assert(sizeof(Hello) == 12 && sizeof(Welcome) == 33 && sizeof(Header) == 48);
+static_assert(sizeof(Hello) == 48 && sizeof(Welcome) == 73 && sizeof(Header) == 48);
 
 } // namespace rflush::detail

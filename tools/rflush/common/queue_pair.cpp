@@ -17,8 +17,12 @@ unsigned int flags_of(const Work& work, std::span<const Work> batch) noexcept {
 QueuePair::QueuePair(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
                      const Shape& shape)
     : shape_(shape),
-      buffers_((sizeof(Header) + shape.max_message) * (shape.sends + shape.receives)),
-      region_(register_memory(pd, buffers_.bytes(), IBV_ACCESS_LOCAL_WRITE)),
+      receive_size_(sizeof(Header) + (shape.sink != nullptr ? 0 : shape.max_message)),
+      send_size_(sizeof(Header) + (shape.budget != nullptr
+                                       ? std::min(shape.max_message, short_message)
+                                       : shape.max_message)),
+      slots_(pd, receive_size_ * shape.receives + send_size_ * shape.sends,
+             receive_size_ > sizeof(Header) + short_message ? shape.budget : nullptr),
       cq_(verbs::own<verbs::Cq>(ibv_create_cq(id->verbs,
                                               static_cast<int>(shape.depth + shape.receives),
                                               context, channel, 0),
@@ -38,7 +42,7 @@ void QueuePair::create_qp(rdma_cm_id* id, ibv_pd* pd) {
     attributes.cap = {.max_send_wr = shape_.depth,
                       .max_recv_wr = shape_.receives,
                       .max_send_sge = 1,
-                      .max_recv_sge = 1,
+                      .max_recv_sge = shape_.sink != nullptr ? 2U : 1U,
                       .max_inline_data = 0};
     attributes.qp_type = IBV_QPT_RC;
     attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
@@ -67,9 +71,8 @@ bool QueuePair::has_failed() const noexcept {
            attributes.qp_state == IBV_QPS_ERR;
 }
 
-MutableBytes QueuePair::slot_bytes(std::size_t slot) const noexcept {
-    const std::size_t size = sizeof(Header) + shape_.max_message;
-    return buffers_.bytes().subspan(slot * size, size);
+MutableBytes QueuePair::receive_slot(std::size_t slot) const noexcept {
+    return slots_.bytes().subspan(slot * receive_size_, receive_size_);
 }
 
 void QueuePair::post(std::span<const Work> batch) {
@@ -135,12 +138,27 @@ int QueuePair::post_classic(std::span<const Work> batch) noexcept {
     return ibv_post_send(qp(), requests.data(), &refused);
 }
 
-Work QueuePair::make_send(const Header& header, Bytes payload) noexcept {
-    const MutableBytes slot = slot_bytes(shape_.receives + (sent_ % shape_.sends));
+// A server posts each SEND alone, so the next work request is the one that uses the buffer.
+const PinnedBuffer& QueuePair::take_long_buffer() {
+    const auto is_free = [&](const LongSend& send) { return send.last_work <= completed_; };
+    auto found = std::ranges::find_if(long_sends_, is_free);
+    if (found == long_sends_.end()) {
+        found = long_sends_.insert(
+            found, {PinnedBuffer(qp()->pd, sizeof(Header) + shape_.max_message, shape_.budget)});
+    }
+    found->last_work = posted_ + 1;
+    return found->buffer;
+}
+
+Work QueuePair::make_send(const Header& header, Bytes payload) {
+    const bool is_long = sizeof(header) + payload.size() > send_size_;
+    const PinnedBuffer& buffer = is_long ? take_long_buffer() : slots_;
+    const MutableBytes slot = buffer.bytes().subspan(
+        is_long ? 0 : receive_size_ * shape_.receives + send_size_ * (sent_ % shape_.sends));
     std::ranges::copy(payload, std::ranges::copy(bytes_of(header), slot.begin()).out);
     return {.opcode = IBV_WR_SEND,
             .local = slot.data(),
-            .lkey = region_->lkey,
+            .lkey = buffer.lkey(),
             .length = static_cast<std::uint32_t>(sizeof(header) + payload.size())};
 }
 
@@ -171,7 +189,8 @@ void QueuePair::complete(const ibv_wc& completion) noexcept {
         status_ = IBV_WC_BAD_RESP_ERR;
     } else {
         const auto slot = static_cast<std::uint32_t>(completion.wr_id);
-        const Bytes bytes = slot_bytes(slot).first(completion.byte_len);
+        const Bytes bytes =
+            receive_slot(slot).first(std::min<std::size_t>(completion.byte_len, receive_size_));
         inbox_.push({slot, load<Header>(bytes), bytes.subspan(sizeof(Header))});
     }
 }
@@ -181,12 +200,17 @@ void QueuePair::arm() {
 }
 
 void QueuePair::release(std::uint32_t slot) {
-    const MutableBytes bytes = slot_bytes(slot);
-    ibv_sge piece{.addr = address_of(bytes.data()),
-                  .length = static_cast<std::uint32_t>(bytes.size()),
-                  .lkey = region_->lkey};
+    std::array<ibv_sge, 2> pieces{{{.addr = address_of(receive_slot(slot).data()),
+                                    .length = static_cast<std::uint32_t>(receive_size_),
+                                    .lkey = slots_.lkey()}}};
     ibv_recv_wr request{
-        .wr_id = receive_tag | slot, .next = nullptr, .sg_list = &piece, .num_sge = 1};
+        .wr_id = receive_tag | slot, .next = nullptr, .sg_list = pieces.data(), .num_sge = 1};
+    if (shape_.sink != nullptr) {
+        pieces[1] = {.addr = address_of(shape_.sink->bytes().data()),
+                     .length = shape_.max_message,
+                     .lkey = shape_.sink->lkey()};
+        request.num_sge = 2;
+    }
     ibv_recv_wr* refused = nullptr;
     verbs::check(ibv_post_recv(qp(), &request, &refused), "post a receive");
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "device.hpp"
+#include "pinned.hpp"
 #include "protocol.hpp"
-#include "system.hpp"
 
 #include <vector>
 
@@ -61,6 +60,11 @@ public:
         std::uint32_t sends;
         std::uint32_t receives;
         std::uint32_t max_message;
+        /// A server's. Buffers for long messages are charged to it, and those for sending are made
+        /// only when they are needed.
+        PinBudget* budget = nullptr;
+        /// For a server that reads no messages: their payloads all land here, and are dropped.
+        const PinnedBuffer* sink = nullptr;
     };
 
     /// `id` must outlive it, unless detach() is called. Notifications on `channel` carry `context`.
@@ -87,8 +91,9 @@ public:
     void post(std::span<const Work> batch);
 
     [[nodiscard]] std::size_t free_sends() const noexcept { return shape_.sends - sending_.size(); }
-    /// Fills one of the free_sends(). The result must end the next batch.
-    Work make_send(const Header& header, Bytes payload = {}) noexcept;
+    /// Fills one of the free_sends(). The result must end the next batch. On a server, it throws
+    /// if a long message needs a buffer that cannot be pinned.
+    Work make_send(const Header& header, Bytes payload = {});
 
     /// Empties the completion queue.
     void poll();
@@ -105,15 +110,24 @@ public:
     void detach() noexcept { detached_.reset(std::exchange(qp_.release()->qp, nullptr)); }
 
 private:
-    [[nodiscard]] MutableBytes slot_bytes(std::size_t slot) const noexcept;
+    /// A buffer for sending one message that is too long for a slot.
+    struct LongSend {
+        PinnedBuffer buffer;
+        std::uint64_t last_work = 0; ///< it is free once this work request has completed
+    };
+
+    [[nodiscard]] MutableBytes receive_slot(std::size_t slot) const noexcept;
+    const PinnedBuffer& take_long_buffer();
     void create_qp(rdma_cm_id* id, ibv_pd* pd);
     int post_extended(std::span<const Work> batch) noexcept;
     int post_classic(std::span<const Work> batch) noexcept;
     void complete(const ibv_wc& completion) noexcept;
 
     Shape shape_;
-    Pages buffers_; ///< the receives' slots, then the sends'
-    verbs::Mr region_;
+    std::size_t receive_size_; ///< of a slot, with its header
+    std::size_t send_size_;
+    PinnedBuffer slots_; ///< the receives', then the sends'
+    std::vector<LongSend> long_sends_;
     verbs::Cq cq_;
     verbs::Owner<rdma_cm_id, rdma_destroy_qp> qp_;
     verbs::Qp detached_;

@@ -7,9 +7,6 @@ struct Log::Impl : detail::Writer {
     using Writer::Writer;
 };
 
-Log::Log(const std::vector<Endpoint>& replicas, const LogOptions& options)
-    : Log(replicas, options, {}) {}
-
 Log::Log(const std::vector<Endpoint>& replicas, const LogOptions& options, const LogIntent& intent)
     : impl_(std::make_unique<Impl>(
           [connection = options.connection](const Endpoint& endpoint) {
@@ -78,7 +75,8 @@ std::vector<ReplicaReport> compare_replicas(const std::vector<Endpoint>& replica
     std::deque<detail::RemoteStore> stores;
     std::vector<detail::Copy> copies;
     for (const Endpoint& replica : replicas) {
-        detail::at_replica(replica, [&] { stores.emplace_back(replica, options); });
+        detail::at_replica(replica,
+                           [&] { stores.emplace_back(replica, detail::for_reading(options)); });
         copies.push_back({replica, &stores.back(), {}});
     }
     return detail::compare_copies(copies);

@@ -128,7 +128,8 @@ struct LogReader::Impl {
 };
 
 LogReader::LogReader(const Endpoint& replica, const ConnectOptions& options)
-    : impl_(std::make_unique<Impl>(std::make_unique<detail::RemoteStore>(replica, options))) {}
+    : impl_(std::make_unique<Impl>(
+          std::make_unique<detail::RemoteStore>(replica, detail::for_reading(options)))) {}
 
 LogReader::LogReader(Bytes region)
     : impl_(std::make_unique<Impl>(std::make_unique<detail::LocalSource>(region))) {}

@@ -30,7 +30,8 @@ std::optional<std::uint64_t> RemoteStore::look_again(std::uint64_t offset) {
         return std::nullopt;
     }
     try {
-        RemoteStore again(endpoint_, connection_.impl_->options(), connection_.impl_->stop_token());
+        RemoteStore again(endpoint_, for_reading(connection_.impl_->options()),
+                          connection_.impl_->stop_token());
         return read_word(again.connection_, offset);
     } catch (const Error&) {
         return std::nullopt;

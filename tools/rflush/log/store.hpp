@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include <rflush/connection.hpp>
+#include "../client/options.hpp"
 
 #include <deque>
 

@@ -41,8 +41,8 @@ std::optional<Status> ServerImpl::answer(Client& client) {
     const Message& request = client.queue_pair->inbox().front();
     if (client.access == Access::read_only && changes_memory(request.header)) {
         client.failed = true;
-        report(error(Errc::read_only, "cut {} off: it tried to write through a read-only address",
-                     to_string(client.peer())));
+        report(error(Errc::read_only, "cut {} off: it tried to write, and may only read",
+                     to_string(client.peer)));
         return Status::read_only;
     }
     try {
@@ -108,6 +108,10 @@ void ServerImpl::hand_over(Client& client) {
 void ServerImpl::take_outcomes() {
     for (std::size_t left = mailbox_->size(); left > 0; --left) {
         const Outcome outcome = mailbox_->take();
+        if (outcome.client == ClientId{}) {
+            tell_cause(outcome.problem);
+            continue;
+        }
         Client* client = find(outcome.client);
         if (client != nullptr) {
             client->verdict = Status::failed; // in case on_error throws
@@ -141,15 +145,16 @@ bool ServerImpl::send(ClientId id, Bytes message) {
              "cannot send {} bytes: the client takes {}; raise its ConnectOptions::max_message",
              message.size(), queue_pair.max_message());
     }
-    // The last slot is kept for the reply to the request that may be under way.
-    if (queue_pair.free_sends() <= 1) {
+    // The last slot is kept for the reply to the request that may be under way. A long message
+    // reuses the buffer of one that has completed.
+    if (queue_pair.free_sends() <= 1 || message.size() > short_message) {
         queue_pair.poll();
     }
     if (client.credits == 0 || queue_pair.free_sends() <= 1) {
         return false;
     }
-    --client.credits;
     const Work work = queue_pair.make_send({.type = Type::message}, message);
+    --client.credits;
     queue_pair.post({&work, 1});
     return true;
 }

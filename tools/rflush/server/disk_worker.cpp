@@ -1,22 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "disk_worker.hpp"
 
+#include "../common/fail.hpp"
+
 #include <sys/eventfd.h>
 
 namespace rflush::detail {
-namespace {
-
-template <class Action>
-std::optional<Error> problem_of(Action action) {
-    try {
-        action();
-        return std::nullopt;
-    } catch (const Error& problem) {
-        return problem;
-    }
-}
-
-} // namespace
 
 std::size_t Mailbox::size() const {
     const std::scoped_lock lock(mutex_);
@@ -127,9 +116,7 @@ void DiskWorker::inspect(const Orders& orders) {
         problem_of([&] { backing_.look_for_loss(); });
     }
     for (const std::shared_ptr<Mailbox>& mailbox : orders.want_explanation) {
-        if (auto problem = problem_of([&] { detail::explain_failure(backing_); })) {
-            mailbox->put({.status = Status::failed, .problem = std::move(problem)});
-        }
+        mailbox->put({.problem = problem_of([&] { detail::explain_failure(backing_); })});
     }
 }
 

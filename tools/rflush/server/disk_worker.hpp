@@ -12,7 +12,7 @@ namespace rflush::detail {
 
 /// What the worker has to tell a server.
 struct Outcome {
-    /// Whose requests have ended; nobody's, for a problem that an inspection found.
+    /// Whose requests have ended; nobody's, for the outcome of explain_failure().
     ClientId client{};
     Status status = Status::ok;
     std::optional<Error> problem{};

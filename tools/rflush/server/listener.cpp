@@ -56,9 +56,6 @@ void apply_setting(Terms& terms, const Setting& setting) {
         terms.access = setting.value != 0 ? Access::read_only : Access::read_write;
         return;
     }
-    fail(Errc::unsupported,
-         "cannot apply setting {}: this library's server has none such; upgrade it",
-         static_cast<std::uint32_t>(setting.name));
 }
 
 } // namespace

@@ -7,7 +7,7 @@ namespace rflush::detail {
 
 /// What the clients of one address get.
 struct Terms {
-    /// These terms, changed by the settings. Throws if one is unknown or out of range.
+    /// These terms, changed by the settings. Throws if one is out of range.
     [[nodiscard]] Terms with(const Settings& settings) const;
 
     std::uint64_t max_message = message_limit;

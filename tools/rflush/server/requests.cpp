@@ -2,37 +2,9 @@
 #include "requests.hpp"
 
 #include "../common/fail.hpp"
-
-#include <rflush/verbs.hpp>
+#include "writers.hpp"
 
 namespace rflush::detail {
-namespace {
-
-// Once its queue pair is in error, nothing that the client sent can land. Its own server, which
-// may be on another thread, learns of that from the flushed receives and lets it go.
-void fence(Claimant& client) {
-    ibv_qp_attr attributes{};
-    attributes.qp_state = IBV_QPS_ERR;
-    client.fenced = true;
-    verbs::check(ibv_modify_qp(client.connection->qp, &attributes, IBV_QP_STATE),
-                 "cut off the last claimant");
-    rdma_disconnect(client.connection);
-}
-
-/// Makes the client the claimant, unless it has left meanwhile.
-bool take_over(Backing& backing, Claimant& client) {
-    const std::scoped_lock lock(backing.fencing);
-    if (client.fenced) {
-        return false;
-    }
-    if (backing.claimant != nullptr && backing.claimant != &client) {
-        fence(*backing.claimant);
-    }
-    backing.claimant = &client;
-    return true;
-}
-
-} // namespace
 
 void check_request(const Memory& memory, const Header& request) {
     const std::uint64_t word = request.word;
@@ -61,7 +33,7 @@ Status store_word(const Memory& memory, Claimant& client, const Header& request)
         if (le64toh(std::atomic_ref(word).load()) != request.expected) {
             return Status::mismatch;
         }
-        if (!take_over(backing, client)) {
+        if (!become_claimant(backing, client)) {
             return Status::failed;
         }
         backing.prepare_store(&word); // again, since fencing takes a while
@@ -86,21 +58,6 @@ Status execute(const Memory& memory, Claimant& client, const Header& request) {
         memory.persist({request.word, sizeof(std::uint64_t)});
     }
     return status;
-}
-
-// The queue pair is in error before the claim is given up, since nobody could fence it afterwards.
-void cut_off(Backing& backing, Claimant& client) noexcept {
-    const std::scoped_lock lock(backing.fencing);
-    if (ibv_qp* qp = client.connection->qp) {
-        ibv_qp_attr attributes{};
-        attributes.qp_state = IBV_QPS_ERR;
-        ibv_modify_qp(qp, &attributes, IBV_QP_STATE);
-    }
-    rdma_disconnect(client.connection);
-    client.fenced = true;
-    if (backing.claimant == &client) {
-        backing.claimant = nullptr;
-    }
 }
 
 void explain_failure(Backing& backing) {

@@ -30,12 +30,8 @@ Status store_word(const Memory& memory, Claimant& client, const Header& request)
 /// Checks the request, and carries all of it out on this thread.
 Status execute(const Memory& memory, Claimant& client, const Header& request);
 
-/// Ends the client's connection. Nothing that it has sent lands afterwards, except a word that is
-/// being stored at this moment, and that lands before any later claim.
-void cut_off(Backing& backing, Claimant& client) noexcept;
-
 /// Looks for what may have ended a connection without a word to the server: a native FLUSH that
-/// failed, which is recorded as a loss, or a WRITE into a hole, for which this throws.
+/// failed, which is recorded as a loss, or a WRITE that found no space, for which this throws.
 void explain_failure(Backing& backing);
 
 } // namespace rflush::detail

@@ -3,9 +3,6 @@
 
 namespace rflush {
 
-Server::Server(Memory& memory, const Endpoint& endpoint, ServerOptions options)
-    : Server(memory, endpoint, std::move(options), {}) {}
-
 Server::Server(Memory& memory, const Endpoint& endpoint, ServerOptions options,
                const Settings& settings)
     : impl_(std::make_unique<detail::ServerImpl>(memory, endpoint, std::move(options), settings)) {}

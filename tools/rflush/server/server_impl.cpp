@@ -2,6 +2,7 @@
 #include "server_impl.hpp"
 
 #include "../common/fail.hpp"
+#include "../memory/sectors.hpp"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -25,7 +26,8 @@ Fd make_timer(std::chrono::milliseconds period) {
 ServerImpl::ServerImpl(Memory& memory, const Endpoint& endpoint, ServerOptions options,
                        const Settings& settings)
     : memory_(memory), backing_(Backing::of(memory)), options_(std::move(options)),
-      events_(make_event_channel()), watcher_(make_watcher()),
+      may_tear_sectors_(may_tear_sectors(memory)), access_(options_, backing_.descriptor.get() < 0),
+      budget_(options_.max_message_memory), events_(make_event_channel()), watcher_(make_watcher()),
       timer_(make_timer(options_.keepalive)), wake_(make_event()),
       file_changes_(backing_.file ? backing_.file->watch_changes() : Fd()) {
     for (const int fd :
@@ -99,6 +101,19 @@ void ServerImpl::report(const Error& problem) const {
     }
 }
 
+void ServerImpl::report_throttled(const Error& problem) {
+    if (throttle_.lets_through()) {
+        report_throttled_count();
+        report(problem);
+    }
+}
+
+void ServerImpl::report_throttled_count() {
+    if (const std::uint64_t count = throttle_.take_count()) {
+        report(error(Errc::refused, "turned {} more requests away, too fast to list them", count));
+    }
+}
+
 void ServerImpl::poll(std::chrono::milliseconds timeout) {
     std::array<epoll_event, 8> ready{};
     const int count = epoll_wait(fd(), ready.data(), ready.size(), Deadline(timeout).left());
@@ -116,6 +131,7 @@ void ServerImpl::poll(std::chrono::milliseconds timeout) {
         } else if (source == timer_.get() && consume(timer_)) {
             look_for_loss();
             probe_clients();
+            report_throttled_count();
         } else if (mailbox_ && source == mailbox_->fd()) {
             take_outcomes();
         } else {

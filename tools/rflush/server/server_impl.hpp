@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "access_control.hpp"
 #include "disk_worker.hpp"
 #include "listener.hpp"
 #include "reaper.hpp"
+#include "throttle.hpp"
+#include "writers.hpp"
 
 #include <bit>
 #include <map>
@@ -34,10 +37,10 @@ public:
 
 private:
     struct Client {
-        [[nodiscard]] Endpoint peer() const { return endpoint_of(rdma_get_peer_addr(cm.get())); }
         [[nodiscard]] bool is_served() const noexcept { return !failed && !claimant->fenced; }
 
         ClientId id{};
+        Endpoint peer;
         verbs::CmId cm;
         std::unique_ptr<QueuePair> queue_pair;
         /// Shared with the worker's job, which may outlive the client.
@@ -50,6 +53,16 @@ private:
         std::optional<Status> verdict;
         bool announced = false;
         bool failed = false; ///< a request did: the client goes once the reply has reached it
+    };
+
+    /// A connection request that has not been answered.
+    struct Request {
+        verbs::CmId cm;
+        Endpoint peer;
+        Path path;
+        Hello hello;
+        rdma_conn_param asked; ///< less its private data
+        Terms terms;
     };
 
     /// What a client's id and completion queue carry. It is no pointer, since a queue can outlive
@@ -66,17 +79,26 @@ private:
     void look_for_loss();
     void heed_loss();
     void report(const Error& problem) const;
+    void report_throttled(const Error& problem);
+    void report_throttled_count();
 
     // admission.cpp: clients come and go
     void handle_events();
     void handle_request(verbs::CmEvent event);
-    [[nodiscard]] bool has_too_many_departed() const;
-    void accept(Client& client, const Terms& terms, const rdma_conn_param& asked,
-                const Hello& hello);
+    [[nodiscard]] Status judge_room(const Request& request) const;
+    void turn_away(const Request& request, const Welcome& answer, std::string_view why = {});
+    void report_refusal(const Request& request, const Welcome& answer, std::string_view why);
+    void admit(Request& request);
+    void make_queue_pair(Client& client, const Offer& offer, std::uint32_t max_message);
+    void accept(Client& client, const Offer& offer, const Request& request, const Grant& grant);
     void announce(Client& client);
     void probe_clients();
     void remove(ClientId id);
-    void explain_departure();
+
+    // inquiries.cpp: why a connection has ended
+    void take_inquiry(Request& request);
+    void look_for_cause();
+    void tell_cause(const std::optional<Error>& problem);
 
     // answers.cpp: requests and messages
     void serve(Client& client);
@@ -89,10 +111,17 @@ private:
     Memory& memory_;
     Backing& backing_;
     ServerOptions options_;
+    bool may_tear_sectors_;
+    AccessControl access_;
+    PinBudget budget_;
+    Throttle throttle_; ///< of the reports that anyone on the network can cause
     verbs::EventChannel events_;
     std::vector<Listener> listeners_;
     std::map<std::pair<ibv_context*, Access>, Offer> offers_;
+    std::map<const Offer*, PinnedBuffer> sinks_; ///< see QueuePair::Shape::sink
     std::map<ClientId, Client> clients_;
+    std::vector<Request> inquiries_;   ///< those that wait for tell_cause()
+    bool has_unexplained_end_ = false; ///< the device has ended a connection since then
     std::uint64_t accepted_ = 0;
     bool loss_heeded_ = false;
     Fd watcher_;

@@ -63,12 +63,12 @@ def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
             server = guest.spawn("exec rdma_flush_server -s 192.0.2.2 -m /mnt/file --persistent")
             server.wait_for("listening")
             # The first write to a page of the server's mapping faults it in.
-            guest.run("nbdkit -U - rflush 192.0.2.2 --run "
+            guest.run("nbdkit -U - rflush 192.0.2.2 torn-sectors=true --run "
                       "'head -c 16M /dev/zero | nbdcopy --sparse=0 - \"$uri\"'")
             for work, (fio, parameters) in WORKS.items():
                 both = figures[work]
-                both["rflush"] = _cost(guest, f"-U /run/nbd rflush 192.0.2.2 {parameters}",
-                                       "-unix /run/nbd", fio)
+                both["rflush"] = _cost(guest, "-U /run/nbd rflush 192.0.2.2 torn-sectors=true "
+                                       + parameters, "-unix /run/nbd", fio)
                 say(f"{kernel} {name(medium, work):42} {both['rflush']:9,.0f}; "
                     f"the file plugin {both['file']:9,.0f}")
                 yield name(medium, work), both

@@ -21,8 +21,8 @@ def _pair(kernel: str, driver: str) -> Iterator[tuple[Guest, str]]:
     with bench_rows.nvdimm() as pmem, linked(
             Guest("server", kernel=kernel, driver=driver, pmem=pmem, cpus=1),
             Guest("client", kernel=kernel, driver=driver, cpus=1)) as (server, client):
-        server.spawn(f"rflush-bench --listen -s {server.address} --overwrite $RXE_DAX"
-                     ).wait_for("listening")
+        server.spawn(f"rflush-bench --listen -s {server.address} --overwrite $RXE_DAX "
+                     f"--allow {client.address}").wait_for("listening")
         yield client, f"rflush-bench --json --raw -s {server.address} --retransmit-after 1000"
 
 

@@ -12,7 +12,7 @@ from harness.host import BUILD, CHECKOUT, output
 from interop import EARLIER
 
 OLD = BUILD / "released"
-LIBRARY = "rflush/librflush.so.0"
+LIBRARY = "rflush/librflush.so.1"
 
 pytestmark = pytest.mark.kernel("6.12")
 

@@ -59,7 +59,7 @@ def both_releases(tmp_path, driver="ours"):
 
 
 def serve(guest):
-    guest.spawn(["rdma_flush_server", "-s", guest.address, "--persistent",
+    guest.spawn(["rdma_flush_server", "-s", guest.address, "--persistent", "--allow", "any",
                  "--memory", guest.dax[0].path]).wait_for("listening")
 
 
@@ -93,7 +93,7 @@ def test_it_flushes_by_request_and_serves_natively(installed, tmp_path):
             old.run(f"seq 100 | {client} append && {client} verify")
         assert [put(old, old), put(old, new), put(new, old)] == ["request", "request", "native"]
         old.run(f"nbdkit -U - /usr/local/lib/nbdkit/plugins/*rflush*.so server={new.address} "
-                "--run 'echo -n by way of nbdkit | nbdcopy --flush - $uri'")
+                "torn-sectors=true --run 'echo -n by way of nbdkit | nbdcopy --flush - $uri'")
         assert new.dax[0].read(0, 16) == b"by way of nbdkit"
 
         refused = old.run(f"rdma_flush_client -s {new.address} --method native info", check=False)

@@ -18,8 +18,9 @@ def show(guest: Guest, command: str) -> None:
     guest.run(command, echo=echo)
 
 
-def serve(server: Guest) -> Process:
-    command = f"rdma_flush_server -s {server.address} -m {server.dax[0].path} --persistent"
+def serve(server: Guest, client: Guest) -> Process:
+    command = (f"rdma_flush_server -s {server.address} -m {server.dax[0].path} --persistent "
+               f"--allow {client.address}")
     echo(f"server$ {command} &\n")
     process = server.spawn(command)
     echo(process.wait_for(r"^listening.*\n")[0])
@@ -47,7 +48,7 @@ def survive_a_power_cut(server: Guest, client: Guest) -> None:
     acknowledged = log_stream.acknowledged(writer)
     say("The server's VM was killed in mid-stream. Booting it again ...")
     server.boot()
-    serving = serve(server)
+    serving = serve(server, client)
     show(client, f"rdma_flush_client -s {server.address} verify")
     found = log_stream.read(client, server)
     if len(found) < acknowledged or found != log_stream.lines("demo", len(found)):
@@ -88,7 +89,7 @@ def demonstrate(folder: Path, driver: str = "ours") -> None:
     say("Booting two guests; the server has an emulated NVDIMM ...")
     with linked(Guest("server", driver=driver, cpus=1, pmem=[Pmem(folder / "nvdimm", 64 << 20)]),
                 Guest("client", driver=driver, cpus=1)) as (server, client):
-        serve(server)
+        serve(server, client)
         copy_a_file(server, client)
         survive_a_power_cut(server, client)
         if driver != "stock":

@@ -23,7 +23,7 @@ def test_the_released_programs_share_a_log_with_a_writer_on_etcd(tmp_path: Path)
     with Guest(pmem=[Pmem(tmp_path / name, 32 << 20) for name in REPLICAS]) as guest:
         lab = Lab(guest, REPLICAS)
         lab.serve({name: f"{dax.path} --size 1M" for name, dax in zip(REPLICAS, guest.dax)},
-                  f"{built}/bin/rdma_flush_server")
+                  f"{built}/bin/rdma_flush_server", allow="")
         options = "--timeout 200"
         released = lab.on(OPERATOR, f"{built}/bin/rdma_flush_client {options}")
         old = f"{released} {lab.plain(REPLICAS)}"

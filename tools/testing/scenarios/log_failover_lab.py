@@ -12,6 +12,7 @@ from harness.guest import Guest, Process
 ETCD = "etcd"
 # No partition ever touches it.
 OPERATOR = "operator"
+ALLOW = "--allow 198.51.100.0/24"
 _FIREWALL = """table bridge lab {
     set blocked { type ifname . ifname; }
     chain dropped {
@@ -96,14 +97,17 @@ class Lab:
             ETCD, f"etcd --data-dir /dev/shm/etcd --log-level error --listen-client-urls "
             f"{self.etcd_url} --advertise-client-urls {self.etcd_url}")
 
-    def server(self, machine: str, memory: str, program: str = "rdma_flush_server") -> str:
+    def server(self, machine: str, memory: str, program: str = "rdma_flush_server",
+               allow: str = ALLOW) -> str:
         return "exec " + self.on(machine, f"{program} -s {self.address(machine)} -m {memory} "
-                                          "--persistent")
+                                          f"--persistent {allow}")
 
-    def serve(self, memories: dict[str, str], program: str = "rdma_flush_server") -> None:
+    def serve(self, memories: dict[str, str], program: str = "rdma_flush_server",
+              allow: str = ALLOW) -> None:
         """Starts etcd and these servers, for a test that leaves them running."""
         self.guest.spawn(self.etcd())
-        for server in [self.guest.spawn(self.server(*one, program)) for one in memories.items()]:
+        for server in [self.guest.spawn(self.server(*one, program, allow))
+                       for one in memories.items()]:
             server.wait_for("listening")
 
     def plain(self, replicas: Iterable[str]) -> str:

@@ -23,7 +23,9 @@ MUTANTS = {
                       "not raised"),
     "takes-any-region": ("disk.cpp", "!witness_.is_in(connection)", "false", "*a_blank_region*",
                          "not found"),
-    "never-settles": ("plugin.cpp", "settle(options);", "", "*leaves_is_flushed", "!= 0"),
+    "never-settles": ("admission.cpp", "settle(options, hold);", "", "*leaves_is_flushed", "!= 0"),
+    "forgets-its-hold": ("admission.cpp", "connection.resume = hold;", "", "*a_forced_put*",
+                         "in vain"),
     "flushes-all": ("range_set.hpp", "16 << 10", "1 << 30", "*costs_what*", "!= 3"),
 }
 

@@ -22,7 +22,8 @@ def guest(name, **options):
 
 
 def serve(server, path):
-    process = server.spawn(f"rdma_flush_server -s {server.address} -m {path} --persistent --json")
+    process = server.spawn(f"rdma_flush_server -s {server.address} -m {path} --persistent --json "
+                           "--allow any")
     say(process.wait_for(r"^\{.*\n")[0].strip())
     return process
 

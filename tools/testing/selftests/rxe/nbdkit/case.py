@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 import unittest
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,13 +63,19 @@ class Case(unittest.TestCase):
         return self.serve("-m", machine.dax(), "--size", size, at=at)
 
     def export(self, server: Server, *parameters: str) -> Export:
-        """With force=true, since other tests leave logs in device DAX."""
+        """By default with force=true, since other tests leave logs in device DAX."""
         place = Path(tempfile.mkdtemp(dir=self.folder))
         process = self.enterContext(shell.background(
             "nbdkit", "-f", "-U", place / "socket", "-P", place / "pid", "rflush",
-            f"server={server.address}", "force=true", *parameters))
+            f"server={server.address}", "force=true", "torn-sectors=true", *parameters))
         process.wait_until((place / "pid").exists, "nbdkit")
         return Export(process, place / "socket")
+
+    def assert_refused(self, message: str, *parameters: str, wrapper: Sequence[str] = ()) -> None:
+        done = subprocess.run([*wrapper, "nbdkit", "-U", "-", "--run", "true", "rflush",
+                               *parameters], stderr=subprocess.PIPE, text=True)
+        self.assertEqual(done.returncode, 1, done)
+        self.assertRegex(done.stderr, rf"\Anbdkit: error: .*{message}.*\n\Z")
 
     def attach(self, export: Export, *options: Word, device: str = "/dev/nbd0") -> str:
         machine.need_scratch()

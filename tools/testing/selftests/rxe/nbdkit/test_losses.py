@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """After the server is lost, no write that may be gone is reported as flushed."""
 
+import itertools
 import signal
 import time
 
@@ -50,6 +51,20 @@ class Losses(Case):
         self.assert_ended(export, other)
         self.assertEqual(self.export(server).client().get_size(), MIB)
 
+    def test_a_killed_server_is_named_as_the_cause(self):
+        for _ in range(3):
+            server = self.serve_file("8M")
+            export = self.export(server)
+            client = export.client()
+            with self.assertRaises(nbd.Error):
+                for page in itertools.count():
+                    client.pwrite(b"x" * 4096, page % 2048 * 4096)
+                    if page == 8:
+                        server.process.popen.kill()
+            self.assertRegex(export.process.output(), "server (has ended|is ending)|it has ended")
+            self.assertNotIn("space", export.process.output())
+            server.process.popen.wait()
+
     def test_a_blank_region_is_not_taken_for_the_old_one(self):
         server = self.serve_file()
         export = self.export(server, "timeout=90")
@@ -68,6 +83,18 @@ class Losses(Case):
         self.serve_file(at=server.address)
         finish(client, waiting)
         self.assertEqual(found, b"precious")
+
+    def test_an_export_that_has_only_read_knows_its_region_too(self):
+        self.file.write_bytes(b"precious")
+        server = self.serve_file()
+        export = self.export(server, "timeout=90")
+        client = export.client()
+        self.assertEqual(client.pread(8, 0), b"precious")
+        kill(server.process)
+        self.serve("-m", self.folder / "blank", "--size", MIB, at=server.address)
+        waiting = client.aio_pread(bytearray(8), 0)
+        wait_until(lambda: "contents have changed" in export.process.output() or client.poll(0))
+        self.assertFalse(client.aio_command_completed(waiting))
 
     def test_no_request_waits_for_ever(self):
         machine.need_slow()

@@ -19,12 +19,6 @@ def with_memlock(kib):
 
 
 class Starting(Case):
-    def assert_refused(self, message, *parameters, wrapper=()):
-        done = subprocess.run([*wrapper, "nbdkit", "-U", self.folder / "unused", "rflush",
-                               *parameters], stderr=subprocess.PIPE, text=True)
-        self.assertEqual(done.returncode, 1, done)
-        self.assertRegex(done.stderr, rf"\Anbdkit: error: .*{message}.*\n\Z")
-
     def is_read_only(self, *parameters):
         info = json.loads(shell.run("nbdkit", "-U", "-", "rflush", *parameters, *INFO))
         return info["exports"][0]["is_read_only"]
@@ -48,6 +42,23 @@ class Starting(Case):
         client = self.export(server, "volatile=true").client()
         client.pwrite(b"fleeting", 0)
         client.flush()
+
+    def test_torn_sectors_must_be_asked_for(self):
+        address = self.serve_dax("2M").address
+        self.assert_refused("DAX memory.*sector mode.*torn-sectors=true", address, "force=true")
+        self.assertTrue(self.is_read_only(address, "readonly=true"))
+        self.assertFalse(self.is_read_only(address, "force=true", "torn-sectors=true"))
+
+    def test_a_key_is_read_before_nbdkit_leaves_its_folder(self):
+        os.chdir(self.folder)
+        (self.folder / "key").write_text("0123456789abcdef")
+        address = self.serve("-m", self.file, "--size", "1M", "--key-file", "key").address
+        self.assert_refused("requires a key.*key-file", address)
+        shell.run("nbdkit", "-U", self.folder / "socket", "-P", "pid", "rflush", address,
+                  "key-file=key")
+        wait_until(lambda: os.path.exists("pid") and os.path.getsize("pid"))
+        self.addCleanup(os.kill, int((self.folder / "pid").read_text()), signal.SIGKILL)
+        self.assertEqual(shell.run("nbdinfo", "--size", "nbd+unix://?socket=socket"), "1048576\n")
 
     def test_a_log_is_spared(self):
         address = self.serve_file().address

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import socket
 
 from kselftest import machine, shell
@@ -37,6 +38,23 @@ class Settings(Serving):
         _, [offer] = self.start("--size", "8K", *self.settings(
             f'address = {self.address}\nport = 0\nmemory = "{memory}" # c\nsize = 4K\n'))
         self.assertEqual((offer["memory"], offer["size"]), (str(memory), 8192))
+
+    def test_keys_and_comments_may_be_written_in_other_ways(self):
+        _, [offer] = self.start(*self.settings(
+            f"; a comment\nADDRESS={self.address}:0 ; here\nSize = 8K# so\nmax_clients = 2\n"
+            f"Memory = '{self.folder}/a;b' ; the WAL\npersistent\n"))
+        self.assertEqual((offer["memory"], offer["size"]), (f"{self.folder}/a;b", 8192))
+
+    def test_a_slip_in_the_memory_line_serves_no_other_file(self):
+        os.chdir(self.folder)
+        (self.folder / "log").write_bytes(bytes(4096))
+        for line in ("= log ; the WAL", "= log;", "= log#2", "= log // the WAL", "= log the WAL",
+                     "= log,", '= "log', '= "log" x', "= \u201clog\u201d", "= log\u00a0", "== log",
+                     "= log size = 4K", "= $LOG", "= ~log", "= log \\", ": log", "log", ""):
+            with self.subTest(line):
+                self.refused(2, "server.conf: line 3: ", "timeout", 20, "rdma_flush_server",
+                             *self.settings(f"address = {self.address}\nsize = 4K\nmemory {line}"))
+        self.assertEqual(sorted(os.listdir()), ["log", "server.conf"])
 
     def test_a_mistake_is_named(self):
         for line, message in (("persistant = true", "server.conf: .*no setting 'persistant'"),
@@ -109,6 +127,13 @@ class Restarts(Serving):
     def restart_is_refused(self, status, message):
         self.refused(status, message,
                      "timeout", 20, "rdma_flush_server", *self.options, "-m", self.file)
+
+    def test_a_new_file_is_not_announced_as_the_old_one(self):
+        for size, news in ("4K", "; created the file"), ("4K", ""), ("8K", "; extended the file"):
+            with shell.background("rdma_flush_server", "-s", self.address, "-p", 0,
+                                  "-m", self.file, "--size", size) as server:
+                server.wait_until(lambda: "\n" in server.output(), "the server")
+                self.assertEqual("".join(re.findall("; \\w+ the file", server.output())), news)
 
     def test_a_loss_stands_until_the_state_is_removed(self):
         server, _ = self.start(*self.options, "-m", self.file)

@@ -11,7 +11,8 @@ namespace selftest {
 
 class RawClient {
 public:
-    explicit RawClient(const Endpoint& server) : dialed_(detail::dial(server, {})) {}
+    explicit RawClient(const Endpoint& server, const ConnectOptions& options = {})
+        : dialed_(detail::dial(server, options)) {}
 
     [[nodiscard]] std::uint32_t key() const { return dialed_.welcome.rkey; }
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "served.hpp"
 
+#include <rflush/common/fail.hpp>
+
 #include <atomic>
+#include <fstream>
 
 namespace selftest {
 namespace {
@@ -56,8 +59,6 @@ TEST(Server, BindsOnlyItsAddress) {
 TEST(Server, TurnsAwayMessagesAboveItsOwnersLimit) {
     Memory memory = Memory::ram(4096);
     Endpoint endpoint{address_of_device(peer_device_name()), 0};
-    EXPECT_EQ(code_of([&] { Server(memory, endpoint, {}, {{Setting::Name{999}, 1}}); }),
-              Errc::unsupported);
     EXPECT_EQ(code_of([&] { Server(memory, endpoint, {}, {setting::max_message(2 << 20)}); }),
               std::errc::invalid_argument);
     Server server(memory, endpoint, {}, {setting::max_message(2000)});
@@ -117,6 +118,54 @@ TEST(Messages, AreEchoedInOrderAndNeverCut) {
         EXPECT_TRUE(room.starts_with(message));
     }
     EXPECT_EQ(code_of([&] { connection.send(as_bytes(noise(3001))); }), Errc::out_of_range);
+}
+
+std::uint64_t pinned_bytes() {
+    std::ifstream status("/proc/self/status");
+    std::string word;
+    while (status >> word && word != "VmPin:") {
+    }
+    std::uint64_t kib = 0;
+    EXPECT_TRUE(status >> kib);
+    return kib << 10;
+}
+
+TEST(Messages, LongOnesPinLittleWhereNobodyReadsThem) {
+    constexpr std::uint32_t size = 256 << 10;
+    constexpr std::uint64_t clients_own = (48 + 2) * size;
+    const Served served(Memory::ram(4096), {.max_message_memory = 0});
+    Connection first = served.connect({.max_message = size});
+    const std::uint64_t before = pinned_bytes();
+    Connection second = served.connect({.max_message = size});
+    EXPECT_LT(pinned_bytes() - before, clients_own);
+    for (int i = 0; i < 3; ++i) {
+        first.post_send(as_bytes(noise(size)));
+        second.post_send(as_bytes(noise(size)));
+    }
+    first.commit(8, as_bytes("data"), {0, 1}, Placement::global);
+    second.send({});
+    EXPECT_EQ(served.text(8, 4), "data");
+}
+
+TEST(Messages, TheirMemoryHasALimitThatSparesShortOnes) {
+    constexpr std::uint32_t size = 64 << 10;
+    Served served(Memory::ram(4096), {.max_message_memory = 20 * size,
+                                      .on_message = [&](ClientId client, Bytes message) {
+                                          EXPECT_TRUE(served.server->send(client, message));
+                                      }});
+    std::optional<Connection> first = served.connect({.max_message = size});
+    const auto connect_long = [&] { (void)served.connect({.max_message = size}); };
+    EXPECT_TRUE(says(message_of(connect_long), "max_message_memory"));
+    served.connect().send(as_bytes(noise(1024)));
+    std::string room(size, '\0');
+    for (int i = 0; i < 8; ++i) {
+        const std::string message = noise(size);
+        first->send(as_bytes(message));
+        ASSERT_EQ(first->receive(writable(room), 30s), size);
+        EXPECT_TRUE(room == message);
+    }
+    first.reset();
+    wait_until([&] { return !detail::problem_of(connect_long); }, "the memory to be returned");
 }
 
 TEST(Messages, UnreadOnesDoNotHoldUpAFlush) {

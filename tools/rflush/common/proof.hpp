@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include "protocol.hpp"
+
+#include <rflush/key.hpp>
+
+/// How a client shows that it has a key. Documentation/rflush-protocol.md describes it.
+namespace rflush::detail {
+
+struct Signer {
+    /// The key must not be empty.
+    static Tag sign(const Key& key, Bytes message) noexcept;
+};
+
+/// The answer to a challenge with that nonce. It covers the path and all of the request but its
+/// own field, so it is good for no other client, server or wish.
+Tag proof_for(const Key& key, Hello hello, const Tag& nonce, const Path& path) noexcept;
+
+/// Takes the same time wherever they differ.
+bool same_tag(const Tag& one, const Tag& other) noexcept;
+
+void fill_randomly(MutableBytes bytes);
+
+template <class T>
+T random_value() {
+    T value{};
+    fill_randomly(std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+}
+
+} // namespace rflush::detail

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "writers.hpp"
+
+#include <rflush/verbs.hpp>
+
+namespace rflush::detail {
+namespace {
+
+// The caller of each function in this namespace holds Backing::fencing.
+
+int stop_queue_pair(const Claimant& client) noexcept {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_ERR;
+    ibv_qp* qp = client.connection->qp;
+    return qp != nullptr ? ibv_modify_qp(qp, &attributes, IBV_QP_STATE) : 0;
+}
+
+void let_go(Backing& backing, Claimant& client) noexcept {
+    rdma_disconnect(client.connection);
+    client.fenced = true;
+    if (backing.claimant == &client) {
+        backing.claimant = nullptr;
+    }
+    if (backing.writers.connected.erase(&client) != 0) {
+        backing.writers.hold = 0; // a holder is the only writer
+    }
+}
+
+// Once its queue pair is in error, nothing that the client sent can land. Its own server, which
+// may be on another thread, learns of that from the flushed receives and removes it.
+void fence(Backing& backing, Claimant& client) {
+    client.fenced = true;
+    verbs::check(stop_queue_pair(client), "cut off an earlier writer");
+    let_go(backing, client);
+}
+
+bool has_later_writer(const Writers& writers, std::uint64_t hold) noexcept {
+    return writers.last_hold.value_or(hold) != hold;
+}
+
+/// What keeps a client that does not force from writing, if anything.
+std::optional<Grant> find_obstacle(const Writers& writers, const Hello& hello) {
+    const bool exclusive = hello.hold != 0;
+    if (exclusive && hello.asks(resumes) && has_later_writer(writers, hello.hold)) {
+        return Grant{.status = Status::superseded};
+    }
+    if (writers.connected.empty() || writers.hold == hello.hold) {
+        return std::nullopt;
+    }
+    const Status refusal = writers.hold != 0 ? Status::held : Status::other_writers;
+    return Grant{.status = exclusive ? refusal : Status::ok,
+                 .other = (*writers.connected.begin())->gid};
+}
+
+} // namespace
+
+Grant admit_reader(Backing& backing) {
+    const std::scoped_lock lock(backing.fencing);
+    const Writers& writers = backing.writers;
+    return {.other = writers.hold != 0 ? std::optional((*writers.connected.begin())->gid)
+                                       : std::nullopt};
+}
+
+Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello) {
+    const std::scoped_lock lock(backing.fencing);
+    Writers& writers = backing.writers;
+    if (auto obstacle = find_obstacle(writers, hello); obstacle && !hello.asks(forces)) {
+        return *std::move(obstacle);
+    }
+    Grant grant;
+    const bool replaces_itself = writers.hold == hello.hold;
+    if (hello.hold != 0 || writers.hold != 0) {
+        while (!writers.connected.empty()) {
+            Claimant& earlier = **writers.connected.begin();
+            if (!replaces_itself) {
+                grant.forced_out.push_back(earlier.gid);
+            }
+            fence(backing, earlier);
+        }
+    }
+    writers.last_hold = hello.hold;
+    // A store that began before its client was cut off may be waiting for the disk, and must not
+    // land after this client's writes. This thread may not wait, so the client tries again.
+    if ((hello.hold != 0 || hello.asks(forces)) &&
+        !std::unique_lock(backing.turn, std::try_to_lock)) {
+        grant.status = Status::again;
+        return grant;
+    }
+    writers.connected.insert(&client);
+    writers.hold = hello.hold;
+    grant.may_write = true;
+    return grant;
+}
+
+bool is_superseded(Backing& backing, std::uint64_t hold) {
+    const std::scoped_lock lock(backing.fencing);
+    return has_later_writer(backing.writers, hold);
+}
+
+bool become_claimant(Backing& backing, Claimant& client) {
+    const std::scoped_lock lock(backing.fencing);
+    if (client.fenced) {
+        return false;
+    }
+    if (backing.claimant != nullptr && backing.claimant != &client) {
+        fence(backing, *backing.claimant);
+    }
+    backing.claimant = &client;
+    return true;
+}
+
+// The queue pair is in error before its rights are given up, since nobody could fence it
+// afterwards.
+void cut_off(Backing& backing, Claimant& client) noexcept {
+    const std::scoped_lock lock(backing.fencing);
+    stop_queue_pair(client);
+    let_go(backing, client);
+}
+
+} // namespace rflush::detail
