@@ -12,11 +12,11 @@ rxe-y := module.o trace.o \
 	$(addprefix queue/,connection.o cq.o port.o recv.o) \
 	$(addprefix engine/,engine.o job.o) \
 	$(addprefix net/,batch.o buffer.o hop.o link.o pace.o path.o sender.o socket.o) \
-	$(addprefix mem/,access.o key.o medium.o nvdimm.o persist.o region.o) \
+	$(addprefix mem/,access.o badblocks.o key.o medium.o nvdimm.o persist.o region.o) \
 	$(addprefix watch/,area.o control.o log.o owner.o watch.o) \
 	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \
-	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o sync.o use.o)
+	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o stack.o sync.o use.o)
 
 obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Kbuild compiles each section to learn what the kernel has. None is linked. */
+#include <linux/blkdev.h>
 #include <linux/crc32.h>
 #include <linux/memremap.h>
+#include <linux/shmem_fs.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
@@ -42,6 +44,12 @@ static inline void probe(const struct ib_device_ops *ops)
 #endif
 #ifdef PROBE_HRTIMER_SETUP
 	(void)hrtimer_setup;
+#endif
+#ifdef PROBE_BDEV_FILE
+	(void)bdev_file_open_by_dev;
+#endif
+#ifdef PROBE_SHMEM_VMA_FLAGS
+	shmem_file_setup(NULL, 0, mk_vma_flags(VMA_NORESERVE_BIT));
 #endif
 #ifdef PROBE_FAST_CRC32_LIBRARY
 	(void)crc32_optimizations;

@@ -3,4 +3,5 @@ add_executable(rflush-powercut
   command.cpp cut.cpp explore.cpp main.cpp model.cpp owners.cpp updates.cpp watch.cpp)
 target_link_libraries(rflush-powercut PRIVATE rflush-program)
 install(TARGETS rflush-powercut)
-install(FILES ../../uapi/rdma/rxe_powercut.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rflush)
+install(FILES ../../uapi/rdma/rxe_powercut.h ../../uapi/rdma/rxe_refusal.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rflush)

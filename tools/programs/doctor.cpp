@@ -13,11 +13,15 @@ using program::report;
 program::Exit run(const std::vector<std::string>& paths, bool client) {
     const doctor::Examination result = doctor::examine(paths, !client);
     bool healthy = true;
-    for (const auto& [topic, text, fix] : result.findings) {
+    for (const auto& [topic, text, fix, refusal] : result.findings) {
         healthy = healthy && fix.empty();
         report(fix.empty() ? fmt::format("ok       {}: {}", topic, text)
                            : fmt::format("PROBLEM  {}: {}\n         fix: {}", topic, text, fix),
-               {{"topic", topic}, {"ok", fix.empty()}, {"text", text}, {"fix", fix}});
+               {{"topic", topic},
+                {"ok", fix.empty()},
+                {"text", text},
+                {"fix", fix},
+                {"refusal", static_cast<std::uint64_t>(refusal)}});
     }
     const bool can_serve = result.can_answer && !result.durable.empty();
     const std::string serving =

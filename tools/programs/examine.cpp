@@ -6,13 +6,16 @@
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 #include <rflush/memory/backing.hpp>
+#include <rflush/memory/health.hpp>
 #include <rflush/memory/pmem.hpp>
+#include <rflush/memory/refusal.hpp>
 #include <rflush/server/offer.hpp>
 
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <net/if.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -71,15 +74,12 @@ bool is_claimed(const std::string& block_device) {
     return fd < 0 ? errno == EBUSY : close(fd) != 0;
 }
 
-/// Why rxe-flush did not grant the persistent right that the Offer has just asked for. Empty if it
-/// was not asked, since the device would then tell of an older refusal.
-std::string refusal_of(const Offer& offered, const Memory& memory, ibv_context* context) {
-    const bool asked =
-        offered.limits.ours && (offered.limits.served & native_persistent) != 0 &&
-        (memory.kind() == Memory::Kind::file || memory.kind() == Memory::Kind::dax) &&
-        !Backing::of(memory).unarmed;
-    return asked ? first_line(std::string(context->device->ibdev_path) + "/persistent_refusal")
-                 : "";
+/// Anywhere in a device-DAX node, and not only in the part that is mapped.
+bool has_bad_blocks(const Memory& memory) {
+    struct stat node{};
+    return memory.kind() == Memory::Kind::dax &&
+           fstat(Backing::of(memory).descriptor.get(), &node) == 0 &&
+           BadBlocks(node.st_rdev).found();
 }
 
 std::string find_durable_memory() {
@@ -87,6 +87,17 @@ std::string find_durable_memory() {
                                                 "no persistent memory to offer",
                                                 try_a_disk_command)
                                   : std::string(create_devdax_command);
+}
+
+std::string fix_for(rxe_refusal refusal, const std::string& path) {
+    switch (refusal) {
+    case RXE_REFUSAL_UNARMED:
+        return std::string(dimm_health_command);
+    case RXE_REFUSAL_NO_BARRIER:
+        return fix::show_mount_options(path);
+    default:
+        return find_durable_memory();
+    }
 }
 
 class Examiner {
@@ -106,8 +117,9 @@ public:
     }
 
 private:
-    void note(std::string topic, std::string text, std::string_view fix = {}) {
-        result_.findings.push_back({std::move(topic), std::move(text), std::string(fix)});
+    void note(std::string topic, std::string text, std::string_view fix = {},
+              rxe_refusal refusal = RXE_REFUSAL_NONE) {
+        result_.findings.push_back({std::move(topic), std::move(text), std::string(fix), refusal});
     }
 
     void driver() {
@@ -251,7 +263,8 @@ private:
                 if (space.mode == "devdax") {
                     memory(space.device);
                 } else if (region.medium == Medium::unarmed) {
-                    note(space.name, why_not_durable(region.medium), dimm_health_command);
+                    note(space.name, why_not_durable(region.medium), dimm_health_command,
+                         RXE_REFUSAL_UNARMED);
                 } else if (space.mode == "fsdax") {
                     note(space.name, "it is for a filesystem: try its mount point with "
                                      "'rflush-doctor DIRECTORY'");
@@ -278,6 +291,11 @@ private:
             if (std::filesystem::is_block_file(path, absent) && is_claimed(path)) {
                 note(path,
                      "it is mounted, served or otherwise in use, so no other server can have it");
+            }
+            if (has_bad_blocks(memory)) {
+                note(path, "not durable as a whole: " + explain(RXE_REFUSAL_BAD_BLOCKS),
+                     fix::list_bad_blocks(), RXE_REFUSAL_BAD_BLOCKS);
+                return;
             }
             for (const verbs::Context& context : contexts_) {
                 offer(path, memory, context.get());
@@ -312,17 +330,19 @@ private:
             }
             return;
         }
-        const std::string refusal = refusal_of(offered, memory, context);
-        const std::string reason = refusal.empty() ? "" : "; the driver says: " + refusal;
         if ((abilities & request_persistent) != 0) {
-            note(path, fmt::format("durable by request, not by native FLUSH, {}{}", way, reason),
-                 refusal.find("disk_flush=1") != std::string::npos ? fix::turn_disk_flush_on()
-                                                                   : "");
-        } else {
+            const rxe_refusal refusal = offered.driver_refusal;
             note(path,
-                 fmt::format("not durable {}: {}{}", way, memory.why_not_persistent(), reason),
-                 Backing::of(memory).unarmed ? std::string(dimm_health_command)
-                                             : find_durable_memory());
+                 fmt::format("durable by request, not by native FLUSH, {}{}", way,
+                             refusal == RXE_REFUSAL_NONE
+                                 ? ""
+                                 : fmt::format("; the driver says that it is {}",
+                                               rxe_refusal_text(refusal))),
+                 refusal == RXE_REFUSAL_NEEDS_DISK_FLUSH ? fix::turn_disk_flush_on() : "", refusal);
+        } else {
+            const rxe_refusal refusal = Backing::of(memory).refusal;
+            note(path, fmt::format("not durable {}: {}", way, memory.why_not_persistent()),
+                 fix_for(refusal, path), refusal);
         }
     }
 

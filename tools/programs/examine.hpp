@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rdma/rxe_refusal.h>
+
 #include <string>
 #include <vector>
 
@@ -11,6 +13,7 @@ struct Finding {
     std::string topic;
     std::string text;
     std::string fix{}; ///< a command; empty if nothing is wrong
+    rxe_refusal refusal = RXE_REFUSAL_NONE;
 };
 
 struct Examination {

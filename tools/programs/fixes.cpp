@@ -212,6 +212,17 @@ std::string add_address(const std::string& netdev) {
                        shell_word(netdev));
 }
 
+std::string list_bad_blocks() {
+    return "sudo ndctl list -M  # shows the blocks; 'ndctl clear-errors' erases and clears them";
+}
+
+std::string show_mount_options(const std::string& path) {
+    std::error_code problem;
+    return fmt::format("findmnt -T {}  # shows the mount's options; take nobarrier out of them and "
+                       "out of /etc/fstab, or run 'tune2fs -o ^nobarrier'",
+                       shell_word(fs::absolute(path, problem)));
+}
+
 std::string raise_memlock() {
     return fmt::format("{} && {}  # a service needs LimitMEMLOCK=infinity instead",
                        write_line(user_name(geteuid()) + " - memlock unlimited",

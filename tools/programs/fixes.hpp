@@ -22,6 +22,10 @@ std::string keep_link(const std::string& netdev);
 std::string bring_up(const std::string& netdev);
 std::string add_address(const std::string& netdev);
 
+/// These two only show what is wrong: its repair erases data, or belongs in /etc/fstab.
+std::string list_bad_blocks();
+std::string show_mount_options(const std::string& path);
+
 std::string raise_memlock();
 /// Lets this user read and write a file or a device node, and no other disk with it.
 std::string grant_access(const std::string& path);

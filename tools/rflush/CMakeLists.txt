@@ -17,6 +17,11 @@ target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOU
   ${CMAKE_CURRENT_SOURCE_DIR}/../../uapi)
 target_link_libraries(rflush-internal PUBLIC ibverbs rdmacm fmt::fmt PkgConfig::RFLUSH_PRIVATE)
 
+# The library judges a stack of disks with the driver's own code.
+set(driver ${CMAKE_CURRENT_SOURCE_DIR}/../../drivers/infiniband/sw/rxe)
+target_sources(rflush-internal PRIVATE ${driver}/mem/stack.c)
+target_include_directories(rflush-internal PRIVATE ${driver})
+
 # See common/rdma_core.hpp. The answer is not kept, since the headers may be upgraded.
 include(CheckSymbolExists)
 unset(VERBS_HAVE_FLUSH CACHE)

@@ -26,6 +26,7 @@
 	X(KERNEL_MEMORY, 10, "all of the kernel's memory")					\
 	X(NO_WRITE_BACK, 11, "on a machine whose kernel cannot write back CPU caches")		\
 	X(FILE_PINNED, 12, "in a file that another region has pinned for writing")		\
+	X(STACKED_DAX, 13, "in a DAX file on a stacked device that is not made of NVDIMMs")	\
 	X(RAM, 32, "ordinary RAM: anonymous, page cache, or an NVDIMM onlined as system RAM")	\
 	X(NOT_DAX, 33, "device memory that is not DAX")						\
 	X(UNKNOWN_DAX, 34, "on a DAX device that cannot be identified")				\

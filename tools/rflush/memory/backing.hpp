@@ -7,6 +7,7 @@
 #include <rflush/memory.hpp>
 
 #include <rdma/rdma_cma.h>
+#include <rdma/rxe_refusal.h>
 
 #include <atomic>
 #include <mutex>
@@ -76,7 +77,8 @@ struct Backing {
 
     /// A write-back of the CPU's caches is all that durability takes.
     bool caches_suffice = false;
-    bool unarmed = false;
+    /// The verdict on the medium, in the codes that the driver uses.
+    rxe_refusal refusal = RXE_REFUSAL_RAM;
 
     /// Whether touching or persisting the memory may wait for a disk.
     bool may_stall = false;

@@ -1,20 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rdma/rxe_refusal.h>
+
 #include <string>
+#include <vector>
 
 namespace rflush::detail {
 
 /// What lies beneath an open file or block device, through overlays, loop devices and the device
-/// mapper.
+/// mapper. The rules are the driver's own, in its mem/stack.c.
 struct Disk {
+    rxe_refusal refusal = RXE_REFUSAL_NONE;
     /// Why a sync does not make the file durable, and the fix. Empty if it does.
     std::string why_not_durable{};
-    /// Some of it is on an NVDIMM that is unarmed.
-    bool unarmed = false;
+    /// The names of the block devices that were found, from the top down.
+    std::vector<std::string> devices{};
+    /// Those on whose caches the file depends: all but the members of a RAID, and the like.
+    std::vector<std::string> caches{};
+    /// False if the verdict rests on something that this process may not examine.
+    bool is_certain = true;
 };
 
+/// As far as this process can see. It changes nothing.
 Disk disk_of(int fd);
+
+/// Likewise, but what is uncertain is settled by a trial registration with rxe-flush, if that
+/// driver is here. `fd` must be open for writing.
+Disk judge_disk(int fd);
 
 /// Whether the file's filesystem keeps its pages in RAM itself, so that they can be pinned.
 bool is_ram_file(int fd);

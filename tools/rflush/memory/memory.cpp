@@ -4,8 +4,10 @@
 #include "../common/system.hpp"
 #include "backing.hpp"
 #include "disk.hpp"
+#include "health.hpp"
 #include "open.hpp"
 #include "pmem.hpp"
+#include "refusal.hpp"
 
 #include <rflush/memory.hpp>
 #include <rflush/verbs.hpp>
@@ -42,6 +44,7 @@ struct Memory::Impl final : detail::Backing {
     std::mutex syncing;
     detail::Pages pages;
     Pmem2<pmem2_map, pmem2_map_delete> dax;
+    std::optional<detail::BadBlocks> bad_blocks;
     MutableBytes bytes;
 
     void check(int result, const char* action) const {
@@ -79,8 +82,23 @@ struct Memory::Impl final : detail::Backing {
         kind = Kind::dax;
         const detail::Medium medium = detail::medium_of(device);
         why_not_persistent = detail::why_not_durable(medium);
-        caches_suffice = medium == detail::Medium::nvdimm;
-        unarmed = medium == detail::Medium::unarmed;
+        refusal = detail::refusal_of(medium);
+        if (bad_blocks.emplace(device, bytes.size()).found() && refusal == RXE_REFUSAL_NONE) {
+            refusal = RXE_REFUSAL_BAD_BLOCKS;
+            why_not_persistent = detail::explain(refusal);
+        }
+        caches_suffice = why_not_persistent.empty();
+    }
+
+    void require_no_bad_blocks() {
+        if (bad_blocks->found()) {
+            record({detail::Status::write_back_failed,
+                    detail::error(std::make_error_code(std::errc::io_error),
+                                  "a block of {} has gone bad, so data there may be lost; 'ndctl "
+                                  "list -M' shows where",
+                                  name)});
+            require_whole();
+        }
     }
 
     void check_block_device(std::uint64_t present, std::uint64_t size) const {
@@ -104,9 +122,9 @@ struct Memory::Impl final : detail::Backing {
         const int fd = descriptor.get();
         if (!detail::is_ram_file(fd)) {
             kind = detail::all_devices_page_on_demand() ? Kind::file : Kind::file_copy;
-            const detail::Disk disk = detail::disk_of(fd);
+            const detail::Disk disk = detail::judge_disk(fd);
             why_not_persistent = disk.why_not_durable;
-            unarmed = disk.unarmed;
+            refusal = disk.refusal;
             may_stall = true;
         }
         pages = detail::Pages(size, kind == Kind::file_copy ? -1 : fd);
@@ -328,6 +346,7 @@ void Memory::persist(Range range) const {
     impl_->check_persistable(range);
     if (impl_->dax) {
         pmem2_get_persist_fn(impl_->dax.get())(bytes().data() + range.offset, range.length);
+        impl_->require_no_bad_blocks();
         impl_->reports.persisted(bytes().subspan(range.offset, range.length));
     } else {
         impl_->sync_file({&range, 1});

@@ -100,13 +100,19 @@ Medium medium_of(dev_t device) {
     return Medium::volatile_ram;
 }
 
-std::optional<Medium> medium_of_disk(const std::string& path) {
-    for (const PmemRegion& region : pmem_regions()) {
-        if (path.find('/' + region.name + '/') != std::string::npos) {
-            return region.medium;
-        }
+rxe_refusal refusal_of(Medium medium) noexcept {
+    switch (medium) {
+    case Medium::emulated:
+        return RXE_REFUSAL_MEMMAP;
+    case Medium::volatile_ram:
+        return RXE_REFUSAL_VOLATILE_DAX;
+    case Medium::unarmed:
+        return RXE_REFUSAL_UNARMED;
+    case Medium::nvdimm:
+    case Medium::virtio:
+        break;
     }
-    return std::nullopt;
+    return RXE_REFUSAL_NONE;
 }
 
 std::string why_not_durable(Medium medium) {

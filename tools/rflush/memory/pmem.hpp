@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rdma/rxe_refusal.h>
 #include <sys/types.h>
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,8 +41,8 @@ std::vector<PmemRegion> pmem_regions();
 /// What stands behind a device-DAX node.
 Medium medium_of(dev_t device);
 
-/// What stands behind the block device with this path in /sys/devices; nothing if it is no pmem.
-std::optional<Medium> medium_of_disk(const std::string& path);
+/// The code with which the driver refuses such a node by default.
+rxe_refusal refusal_of(Medium medium) noexcept;
 
 /// Why a CPU's write-back does not make that medium durable, and the fix; empty if it does.
 std::string why_not_durable(Medium medium);

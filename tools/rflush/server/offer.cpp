@@ -3,6 +3,7 @@
 
 #include "../common/fail.hpp"
 #include "../memory/backing.hpp"
+#include "../memory/refusal.hpp"
 
 namespace rflush::detail {
 
@@ -42,14 +43,15 @@ std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOpti
         access |= IBV_ACCESS_ON_DEMAND;
     }
     const Backing& backing = Backing::of(memory);
-    // Our driver judges the memory, though older builds overlook an unarmed NVDIMM. Any other is
-    // trusted only to write caches back: stock rxe grants the flag where that is not enough.
-    const bool judged = limits.ours ? !backing.unarmed : backing.caches_suffice;
-    if ((dax || on_demand) && judged && (limits.served & native_persistent) != 0) {
+    // Our driver knows more of a DAX node than this process may see. Any other is trusted only to
+    // write caches back: stock rxe grants the flag where that is not enough.
+    const bool may_ask =
+        limits.ours ? dax || backing.refusal == RXE_REFUSAL_NONE : backing.caches_suffice;
+    if ((dax || on_demand) && may_ask && (limits.served & native_persistent) != 0) {
         // If the driver refuses, the other methods remain.
-        region.reset(ibv_reg_mr_iova2(pd.get(), memory.bytes().data(), memory.bytes().size(),
-                                      address_of(memory.bytes().data()),
-                                      access | IBV_ACCESS_FLUSH_PERSISTENT));
+        PersistentRegistration granted = register_persistent(pd.get(), memory.bytes(), access);
+        region = std::move(granted.region);
+        driver_refusal = granted.refusal;
     }
     if (region) {
         abilities |= native_persistent;
@@ -60,7 +62,7 @@ std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOpti
         abilities |= request_persistent;
     }
     if (options.read_after_write_is_durable) {
-        if (backing.unarmed) {
+        if (dax && backing.refusal != RXE_REFUSAL_NONE) {
             fail(Errc::not_persistent, "cannot offer read-after-write on {}: {}", memory.name(),
                  memory.why_not_persistent());
         }

@@ -6,6 +6,8 @@
 
 #include <rflush/server.hpp>
 
+#include <rdma/rxe_refusal.h>
+
 namespace rflush::detail {
 
 enum class Access : std::uint8_t { read_write, read_only };
@@ -21,6 +23,8 @@ struct Offer {
     verbs::CompChannel completions;
     verbs::Mr region;
     Welcome welcome;
+    /// Why rxe-flush did not grant the persistent right, if it was asked.
+    rxe_refusal driver_refusal = RXE_REFUSAL_NONE;
 
 private:
     /// Each registers the region, and returns the abilities that its clients have.

@@ -7,6 +7,7 @@
 #include <linux/if_vlan.h>
 #include <rdma/rdma_netlink.h>
 
+#include "mem/badblocks.h"
 #include "mem/region.h"
 #include "net/buffer.h"
 #include "params.h"
@@ -90,9 +91,12 @@ static int __init rxe_init(void)
 	err = rxe_batches_init();
 	if (err)
 		goto crc;
-	err = rxe_engines_init();
+	err = rxe_bad_blocks_init();
 	if (err)
 		goto batches;
+	err = rxe_engines_init();
+	if (err)
+		goto bad_blocks;
 	err = rxe_links_init(&rxe_qp_link_ops);
 	if (err)
 		goto engines;
@@ -117,6 +121,8 @@ links:
 	rxe_links_exit();
 engines:
 	rxe_engines_exit();
+bad_blocks:
+	rxe_bad_blocks_exit();
 batches:
 	rxe_batches_exit();
 crc:
@@ -134,6 +140,7 @@ static void __exit rxe_exit(void)
 	rxe_links_exit();
 	rxe_engines_exit();
 	rxe_works_exit();
+	rxe_bad_blocks_exit();
 	rxe_buffers_exit();
 	rxe_batches_exit();
 	rxe_crc32_exit();

@@ -1,122 +1,150 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The kernel shows what a disk is stacked on only in sysfs, so that is where this looks. */
-#include <linux/blkdev.h>
+/* Looks at the machine for stack.c, as the process that registers a file. */
+#include <compat/block.h>
 #include <linux/file.h>
+#include <linux/loop.h>
 #include <linux/magic.h>
+#include <linux/mman.h>
 #include <linux/namei.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
+#include <linux/umh.h>
 
 #include "mem/disk.h"
+#include "mem/stack.h"
 #include "params.h"
 
-#define MAX_DISKS	256
+#define MAX_TABLE_SIZE	SZ_16M
 
 struct survey {
+	struct rxe_stack stack;
 	struct dir_context listing;
-	/* Every block device that has been found. They are judged in this order. */
-	char names[MAX_DISKS][BDEVNAME_SIZE];
-	unsigned int count;
-	unsigned int members;	/* of the folder that was listed last */
-	bool incomplete;
-	char path[128];
-	char text[PATH_MAX];
+	char *table;
+	char options[PATH_MAX];
 };
 
-static void note_disk(struct survey *survey, const char *name, size_t length)
-{
-	for (unsigned int i = 0; i < survey->count; i++)
-		if (strlen(survey->names[i]) == length && !memcmp(survey->names[i], name, length))
-			return;
-	if (survey->count == MAX_DISKS || length >= BDEVNAME_SIZE)
-		survey->incomplete = true;
-	else
-		memcpy(survey->names[survey->count++], name, length);
-}
-
 /* A file or folder of sysfs or procfs. NULL if it does not exist, or something else is there. */
-static __printf(2, 3) struct file *open_report(struct survey *survey, const char *format, ...)
+static struct file *open_report(struct rxe_stack *stack, const char *name)
 {
 	struct file *file = NULL;
 	unsigned long magic;
 	struct path path;
-	va_list arguments;
 
-	va_start(arguments, format);
-	vsnprintf(survey->path, sizeof(survey->path), format, arguments);
-	va_end(arguments);
-	if (kern_path(survey->path, LOOKUP_FOLLOW, &path))
+	if (kern_path(name, LOOKUP_FOLLOW, &path))
 		return NULL;
 	magic = path.dentry->d_sb->s_magic;
 	if ((magic == SYSFS_MAGIC || magic == PROC_SUPER_MAGIC) && !path_permission(&path, MAY_READ))
 		file = dentry_open(&path, O_RDONLY, current_cred());
 	path_put(&path);
-	survey->incomplete |= IS_ERR(file);
+	stack->incomplete |= IS_ERR(file);
 	return IS_ERR(file) ? NULL : file;
 }
 
-/* Takes over @folder, and gives its place in sysfs, with links resolved; NULL if it has none. */
-static const char *place_of(struct survey *survey, struct file *folder)
+static bool read_report(struct rxe_stack *stack, const char *name)
 {
-	const char *place;
-
-	if (!folder)
-		return NULL;
-	place = file_path(folder, survey->text, sizeof(survey->text));
-	fput(folder);
-	return IS_ERR(place) ? NULL : place;
-}
-
-static enum rxe_refusal add_disk_at(struct survey *survey, struct file *folder)
-{
-	const char *place = place_of(survey, folder);
-
-	if (!place)
-		return RXE_REFUSAL_UNKNOWN_DISK;
-	note_disk(survey, kbasename(place), strlen(kbasename(place)));
-	return RXE_REFUSAL_NONE;
-}
-
-/* Takes over @file, which may be NULL. Gives its text, until the survey's is next used. */
-static const char *read_report(struct survey *survey, struct file *file)
-{
+	struct file *file = open_report(stack, name);
 	loff_t position = 0;
 	ssize_t length;
 
 	if (!file)
-		return NULL;
-	length = kernel_read(file, survey->text, sizeof(survey->text), &position);
+		return false;
+	length = kernel_read(file, stack->text, sizeof(stack->text) - 1, &position);
 	fput(file);
-	survey->text[max_t(ssize_t, length - 1, 0)] = '\0';
-	return survey->text;
+	stack->incomplete |= length == -ENOMEM;
+	stack->text[max_t(ssize_t, length, 0)] = '\0';
+	return length >= 0;
 }
 
-static const char *read_disk_attribute(struct survey *survey, const char *disk, const char *name)
+static bool resolve(struct rxe_stack *stack, const char *name)
 {
-	return read_report(survey, open_report(survey, "/sys/class/block/%s/%s", disk, name));
-}
+	struct path path;
+	char *place;
 
-static bool add_member(struct dir_context *listing, const char *name, int length, loff_t position,
-		       u64 inode, unsigned int type)
-{
-	struct survey *survey = container_of(listing, struct survey, listing);
-
-	if (name[0] != '.') {
-		survey->members++;
-		note_disk(survey, name, length);
-	}
+	if (kern_path(name, LOOKUP_FOLLOW, &path))
+		return false;
+	place = d_path(&path, stack->text, sizeof(stack->text));
+	path_put(&path);
+	if (IS_ERR(place))
+		return false;
+	memmove(stack->text, place, strlen(place) + 1);
 	return true;
 }
 
-/* Takes over @folder, which links to block devices and may be NULL. False if it has none. */
-static bool add_members(struct survey *survey, struct file *folder)
+static bool note_entry(struct dir_context *listing, const char *name, int length, loff_t position,
+		       u64 inode, unsigned int type)
 {
-	survey->members = 0;
+	rxe_stack_note_entry(&container_of(listing, struct survey, listing)->stack, name, length);
+	return true;
+}
+
+static void list_folder(struct rxe_stack *stack, const char *name)
+{
+	struct survey *survey = container_of(stack, struct survey, stack);
+	struct file *folder = open_report(stack, name);
+
 	if (folder) {
-		survey->incomplete |= iterate_dir(folder, &survey->listing) < 0;
+		stack->incomplete |= iterate_dir(folder, &survey->listing) < 0;
 		fput(folder);
 	}
-	return survey->members;
+}
+
+/* It runs in the helper's new process, whose first three descriptors are free. */
+static int redirect_output(struct subprocess_info *helper, struct cred *cred)
+{
+	for (int i = 0; i < 3; i++) {
+		int fd = get_unused_fd_flags(0);
+
+		if (fd < 0)
+			return fd;
+		fd_install(fd, get_file(helper->data));
+	}
+	return 0;
+}
+
+static void release_output(struct subprocess_info *helper)
+{
+	fput(helper->data);
+}
+
+/* True if the program has succeeded. It runs as root, in the initial namespaces. */
+static bool run_helper(char **argv, struct file *output)
+{
+	static char *environment[] = { "LC_ALL=C", NULL };
+	struct subprocess_info *helper = call_usermodehelper_setup(argv[0], argv, environment,
+								   GFP_KERNEL, redirect_output,
+								   release_output, output);
+
+	if (!helper)
+		return false;
+	get_file(output);
+	return !call_usermodehelper_exec(helper, UMH_WAIT_PROC);
+}
+
+/*
+ * The device mapper shows a table to no module, and only to root's ioctl, so dmsetup has to ask.
+ * dmsetup leaves out the keys of encrypted devices.
+ */
+static char *read_table(struct rxe_stack *stack, unsigned int major, unsigned int minor)
+{
+	struct survey *survey = container_of(stack, struct survey, stack);
+	char major_text[12], minor_text[12];
+	char *argv[] = { "/sbin/dmsetup", "table", "-j", major_text, "-m", minor_text, NULL };
+	struct file *output = rxe_create_ram_file("dmsetup");
+	loff_t position = 0, size;
+	bool whole = false;
+
+	if (IS_ERR(output))
+		return NULL;
+	snprintf(major_text, sizeof(major_text), "%u", major);
+	snprintf(minor_text, sizeof(minor_text), "%u", minor);
+	size = run_helper(argv, output) ? i_size_read(file_inode(output)) : 0;
+	if (size && size < MAX_TABLE_SIZE) {
+		kvfree(survey->table);
+		survey->table = kvzalloc(size + 1, GFP_KERNEL_ACCOUNT);
+		whole = survey->table && kernel_read(output, survey->table, size, &position) == size;
+	}
+	fput(output);
+	return whole ? survey->table : NULL;
 }
 
 static bool is_type(const struct super_block *sb, const char *name)
@@ -124,131 +152,112 @@ static bool is_type(const struct super_block *sb, const char *name)
 	return !strcmp(sb->s_type->name, name);
 }
 
+/* As much of them as fits. */
+static const char *mount_options(struct super_block *sb, char *text, size_t size)
+{
+	struct seq_file mount = { .buf = text, .size = size - 1 };
+
+	memset(text, 0, size);
+	sb->s_op->show_options(&mount, sb->s_root);
+	return text;
+}
+
 bool rxe_disk_still_flushes(struct file *file)
 {
 	struct super_block *sb = file_inode(file)->i_sb;
-	/* Both filesystems list this option before any that is long. */
-	char options[384] = "";
-	struct seq_file mount = { .buf = options, .size = sizeof(options) - 1 };
+	/* Both filesystems list nobarrier before any option that is long. */
+	char text[384];
 
 	if (!S_ISREG(file_inode(file)->i_mode) || !(is_type(sb, "ext4") || is_type(sb, "btrfs")))
 		return true;
-	sb->s_op->show_options(&mount, sb->s_root);
-	return !strstr(options, ",nobarrier");
-}
-
-static enum rxe_refusal judge_filesystem(struct survey *survey, struct super_block *sb)
-{
-	struct seq_file mount = { .buf = survey->text, .size = sizeof(survey->text) - 1 };
-	const char *options = NULL;
-
-	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
-		return RXE_REFUSAL_OTHER_FILESYSTEM;
-	/* Only this list has the defaults that tune2fs has set. */
-	if (is_type(sb, "ext4"))
-		options = read_report(survey,
-				      open_report(survey, "/proc/fs/ext4/%s/options", sb->s_id));
-	if (!options) {
-		sb->s_op->show_options(&mount, sb->s_root);
-		survey->text[mount.count] = '\0';
-	}
-	if (strstr(survey->text, "nobarrier"))
-		return RXE_REFUSAL_NO_BARRIER;
-	if (strstr(survey->text, ",logdev=") || strstr(survey->text, ",rtdev="))
-		return RXE_REFUSAL_SECOND_DEVICE;
-	return RXE_REFUSAL_NONE;
-}
-
-static enum rxe_refusal add_btrfs_disks(struct survey *survey, struct super_block *sb)
-{
-	/* A mounted clone has its original's UUID. The first disk may have been replaced since. */
-	add_disk_at(survey, open_report(survey, "/sys/class/block/%s", sb->s_id));
-	if (!add_members(survey, open_report(survey, "/sys/fs/btrfs/%pU/devices", &sb->s_uuid)))
-		return RXE_REFUSAL_UNKNOWN_DISK;
-	return RXE_REFUSAL_NONE;
+	return !strstr(mount_options(sb, text, sizeof(text)), ",nobarrier");
 }
 
 /* Judges a file's filesystem, and adds the disks beneath; or adds a block device. */
-static enum rxe_refusal add_disks_of(struct survey *survey, const struct path *path)
+static enum rxe_refusal add_file(struct survey *survey, const struct path *path)
 {
 	struct inode *inode = d_inode(path->dentry);
-	dev_t number = inode->i_rdev;
+	struct super_block *sb = inode->i_sb;
+	char uuid[UUID_STRING_LEN + 1];
+	enum rxe_refusal refusal;
 
-	if (!S_ISBLK(inode->i_mode)) {
-		enum rxe_refusal refusal = judge_filesystem(survey, inode->i_sb);
-
-		if (refusal || is_type(inode->i_sb, "btrfs"))
-			return refusal ?: add_btrfs_disks(survey, inode->i_sb);
-		number = inode->i_sb->s_dev;
-	}
-	return add_disk_at(survey, open_report(survey, "/sys/dev/block/%u:%u", MAJOR(number),
-					       MINOR(number)));
+	if (S_ISBLK(inode->i_mode))
+		return rxe_stack_add_disk(&survey->stack, imajor(inode), iminor(inode));
+	if (!is_type(sb, "ext4") && !is_type(sb, "xfs") && !is_type(sb, "btrfs"))
+		return sb->s_magic == TMPFS_MAGIC || sb->s_magic == RAMFS_MAGIC ?
+		       RXE_REFUSAL_NO_DISK : RXE_REFUSAL_OTHER_FILESYSTEM;
+	mount_options(sb, survey->options, sizeof(survey->options));
+	refusal = rxe_stack_add_filesystem(&survey->stack, sb->s_id, is_type(sb, "ext4"),
+					   survey->options);
+	if (refusal)
+		return refusal;
+	if (!is_type(sb, "btrfs"))
+		return rxe_stack_add_disk(&survey->stack, MAJOR(sb->s_dev), MINOR(sb->s_dev));
+	/* A mounted clone has its original's UUID, but its own first disk has been added. */
+	snprintf(uuid, sizeof(uuid), "%pU", &sb->s_uuid);
+	return rxe_stack_add_btrfs(&survey->stack, uuid);
 }
 
-static enum rxe_refusal add_loop_file(struct survey *survey, const char *name)
+/*
+ * A loop device says which file it has only through an ioctl, which writes to the process's memory.
+ * A process that tampers with that page deceives only itself.
+ */
+static bool is_file_of_loop(dev_t loop, const struct path *path)
 {
-	enum rxe_refusal refusal;
+	unsigned long page = vm_mmap(NULL, 0, PAGE_SIZE, PROT_READ | PROT_WRITE,
+				     MAP_PRIVATE | MAP_ANONYMOUS, 0);
+	struct loop_info64 info;
+	struct kstat file;
+	bool known;
+
+	if (IS_ERR_VALUE(page))
+		return false;
+	known = !rxe_block_ioctl(loop, LOOP_GET_STATUS64, page) &&
+		!copy_from_user(&info, (void __user *)page, sizeof(info));
+	vm_munmap(page, PAGE_SIZE);
+	return known && !vfs_getattr(path, &file, STATX_INO, AT_STATX_SYNC_AS_STAT) &&
+	       info.lo_device == huge_encode_dev(file.dev) && info.lo_inode == file.ino;
+}
+
+static enum rxe_refusal add_loop_file(struct rxe_stack *stack, unsigned int major,
+				      unsigned int minor, const char *name)
+{
+	enum rxe_refusal refusal = RXE_REFUSAL_LOOP_FILE;
 	struct path path;
 
 	if (kern_path(name, LOOKUP_FOLLOW, &path))
-		return RXE_REFUSAL_LOOP_FILE;
-	refusal = add_disks_of(survey, &path);
+		return refusal;
+	if (is_file_of_loop(MKDEV(major, minor), &path))
+		refusal = add_file(container_of(stack, struct survey, stack), &path);
 	path_put(&path);
 	return refusal;
 }
 
-/* Judges a whole disk by the device that it hangs from, which its @place in sysfs shows. */
-static enum rxe_refusal judge_place(const char *place)
+static const struct rxe_stack_ops stack_ops = {
+	.read = read_report,
+	.resolve = resolve,
+	.list = list_folder,
+	.read_table = read_table,
+	.add_loop_file = add_loop_file,
+};
+
+enum rxe_refusal rxe_disk_refusal(struct file *file, struct rxe_caches *caches)
 {
-	/* Their data is on other machines, or another driver's disks, and is taken on trust. */
-	static const char *const remote[] = { "nbd", "rbd", "drbd", "rnbd", "ublkb", "zd" };
-
-	if (strstr(place, "/e820_pmem/") || strstr(place, "/ramdax"))
-		return READ_ONCE(rxe_trust_memmap) ? RXE_REFUSAL_NONE :
-		       RXE_REFUSAL_MEMMAP;
-	if (strstr(place, "/devices/pseudo_"))
-		return RXE_REFUSAL_NO_DISK;
-	if (!strstr(place, "/devices/virtual/block/"))
-		return RXE_REFUSAL_NONE;
-	for (int i = 0; i < ARRAY_SIZE(remote); i++)
-		if (strstarts(kbasename(place), remote[i]))
-			return RXE_REFUSAL_NONE;
-	return RXE_REFUSAL_NO_DISK;
-}
-
-/* Either judges the block device, or adds those that it stands on. */
-static enum rxe_refusal judge_disk(struct survey *survey, const char *disk)
-{
-	const char *text;
-
-	if (read_disk_attribute(survey, disk, "partition"))
-		return add_disk_at(survey, open_report(survey, "/sys/class/block/%s/..", disk));
-	if (add_members(survey, open_report(survey, "/sys/class/block/%s/slaves", disk)))
-		return RXE_REFUSAL_NONE;
-	text = read_disk_attribute(survey, disk, "loop/backing_file");
-	if (text)
-		return add_loop_file(survey, text);
-	text = read_disk_attribute(survey, disk, "device/../devtype");
-	if (text && !strcmp(text, "nd_volatile"))
-		return RXE_REFUSAL_NO_DISK;
-	text = place_of(survey, open_report(survey, "/sys/class/block/%s", disk));
-	return text ? judge_place(text) : RXE_REFUSAL_UNKNOWN_DISK;
-}
-
-enum rxe_refusal rxe_disk_refusal(struct file *file)
-{
-	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL);
+	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL_ACCOUNT);
 	enum rxe_refusal refusal;
 
 	if (!survey)
 		return RXE_REFUSAL_NO_MEMORY;
-	survey->listing.actor = add_member;
+	survey->stack.ops = &stack_ops;
+	survey->stack.trust_memmap = READ_ONCE(rxe_trust_memmap);
+	survey->listing.actor = note_entry;
 	/* By its path, since that is how a sync opens it. */
-	refusal = add_disks_of(survey, &file->f_path);
-	for (unsigned int i = 0; i < survey->count && !refusal; i++)
-		refusal = judge_disk(survey, survey->names[i]);
-	if (!refusal && survey->incomplete)
-		refusal = RXE_REFUSAL_UNKNOWN_DISK;
+	refusal = add_file(survey, &file->f_path) ?: rxe_stack_judge(&survey->stack);
+	for (unsigned int i = 0; i < survey->stack.disks.count && !refusal; i++)
+		if (!survey->stack.is_redundant[i] &&
+		    rxe_caches_add(caches, survey->stack.disks.names[i]))
+			refusal = RXE_REFUSAL_NO_MEMORY;
+	kvfree(survey->table);
 	kvfree(survey);
 
 	if (!refusal && !IS_DAX(file_inode(file)) && !READ_ONCE(rxe_disk_flush))

@@ -50,11 +50,12 @@ static enum rxe_refusal judge_medium(const struct rxe_medium *medium, struct dev
 		return RXE_REFUSAL_CPU;
 	if (medium->host_disk || lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY))
 		return RXE_REFUSAL_NONE;
-	if (!lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
-		return RXE_REFUSAL_VOLATILE_DAX;
-	if (!READ_ONCE(rxe_trust_memmap))
-		return RXE_REFUSAL_MEMMAP;
-	return RXE_REFUSAL_NONE;
+	if (lies_in(pagemap, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
+		return READ_ONCE(rxe_trust_memmap) ? RXE_REFUSAL_NONE : RXE_REFUSAL_MEMMAP;
+	/* It may be virtio-pmem beneath the device mapper, which the owner's sync does reach. */
+	if (pagemap->type == MEMORY_DEVICE_FS_DAX && !rxe_nvdimm_region(dev))
+		return RXE_REFUSAL_STACKED_DAX;
+	return RXE_REFUSAL_VOLATILE_DAX;
 }
 
 static struct rxe_medium *find_medium(struct list_head *media, struct page *page)
@@ -80,24 +81,41 @@ static struct rxe_medium *add_medium(struct list_head *media, struct page *page,
 	}
 	/* The pagemap keeps its device bound, and so the disk's. */
 	medium->host_disk = rxe_host_disk_get(dev, &medium->errors_seen);
-	if (IS_ERR(medium->host_disk)) {
-		put_dev_pagemap(medium->pagemap);
-		kfree(medium);
-		return ERR_PTR(-ENOMEM);
-	}
+	if (IS_ERR(medium->host_disk))
+		goto put_pagemap;
+	medium->bad_blocks = rxe_bad_blocks_get(dev);
+	if (IS_ERR(medium->bad_blocks))
+		goto put_disk;
+	if (medium->bad_blocks)
+		medium->changes_seen = rxe_bad_blocks_changes(medium->bad_blocks);
+	medium->first_pfn = ULONG_MAX;
 	medium->refusal = judge_medium(medium, dev);
 	/* The list only grows, so a FLUSH can walk it beside a page fault. */
 	list_add_rcu(&medium->node, media);
 	return medium;
+
+put_disk:
+	rxe_host_disk_put(medium->host_disk);
+put_pagemap:
+	put_dev_pagemap(medium->pagemap);
+	kfree(medium);
+	return ERR_PTR(-ENOMEM);
 }
 
 struct rxe_medium *rxe_medium_of(struct list_head *media, struct page *page,
 				 struct mm_struct *mm, unsigned long address)
 {
+	struct rxe_medium *medium;
+
 	if (!is_zone_device_page(page))
 		return NULL;
-	return find_medium(media, page) ?:
-	       add_medium(media, page, device_behind(page, vma_lookup(mm, address)));
+	medium = find_medium(media, page) ?:
+		 add_medium(media, page, device_behind(page, vma_lookup(mm, address)));
+	if (!IS_ERR(medium)) {
+		WRITE_ONCE(medium->first_pfn, min(medium->first_pfn, page_to_pfn(page)));
+		WRITE_ONCE(medium->last_pfn, max(medium->last_pfn, page_to_pfn(page)));
+	}
+	return medium;
 }
 
 void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb)
@@ -135,12 +153,42 @@ enum rxe_refusal rxe_media_refusal(const struct list_head *media)
 	return list_empty(media) ? RXE_REFUSAL_UNKNOWN_DAX : RXE_REFUSAL_NONE;
 }
 
+/* A filesystem maps no block that is known to be bad, so there only a new one matters. */
+static bool may_be_bad(const struct rxe_medium *medium)
+{
+	if (!medium->bad_blocks)
+		return false;
+	if (medium->pagemap->type == MEMORY_DEVICE_FS_DAX)
+		return rxe_bad_blocks_changes(medium->bad_blocks) != medium->changes_seen;
+	return !rxe_bad_blocks_are_none(medium->bad_blocks) || READ_ONCE(medium->is_bad);
+}
+
+static bool find_bad_block(struct rxe_medium *medium, bool afresh)
+{
+	unsigned long first = READ_ONCE(medium->first_pfn), last = READ_ONCE(medium->last_pfn);
+
+	if (first <= last && rxe_bad_blocks_overlap(medium->bad_blocks, first, last, afresh))
+		WRITE_ONCE(medium->is_bad, true);
+	return READ_ONCE(medium->is_bad);
+}
+
+bool rxe_media_have_bad_blocks(const struct list_head *media)
+{
+	struct rxe_medium *medium;
+
+	list_for_each_entry(medium, media, node)
+		if (medium->bad_blocks && medium->pagemap->type != MEMORY_DEVICE_FS_DAX &&
+		    find_bad_block(medium, true))
+			return true;
+	return false;
+}
+
 bool rxe_media_need_sync(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
 	list_for_each_entry_lockless(medium, media, node)
-		if (medium->host_disk)
+		if (medium->host_disk || may_be_bad(medium))
 			return true;
 	return false;
 }
@@ -149,9 +197,12 @@ int rxe_media_sync(const struct list_head *media)
 {
 	struct rxe_medium *medium;
 
-	list_for_each_entry_lockless(medium, media, node)
+	list_for_each_entry_lockless(medium, media, node) {
 		if (medium->host_disk && rxe_host_disk_sync(medium->host_disk, medium->errors_seen))
 			return -EIO;
+		if (may_be_bad(medium) && find_bad_block(medium, false))
+			return -EIO;
+	}
 	return 0;
 }
 
@@ -160,6 +211,7 @@ void rxe_media_release(struct list_head *media)
 	struct rxe_medium *medium, *next;
 
 	list_for_each_entry_safe(medium, next, media, node) {
+		rxe_bad_blocks_put(medium->bad_blocks);
 		rxe_host_disk_put(medium->host_disk);
 		put_dev_pagemap(medium->pagemap);
 		kfree(medium);

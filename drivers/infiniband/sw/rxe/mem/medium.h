@@ -8,6 +8,7 @@
 #include <linux/mm.h>
 #include <rdma/rxe_refusal.h>
 
+#include "mem/badblocks.h"
 #include "mem/nvdimm.h"
 
 struct rxe_medium {
@@ -18,6 +19,14 @@ struct rxe_medium {
 	struct rxe_host_disk *host_disk;
 	errseq_t errors_seen;
 	enum rxe_refusal refusal;
+
+	/* Its device's bad blocks, if it has such a list; and how often that had changed at first. */
+	struct rxe_bad_blocks *bad_blocks;
+	unsigned int changes_seen;
+	/* The lowest and the highest page that the region has used. */
+	unsigned long first_pfn, last_pfn;
+	/* A bad block was found between them. This stands, since clearing a block erases it. */
+	bool is_bad;
 };
 
 /*
@@ -35,9 +44,15 @@ void rxe_media_add_filesystem(struct list_head *media, struct super_block *sb);
 enum rxe_refusal rxe_medium_refusal(const struct rxe_medium *medium);
 enum rxe_refusal rxe_media_refusal(const struct list_head *media);
 
-/* Whether one of them is a host's disk. It needs no lock, even while media are added. */
+/* Sleeps. Whether the pages that have been used so far lie on a known bad block. */
+bool rxe_media_have_bad_blocks(const struct list_head *media);
+
+/*
+ * Whether one of them is a host's disk, or may have a bad block. It needs no lock, even while
+ * media are added.
+ */
 bool rxe_media_need_sync(const struct list_head *media);
-/* Sleeps. -EIO if a host's disk has failed since it was added. */
+/* Sleeps. -EIO if a host's disk has failed since it was added, or a block is bad. */
 int rxe_media_sync(const struct list_head *media);
 /* Sleeps, and lets their devices go. */
 void rxe_media_release(struct list_head *media);

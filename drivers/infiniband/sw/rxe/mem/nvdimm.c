@@ -18,7 +18,7 @@ struct rxe_host_disk {
 static LIST_HEAD(host_disks);
 static DEFINE_MUTEX(host_disks_lock);
 
-static struct device *region_above(struct device *dev)
+struct device *rxe_nvdimm_region(struct device *dev)
 {
 	while (dev && !(dev->type && dev->type->name && !strcmp(dev->type->name, "nd_pmem")))
 		dev = dev->parent;
@@ -32,17 +32,26 @@ static bool read_attribute(struct device *dev, const struct attribute_group *con
 	for (; groups && *groups; groups++) {
 		for (struct attribute **attr = (*groups)->attrs; attr && *attr; attr++) {
 			struct device_attribute *file = container_of(*attr, typeof(*file), attr);
+			ssize_t length;
 
-			if (!strcmp((*attr)->name, name))
-				return file->show && file->show(dev, file, page) > 0;
+			if (strcmp((*attr)->name, name))
+				continue;
+			length = file->show ? file->show(dev, file, page) : -EIO;
+			page[clamp_t(ssize_t, length, 0, PAGE_SIZE - 1)] = '\0';
+			return length >= 0;
 		}
 	}
 	return false;
 }
 
+bool rxe_nvdimm_read(struct device *region, const char *name, char *page)
+{
+	return read_attribute(region, region->type->groups, name, page);
+}
+
 bool rxe_nvdimm_is_unarmed(struct device *dev)
 {
-	struct device *region = region_above(dev);
+	struct device *region = rxe_nvdimm_region(dev);
 	bool unarmed = false;
 	char *page;
 
@@ -55,7 +64,7 @@ bool rxe_nvdimm_is_unarmed(struct device *dev)
 
 		/* A mapping reads "nmem0,0,1073741824,0". */
 		snprintf(name, sizeof(name), "mapping%d", i);
-		if (!read_attribute(region, region->type->groups, name, page))
+		if (!rxe_nvdimm_read(region, name, page))
 			break;
 		*strchrnul(page, ',') = '\0';
 		dimm = device_find_child_by_name(region->parent, page);
@@ -69,7 +78,7 @@ bool rxe_nvdimm_is_unarmed(struct device *dev)
 
 struct rxe_host_disk *rxe_host_disk_get(struct device *dev, errseq_t *since)
 {
-	struct device *region = region_above(dev);
+	struct device *region = rxe_nvdimm_region(dev);
 	struct rxe_host_disk *disk;
 
 	if (!IS_REACHABLE(CONFIG_LIBNVDIMM) || !region || is_nvdimm_sync(to_nd_region(region)))

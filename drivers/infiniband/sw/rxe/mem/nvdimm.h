@@ -9,6 +9,11 @@
 /* A device whose data is safe only after the host has flushed it, as virtio-pmem's. */
 struct rxe_host_disk;
 
+/* The region of libnvdimm that holds @dev, or NULL. */
+struct device *rxe_nvdimm_region(struct device *dev);
+/* Sleeps. Puts the text of a region's sysfs attribute into @page. False if that fails. */
+bool rxe_nvdimm_read(struct device *region, const char *name, char *page);
+
 /* Whether firmware says that an NVDIMM under @dev would lose its contents with the power. */
 bool rxe_nvdimm_is_unarmed(struct device *dev);
 

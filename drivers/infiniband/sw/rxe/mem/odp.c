@@ -16,6 +16,7 @@
 #include "mem/odp.h"
 #include "mem/use.h"
 #include "mem/user.h"
+#include "params.h"
 
 /* An entry is a page's kernel address, or 0, plus these. */
 enum {
@@ -351,10 +352,14 @@ static enum rxe_refusal judge_mapping(struct rxe_odp *odp, struct vm_area_struct
 	return RXE_REFUSAL_NONE;
 }
 
-static enum rxe_refusal judge_cached_file(struct file *file, int access)
+static enum rxe_refusal judge_cached_file(struct rxe_odp *odp, struct file *file, int access)
 {
-	enum rxe_refusal refusal = rxe_disk_refusal(file);
+	enum rxe_refusal refusal;
 
+	/* Examining the disks can take long, and nobody would learn the result. */
+	if (!(access & RDMA_ACCESS_FLUSH_PERSISTENT) && !READ_ONCE(rxe_disk_flush))
+		return RXE_REFUSAL_NEEDS_DISK_FLUSH;
+	refusal = rxe_disk_refusal(file, &odp->file.caches);
 	if (refusal || !rxe_file_has_had_error(file))
 		return refusal;
 	/* Emptying the cache costs all users of the file, so it takes a request for persistence. */
@@ -389,10 +394,8 @@ static int examine_file(struct rxe_odp *odp, int access)
 		region->refusal = region->refusal ?: RXE_REFUSAL_NOT_MAPPED;
 		return 0;
 	}
-	if (rxe_disk_name_of(file))
-		err = rxe_caches_add(&odp->file.caches, rxe_disk_name_of(file));
-	if (!err && rxe_file_is_cached(&odp->file)) {
-		region->refusal = region->refusal ?: judge_cached_file(file, access);
+	if (rxe_file_is_cached(&odp->file)) {
+		region->refusal = region->refusal ?: judge_cached_file(odp, file, access);
 		err = use_cached_file(region, file, access);
 	}
 	fput(file);
@@ -422,7 +425,8 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 			region->refusal = rxe_media_refusal(&region->media);
 		}
 		if (dax_file) {
-			region->refusal = region->refusal ?: rxe_disk_refusal(dax_file);
+			region->refusal = region->refusal ?:
+					  rxe_disk_refusal(dax_file, &odp->file.caches);
 			fput(dax_file);
 		}
 	}

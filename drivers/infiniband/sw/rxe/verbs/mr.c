@@ -3,6 +3,7 @@
 #include <compat/kernel.h>
 
 #include "mem/access.h"
+#include "mem/medium.h"
 #include "verbs/objects.h"
 
 #define KNOWN_ACCESS								\
@@ -20,7 +21,13 @@ static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, 
 	bool lacks_flag = rxe_region_is_on_demand(key->region) && !key->region->refusal &&
 			  !(key->access & IB_ACCESS_ON_DEMAND);
 
-	if (!(key->access & RDMA_ACCESS_FLUSH_PERSISTENT) || !(key->region->refusal || lacks_flag))
+	if (!(key->access & RDMA_ACCESS_FLUSH_PERSISTENT))
+		return 0;
+	if (!key->region->refusal && rxe_media_have_bad_blocks(&key->region->media)) {
+		key->region->refusal = RXE_REFUSAL_BAD_BLOCKS;
+		key->region->refused_at = start;
+	}
+	if (!key->region->refusal && !lacks_flag)
 		return 0;
 	rxe_count(dev->port.link.stats, persistent_refused);
 	guard(mutex)(&dev->lock);

@@ -67,6 +67,12 @@ class FailedCache(DiskCase):
         self.fail_a_sync(piece.path)
         self.assertEqual(self.flush(region.span(0, 100)), Status.REM_OP_ERR)
 
+    def test_a_failure_beneath_a_volume_counts(self):
+        first, second = (Piece(MIB, self.slice(index).path) for index in range(2))
+        region = self.region_with_write_in_the_cache(first)
+        self.fail_a_sync(second.path)
+        self.assertEqual(self.flush(region.span(0, 100)), Status.REM_OP_ERR)
+
     def test_a_driver_that_takes_requests_is_watched_too(self):
         run("modprobe", "loop")
         loop = run("losetup", "--find", "--show", self.lowest.path).strip()

@@ -3,22 +3,25 @@
 
 import errno
 import mmap
+import os
 from dataclasses import replace
 
 from pyverbs.pyverbs_error import PyverbsRDMAError
 
+from disk.verdicts import Refusal, VerdictCase
 from kselftest import machine
 from kselftest.shell import run
 from memory.case import MemoryCase
 from rig import spare
 from rig.dax import Dax
 from rig.device import Access, Region
-from rig.filesystem import EXT4, Filesystem
+from rig.filesystem import EXT4, EXT4_VIRTIO, Filesystem
 from rig.mapping import DAX_ALIGNMENT, MIB, Mapping, Piece
 from rig.system import PARAMETERS, setting
+from rig.volume import slice_of
 
 
-class Lookalike(MemoryCase):
+class Lookalike(MemoryCase, VerdictCase):
     def find_dax(self, provider):
         return Dax(spare.dax(provider))
 
@@ -47,6 +50,10 @@ class Lookalike(MemoryCase):
         region = self.durable(self.dax.chunk(), self.find_dax(spare.VIRTIO).chunk())
         self.assert_host_flush_is_awaited(region.span(DAX_ALIGNMENT, 100))
 
+    def test_a_dax_file_without_barriers_is_refused(self):
+        files = self.own(Filesystem(replace(EXT4_VIRTIO, options="dax=always,nobarrier")))
+        self.assert_verdict(Refusal.NO_BARRIER, files.sparse_file(MIB))
+
     def test_the_page_cache_of_an_nvdimm_is_refused(self):
         self.assert_refused("RAM", self.map(
             Piece(DAX_ALIGNMENT, spare.disk(spare.NVDIMM), flags=mmap.MAP_PRIVATE)))
@@ -70,3 +77,13 @@ class Lookalike(MemoryCase):
         page = next(page for page, address in enumerate(mapping.physical_pages())
                     if 0 <= address - start < dax.size)
         self.assert_refused("RAM", mapping, page * mmap.PAGESIZE, mmap.PAGESIZE)
+
+
+class Unarmed(VerdictCase):
+    def test_the_device_mapper_does_not_hide_it(self):
+        if not (disk := os.environ.get("RXE_UNARMED_DISK")):
+            self.skipTest("RXE_UNARMED_DISK names no disk; the unarmed scenario has one")
+        volume = self.own(slice_of(disk, "unarmed", 0, 48 * MIB))
+        self.assert_verdict(Refusal.UNARMED, Piece(MIB, volume.path))
+        self.assert_verdict(Refusal.UNARMED,
+                            self.own(Filesystem(EXT4, volume.path)).sparse_file(MIB))
