@@ -13,8 +13,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 // The file has three lines: the size that was served, the loss or nothing, and the path.
+// After the size, each NVDIMM that counts its unsafe shutdowns has a word: IDENTIFIER=COUNT.
 namespace rflush::program {
 
 using detail::fail;
@@ -27,6 +29,23 @@ bool is_same_file(const std::string& one, const std::string& other) {
     struct stat second{};
     return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/// Returns the size, and adds the counts to `shutdowns`. Nothing if the line is malformed.
+std::optional<std::uint64_t> parse_first_line(const std::string& line,
+                                              detail::ShutdownCounts& shutdowns) {
+    std::istringstream words(line);
+    std::string size;
+    words >> size;
+    for (std::string word; words >> word;) {
+        const std::size_t sign = word.find('=');
+        const auto count = parse_count(word.substr(sign + 1));
+        if (sign == std::string::npos || !count) {
+            return std::nullopt;
+        }
+        shutdowns[word.substr(0, sign)] = *count;
+    }
+    return parse_count(size);
 }
 
 } // namespace
@@ -44,16 +63,16 @@ ServerState::ServerState(std::string file, const std::string& path) : file_(std:
     }
 }
 
-void ServerState::require_whole(std::uint64_t size) const {
+void ServerState::require_whole(std::uint64_t size) {
     if (file_.empty() || (access(file_.c_str(), F_OK) != 0 && errno == ENOENT)) {
         return;
     }
     std::ifstream lines(file_);
-    std::string last_size;
+    std::string first;
     std::string loss;
     std::string path;
-    std::getline(std::getline(std::getline(lines, last_size), loss), path, '\0');
-    const auto served = parse_count(last_size);
+    std::getline(std::getline(std::getline(lines, first), loss), path, '\0');
+    const auto served = parse_first_line(first, shutdowns_);
     if (!lines || !served || !path.ends_with('\n')) {
         fail(detail::invalid_argument(),
              "cannot use {}: it is unreadable, or not a server's state; give --state another name",
@@ -92,10 +111,28 @@ void ServerState::require_whole(std::uint64_t size) const {
              "serve what is there now, remove {}",
              path_, status.st_size, *served, file_);
     }
+    require_safe_shutdowns();
+}
+
+void ServerState::require_safe_shutdowns() const {
+    for (const auto& [dimm, count] : detail::unsafe_shutdowns(path_)) {
+        if (const auto last = shutdowns_.find(dimm);
+            last != shutdowns_.end() && last->second != count) {
+            fail(Errc::damaged,
+                 "cannot serve {} again: the unsafe-shutdown count of its NVDIMM {} has gone from "
+                 "{} to {}, so flushed data may be lost; restore it, or to serve what is there "
+                 "now, remove {}",
+                 path_, dimm, last->second, count, file_);
+        }
+    }
 }
 
 void ServerState::note_serving(std::uint64_t size) {
     size_ = size;
+    // A count that cannot be read at this boot is kept, for a later one to compare.
+    if (!file_.empty()) {
+        shutdowns_.merge(detail::unsafe_shutdowns(path_));
+    }
     write("");
 }
 
@@ -119,7 +156,11 @@ void ServerState::write(const std::string& loss) const {
     const detail::Fd output(
         open(fresh.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, DEFFILEMODE),
         "create", fresh);
-    detail::write_fully(output.get(), as_bytes(fmt::format("{}\n{}\n{}\n", size_, loss, path_)),
+    std::string first = std::to_string(size_);
+    for (const auto& [dimm, count] : shutdowns_) {
+        first += fmt::format(" {}={}", dimm, count);
+    }
+    detail::write_fully(output.get(), as_bytes(fmt::format("{}\n{}\n{}\n", first, loss, path_)),
                         fresh);
     check(fsync(output.get()));
     check(rename(fresh.c_str(), file_.c_str()));

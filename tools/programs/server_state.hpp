@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rflush/memory/health.hpp>
+
 #include <cstdint>
 #include <string>
 
@@ -14,18 +16,21 @@ public:
     ServerState(std::string file, const std::string& path);
 
     /// Throws if an earlier run lost data, served another path, or served more than is there now or
-    /// than `size` asks for. A `size` of 0 asks for all.
-    void require_whole(std::uint64_t size) const;
+    /// than `size` asks for. A `size` of 0 asks for all. It also throws if an NVDIMM beneath the
+    /// memory has had an unsafe shutdown since that run.
+    void require_whole(std::uint64_t size);
     /// These return once the note is on the disk.
     void note_serving(std::uint64_t size);
     void note_loss(std::string why) const;
 
 private:
+    void require_safe_shutdowns() const;
     void write(const std::string& loss) const;
 
     std::string file_;
     std::string path_;
     std::uint64_t size_ = 0;
+    detail::ShutdownCounts shutdowns_;
 };
 
 } // namespace rflush::program

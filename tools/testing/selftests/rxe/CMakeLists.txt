@@ -33,5 +33,5 @@ foreach(list IN LISTS group_lists)
 endforeach()
 
 install(DIRECTORY ./ DESTINATION . USE_SOURCE_PERMISSIONS COMPONENT selftests EXCLUDE_FROM_ALL
-        FILES_MATCHING PATTERN *.py PATTERN required.txt PATTERN settings PATTERN config
-        PATTERN __pycache__ EXCLUDE PATTERN fixtures EXCLUDE)
+        FILES_MATCHING PATTERN *.py PATTERN *.state PATTERN required.txt PATTERN settings
+        PATTERN config PATTERN __pycache__ EXCLUDE PATTERN fixtures EXCLUDE)
