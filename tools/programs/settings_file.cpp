@@ -31,7 +31,7 @@ std::optional<std::string> existing_start_of(const std::string& path) {
     }
     for (std::size_t end = 1; end < path.size(); ++end) {
         const auto next = static_cast<unsigned char>(path[end]);
-        const std::string start = path.substr(0, end);
+        std::string start = path.substr(0, end);
         if (std::isalnum(next) == 0 && next != '.' && next != '-' && next != '_' &&
             fs::exists(start, ignored) && !fs::is_directory(start, ignored)) {
             return start;

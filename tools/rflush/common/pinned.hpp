@@ -35,7 +35,7 @@ private:
     };
 
     static PinBudget* charge(PinBudget* budget, std::size_t size) {
-        if (budget != nullptr && (budget->used += size) > budget->limit) {
+        if (budget != nullptr && budget->used.fetch_add(size) + size > budget->limit) {
             budget->used -= size;
             fail(Errc::out_of_range,
                  "cannot pin {} more bytes for messages: the limit for all clients is {}; raise "

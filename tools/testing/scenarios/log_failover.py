@@ -20,7 +20,7 @@ MUST_HAPPEN = ("failovers", "writers replaced alive", "removals", "catch-ups", "
                "RoCE packets dropped", "etcd packets dropped")
 # The file in tools/rflush, its text, and what the mutant has there.
 MUTANTS = {
-    "fencing": ("server/requests.cpp", "fence(*backing.claimant);", "static_cast<void>(fence);"),
+    "fencing": ("server/writers.cpp", "fence(backing, *backing.claimant);", ""),
     "epoch-condition": ("cluster/context.cpp", "facts.epoch != epoch", "false"),
 }
 

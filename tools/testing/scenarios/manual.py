@@ -42,7 +42,8 @@ def test_the_readmes_durable_write_between_two_machines(tmp_path):
         script = block_with("README.md", "rdma_flush_server").replace(
             "CLIENT_ADDRESS", client.address).replace("ADDRESS", server.address)
         server.spawn(f'{MOUNT}; cd /mnt/disk; sudo() {{ "$@"; }}\n{script}').wait_for("created")
-        assert "by the native method" in client.run(["example_durable_write", server.address]).output
+        said = client.run(["example_durable_write", server.address]).output
+        assert "by the native method" in said
         server.kill()
         server.boot()
         assert server.run("mkdir -p /mnt/disk; mount /dev/vdc /mnt/disk; "

@@ -62,8 +62,8 @@ def interoperate(requester, responder, operations):
 
 def put(client, server):
     """A persistent FLUSH over rdma_cm, with no other method to fall back on."""
-    serving = server.spawn(["rdma_flush_server", "-s", server.address, "--once", "--allow", client.address,
-                            "--memory", server.dax[0].path])
+    serving = server.spawn(["rdma_flush_server", "-s", server.address, "--once",
+                            "--allow", client.address, "--memory", server.dax[0].path])
     serving.wait_for("listening")
     return client.run(f"echo -n {client.name} | "
                       f"rdma_flush_client -s {server.address} --method native put -", check=False)

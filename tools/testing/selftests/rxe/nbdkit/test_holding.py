@@ -36,8 +36,8 @@ class Holding(Case):
             refused = self.run_client(*command)
             self.assertEqual(refused.returncode, 7, refused)
             self.assertIn("holds the region", refused.stderr)
-        self.assertEqual(self.run_client("put", "--force", "/bin/bash", "--offset", "1M").returncode,
-                         5)
+        too_long = self.run_client("put", "--force", "/bin/bash", "--offset", "1M")
+        self.assertEqual(too_long.returncode, 5)
         self.assertEqual(self.run_client("get", "-", "--length", "5").stdout, "first")
         self.assertEqual(self.export(self.server, "readonly=true").client().pread(5, 0), b"first")
         self.client.pwrite(b"still", 0, nbd.CMD_FLAG_FUA)

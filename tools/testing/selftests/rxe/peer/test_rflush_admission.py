@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""An rflush server against a stranger who writes each request by hand, as rflush-protocol.md says."""
+"""An rflush server against a stranger who writes each request as rflush-protocol.md says."""
 
 import hashlib
 import hmac

@@ -23,7 +23,8 @@ class PythonAccess(Case):
 
     def test_one_string_is_one_entry(self):
         self.listen(allow="192.0.2.0/24")
-        self.assertRaisesRegex(OSError, "cannot allow '192.0.2/24'", self.listen, allow="192.0.2/24")
+        self.assertRaisesRegex(OSError, "cannot allow '192.0.2/24'", self.listen,
+                               allow="192.0.2/24")
 
     def test_a_region_can_be_held_and_taken(self):
         address = self.serve_file()
