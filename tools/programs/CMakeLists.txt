@@ -14,8 +14,8 @@ target_link_libraries(rflush-program PUBLIC rflush-internal CLI11::CLI11
 
 add_executable(rdma_flush_server server.cpp server_state.cpp settings_file.cpp)
 target_link_libraries(rdma_flush_server PRIVATE PkgConfig::SYSTEMD)
-add_executable(rdma_flush_client client.cpp client_cluster.cpp client_info.cpp client_log.cpp
-  client_region.cpp client_writer.cpp lines.cpp output_file.cpp)
+add_executable(rdma_flush_client client.cpp client_cluster.cpp client_erase.cpp client_info.cpp
+  client_log.cpp client_region.cpp client_writer.cpp lines.cpp output_file.cpp record_text.cpp)
 target_link_libraries(rdma_flush_client PRIVATE rflush-etcd-internal)
 add_executable(rflush-doctor doctor.cpp examine.cpp fixes.cpp)
 foreach(program rdma_flush_server rdma_flush_client rflush-doctor)

@@ -196,15 +196,21 @@ private:
                                  "Discard the log's oldest records");
         trim.add_option("first", given_.sequence, "The first record to keep")->required();
 
+        for (CLI::App* one : {&append, &read}) {
+            one->add_flag("--base64", given_.base64, "Each line is a record in base64");
+        }
         for (CLI::App* one : {&append, &trim}) {
             one->add_option("--epoch", given_.epoch, "This writer's [one above the last writer's]")
                 ->check(positive());
         }
         command(app, "move", {.with_etcd = cluster::move},
                 "Make these servers the log's replicas, while it is in use");
-        command(app, "erase", {client::erase}, "Make the region blank, ready for a new log")
-            .add_flag("--force", given_.force, "Confirm that what it holds can go")
-            ->required();
+
+        CLI::App& erase =
+            command(app, "erase", {client::erase}, "Make the region blank, ready for a new log");
+        erase.add_flag("--force", given_.force, "Confirm that what it holds can go")->required();
+        program::add_path(erase, "--save", given_.file,
+                          "First save the records in this new file, for append --base64");
     }
 
     Arguments given_;

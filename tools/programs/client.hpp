@@ -26,6 +26,7 @@ struct Arguments {
     bool force = false;
     bool progress = false;
     bool follow = false;
+    bool base64 = false;
     std::uint64_t epoch = 0;
     std::uint64_t batch = 1024;
     Sequence sequence = 0;
@@ -46,8 +47,6 @@ std::string extent(std::string_view verb, Sequence first, Sequence last);
 void report_extent(std::string_view verb, Sequence first, Sequence last);
 void report_writer(std::uint64_t epoch, Sequence next);
 void report_acknowledged(Sequence last);
-/// A RecordVisitor.
-bool report_record(const Record& record);
 
 Exit exchange(const Arguments& given);
 Exit info(const Arguments& given);

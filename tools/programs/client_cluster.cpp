@@ -2,6 +2,8 @@
 // The commands that use a log in etcd without being its writer.
 #include "client.hpp"
 
+#include "record_text.hpp"
+
 #include <rflush/follower.hpp>
 
 #include <map>
@@ -11,10 +13,10 @@ namespace {
 
 constexpr std::chrono::milliseconds between_looks{200};
 
-[[noreturn]] void follow(LogFollower& follower, Sequence next) {
+[[noreturn]] void follow(LogFollower& follower, Sequence next, RecordPrinter& print) {
     const auto print_and_advance = [&](const Record& record) {
         next = record.sequence + 1;
-        return report_record(record);
+        return print(record);
     };
     for (;;) {
         // This outlasts any outage, and throws only what waiting cannot mend.
@@ -57,10 +59,11 @@ Exit await_writer(const Arguments& given, std::string_view request,
 
 Exit read(const Arguments& given) {
     LogFollower follower(given.coordinator, given.cluster);
+    auto print = RecordPrinter::for_standard_output(given.base64);
     if (given.follow) {
-        follow(follower, given.sequence);
+        follow(follower, given.sequence, print);
     }
-    follower.read(given.sequence != 0 ? given.sequence : follower.first(), report_record);
+    follower.read(given.sequence != 0 ? given.sequence : follower.first(), print);
     return Exit::ok;
 }
 

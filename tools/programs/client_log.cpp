@@ -2,6 +2,7 @@
 #include "client.hpp"
 
 #include "lines.hpp"
+#include "record_text.hpp"
 
 namespace rflush::client {
 
@@ -29,14 +30,8 @@ void report_acknowledged(Sequence last) {
     report(fmt::format("acknowledged {}", last), {{"acknowledged", last}});
 }
 
-bool report_record(const Record& record) {
-    const std::string text(as_text(record.data));
-    report(text, {{"sequence", record.sequence}, {"epoch", record.epoch}, {"data", text}});
-    return true;
-}
-
 Exit append(const Arguments& given) {
-    Lines input(given.file);
+    Lines input(given.file, given.base64);
     // Input that cannot be read, or does not fit, is no reason to stop the last writer.
     std::vector<Bytes> lines = input.at_hand();
     Log log(given.servers, {.epoch = given.epoch, .connection = given.connection},
@@ -56,7 +51,8 @@ Exit append(const Arguments& given) {
 
 Exit read(const Arguments& given) {
     LogReader reader(given.servers[0], given.connection);
-    reader.read(given.sequence != 0 ? given.sequence : reader.first(), report_record);
+    reader.read(given.sequence != 0 ? given.sequence : reader.first(),
+                RecordPrinter::for_standard_output(given.base64));
     return Exit::ok;
 }
 
@@ -65,13 +61,6 @@ Exit trim(const Arguments& given) {
             {.trim = given.sequence});
     log.trim(given.sequence);
     report_extent("kept", log.first(), log.last());
-    return Exit::ok;
-}
-
-Exit erase(const Arguments& given) {
-    Connection connection(given.servers[0], given.connection);
-    erase_log(connection);
-    report("the region is blank", {{"erased", true}});
     return Exit::ok;
 }
 
@@ -94,7 +83,7 @@ Exit verify_log(const Arguments& given) {
             detail::fail(Errc::diverged,
                          "{0} differs from {1} from record {2} on, and the next append or trim to "
                          "both keeps only the records of {1}; that is right unless a writer used "
-                         "{0} without it, so if one did, first save them with 'read'",
+                         "{0} without it, so if one did, first save them with 'read --base64'",
                          to_string(one.replica), to_string(source.replica), one.replaced_from);
         }
     }

@@ -117,7 +117,7 @@ private:
 };
 
 void append_input(const Arguments& given) {
-    Lines input(given.file);
+    Lines input(given.file, given.base64);
     // Input that cannot be read is no reason to campaign.
     std::vector<Bytes> lines = input.at_hand();
     Appender appender(given);

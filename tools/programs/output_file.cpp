@@ -7,8 +7,10 @@
 #include <rflush/verbs.hpp>
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -43,6 +45,32 @@ bool OutputFile::open_beside(unsigned int mode) {
     return true;
 }
 
+void OutputFile::create_beside() {
+    const mode_t mask = umask(0);
+    umask(mask);
+    if (!open_beside(DEFFILEMODE & ~mask)) {
+        const int number = errno;
+        throw_errno(number, "create " + path_);
+    }
+}
+
+void OutputFile::open_new() {
+    const auto lock = hold();
+    if (struct stat status{}; lstat(path_.c_str(), &status) == 0) {
+        detail::fail(std::make_error_code(std::errc::file_exists),
+                     "cannot create {}: it exists; give a new name", path_);
+    }
+    must_be_new_ = true;
+    create_beside();
+    struct statfs filesystem{};
+    verbs::check(fstatfs(file_.get(), &filesystem), "examine the output");
+    if (filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC) {
+        detail::fail(Errc::not_persistent,
+                     "cannot make {} durable: its filesystem is in RAM; give a path on a disk",
+                     path_);
+    }
+}
+
 void OutputFile::open() {
     // Opening a FIFO waits for its reader, so it is done before abandon() is kept out.
     const int fd = path_ == "-" ? dup(STDOUT_FILENO) : ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
@@ -50,12 +78,7 @@ void OutputFile::open() {
     detail::Fd existing = absent ? detail::Fd() : detail::Fd(fd, "create", path_);
     const auto lock = hold();
     if (absent) {
-        const mode_t mask = umask(0);
-        umask(mask);
-        if (!open_beside(DEFFILEMODE & ~mask)) {
-            const int number = errno;
-            throw_errno(number, "create " + path_);
-        }
+        create_beside();
         return;
     }
     struct statx status{};
@@ -91,10 +114,28 @@ void OutputFile::write(Bytes data) {
     detail::write_fully(file_.get(), data, path_);
 }
 
+// FAT has no hard links, and NFS has no RENAME_NOREPLACE. Either call refuses a name that exists.
+void OutputFile::finish_new() {
+    const auto folder = std::filesystem::path(target_).replace_filename(".");
+    const detail::Fd directory(::open(folder.c_str(), O_RDONLY | O_CLOEXEC), "open",
+                               folder.native());
+    const char* const from = partial_.c_str();
+    const char* const to = target_.c_str();
+    if (fsync(file_.get()) != 0 ||
+        (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) != 0 &&
+         (errno != EINVAL || link(from, to) != 0 || unlink(from) != 0)) ||
+        fsync(directory.get()) != 0) {
+        const int number = errno;
+        throw_errno(number, "write " + path_);
+    }
+}
+
 void OutputFile::finish() {
     const auto lock = hold();
-    if (way_ == Way::beside &&
-        (fsync(file_.get()) != 0 || rename(partial_.c_str(), target_.c_str()) != 0)) {
+    if (must_be_new_) {
+        finish_new();
+    } else if (way_ == Way::beside &&
+               (fsync(file_.get()) != 0 || rename(partial_.c_str(), target_.c_str()) != 0)) {
         const int number = errno;
         throw_errno(number, "write " + path_);
     }

@@ -132,6 +132,12 @@ class EtcdCase(Case):
 
 
 class WithEtcd(EtcdCase):
+    def test_base64_carries_every_byte(self) -> None:
+        lines = b"".join(base64.b64encode(record) + b"\n" for record in (bytes(range(256)), b""))
+        self.run_program(*self.client, *self.replicas("a"), "append", "--base64", stdin=lines)
+        self.assertEqual(self.run_program(*self.client, "read", "--base64").stdout, lines)
+        self.assertEqual(self.run_program(*self.client, "read").stdout, bytes(range(256)) + b"\n\n")
+
     def test_a_follower_goes_on_as_standbys_take_over(self) -> None:
         follower = self.start(CLIENT, "read", "--follow", "--json", *self.client[1:])
         writer = self.writer(*self.replicas("ab"))
