@@ -35,8 +35,7 @@ TARGETS: dict[str, Callable[[], int | None]] = {
     "test-all": stages.test_all,
     "test-debug": stages.test_debug,
     "test-install": stages.test_install,
-    **{name: functools.partial(scenarios.program, name)
-       for name in ("bench", "demo", "profile", "soak")},
+    **{name: functools.partial(scenarios.program, name) for name in scenarios.PROGRAMS},
     # The stages of `make test`.
     "root": root.prepare,
     "kernel": _kernel,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""tools/testing/scenarios/: host programs that drive guests."""
+"""Host programs that drive guests: the scenarios and the benchmarks."""
 
 import runpy
 import shlex
@@ -9,11 +9,15 @@ from . import build
 from .host import CHECKOUT, setting
 
 FOLDER = CHECKOUT / "tools/testing/scenarios"
+# Where they import from. setup.cfg gives pytest the same folders.
+_IMPORT_PATH = "tools", "tools/testing", "tools/testing/selftests/rxe"
+PROGRAMS = {"bench": "benchmarks.bench", "profile": "benchmarks.profile",
+            "demo": "scenarios.targets.demo", "soak": "scenarios.targets.soak"}
 
 
 def program(name: str) -> None:
-    """Run NAME.py as a script, with ARGS."""
+    """Run one of PROGRAMS as a script, with ARGS."""
     build.chosen_tools()
-    sys.path.insert(0, str(FOLDER))
+    sys.path[:0] = [str(CHECKOUT / folder) for folder in _IMPORT_PATH]
     sys.argv[1:] = shlex.split(setting("ARGS"))
-    runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")
+    runpy.run_module(PROGRAMS[name], run_name="__main__")

@@ -6,15 +6,10 @@ import json
 import math
 import re
 
-import bench_congestion
-import bench_disk
-import bench_log
-import bench_nbd
-import bench_report
-import bench_rows
-import bench_wall
-from bench_links import LINKS, VETH
-from bench_rows import Figures, Row
+from benchmarks import (bench_congestion, bench_disk, bench_log, bench_nbd, bench_report,
+                        bench_rows, bench_wall)
+from benchmarks.bench_links import LINKS, VETH
+from benchmarks.bench_rows import Figures, Row
 from harness import kernels
 from harness.guest import Guest
 from harness.host import BUILD, Failure, locked, say, setting

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-import bench_rows
-from bench_links import ROUTED
-from bench_rows import Figures
+from benchmarks import bench_rows
+from benchmarks.bench_links import ROUTED
+from benchmarks.bench_rows import Figures
 from harness.host import say
 
 OPERATIONS = "write", "read"
@@ -61,7 +61,7 @@ def measure(kernel: str, driver: str, paths: list[Path]) -> Iterator[tuple[str, 
                 guest.run(f"for end in 0 1; do {' && '.join(steps)} || exit; done")
                 figures = bench_rows.figures_in(guest.run(
                     "PYTHONPATH=tools/testing/selftests/rxe python3 "
-                    f"tools/testing/scenarios/bench_flows.py {operation} {path.options}",
+                    f"tools/benchmarks/bench_flows.py {operation} {path.options}",
                     timeout=1800).output)
                 guest.run(f"for end in 0 1; do {path.place % 'delete'} root; done")
                 say(f"{kernel} {driver:5} {path.name:16} {operation:5} "

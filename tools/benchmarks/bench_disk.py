@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench_rows import Figures, figures_in
+from benchmarks.bench_rows import Figures, figures_in
 from harness.guest import Guest
 from harness.host import BUILD, say
 

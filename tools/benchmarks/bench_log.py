@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bench_rows import Figures, figures_in
+from benchmarks.bench_rows import Figures, figures_in
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, Failure, say
-from log_failover_lab import ETCD, Event, Lab, between, events
+from scenarios.failover.lab import ETCD, Event, Lab, between, events
 
 RUNS = 5
 REPLICAS = "a", "b", "c"

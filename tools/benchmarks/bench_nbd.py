@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench_links import LINKS
-from bench_rows import Figures, nvdimm
+from benchmarks.bench_links import LINKS
+from benchmarks.bench_rows import Figures, nvdimm
 from harness.guest import Guest
 from harness.host import BUILD, say
-from memory import make_disk
+from scenarios.memory import make_disk
 
 LINK = next(link for link in LINKS if link.name == "virtio")
 MEDIA = {"NVDIMM": "-o dax=always", "disk": ""}

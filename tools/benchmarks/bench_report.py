@@ -6,12 +6,10 @@ import math
 import re
 from collections.abc import Iterable
 
-import bench_disk
-import bench_log
-import bench_nbd
-from bench_congestion import OPERATIONS, PATHS
-from bench_links import LINKS, VETH
-from bench_rows import Figures, Row, choose
+from benchmarks import bench_disk, bench_log, bench_nbd
+from benchmarks.bench_congestion import OPERATIONS, PATHS
+from benchmarks.bench_links import LINKS, VETH
+from benchmarks.bench_rows import Figures, Row, choose
 from harness import root
 from harness.host import CHECKOUT, output
 
@@ -132,5 +130,5 @@ def rewrite(known: Results) -> None:
     bars = {link.title: {row.title: [*one.both(row.name), one.both(row.base)[1]]
                          for row in _rows_on(link.name) if not row.one_device}
             for link in LINKS if link.name in PLOTTED}
-    output(root.inside(["python3", "tools/testing/scenarios/bench_plot.py",
+    output(root.inside(["python3", "tools/benchmarks/bench_plot.py",
                         PAGE.with_suffix(".svg"), json.dumps(bars)]))

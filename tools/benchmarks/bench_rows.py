@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench_links import LINKS, VETH, Link
+from benchmarks.bench_links import LINKS, VETH, Link
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, Failure, setting
 

@@ -5,8 +5,8 @@ import contextlib
 import statistics
 from collections.abc import Iterator
 
-import bench_rows
-from bench_rows import Figures
+from benchmarks import bench_rows
+from benchmarks.bench_rows import Figures
 from harness.guest import Guest, linked
 from harness.host import Failure, say
 

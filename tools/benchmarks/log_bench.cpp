@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// The writers of scenarios/bench_log.py. Each prints lines of JSON.
+// The writers of bench_log.py. Each prints lines of JSON.
 #include <rflush/available_log.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/etcd.hpp>

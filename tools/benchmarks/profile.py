@@ -5,7 +5,7 @@ import argparse
 import re
 from collections import Counter
 
-import bench_rows
+from benchmarks import bench_rows
 from harness import kernels
 from harness.guest import Guest
 from harness.host import setting

@@ -33,13 +33,9 @@ target_include_directories(rflush-fuzz-handshake PRIVATE
   $<TARGET_PROPERTY:rflush-internal,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(rflush-fuzz-handshake PRIVATE fmt::fmt ibverbs rdmacm sodium)
 
-# Runs in a guest, for scenarios/log_explore.py.
+# Runs in a guest, for scenarios/log/log_explore.py.
 add_executable(rflush-log-workload log_workload.cpp)
 target_link_libraries(rflush-log-workload PRIVATE rflush-internal)
-
-# Likewise, for scenarios/bench_log.py.
-add_executable(rflush-log-bench log_bench.cpp)
-target_link_libraries(rflush-log-bench PRIVATE rflush-etcd-internal)
 
 add_library(rflush-test-etcd STATIC etcd_server.cpp)
 target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

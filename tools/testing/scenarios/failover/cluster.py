@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-import log_failover_feed
 from harness import build
 from harness.guest import Guest, Pmem, Process
 from harness.host import Failure, say, setting
-from log_failover_history import History, Record
-from log_failover_lab import ETCD, Event, Lab, events
+from scenarios.failover import feed
+from scenarios.failover.history import History, Record
+from scenarios.failover.lab import ETCD, Event, Lab, events
 
 WRITERS = "w1", "w2"
 FOLLOWER = "follower"
@@ -109,7 +109,7 @@ class Cluster:
         return next(name for name in WRITERS if name != self.leader().machine)
 
     def hurry(self) -> None:
-        self.lab.guest.run(f": >{log_failover_feed.HURRY}")
+        self.lab.guest.run(f": >{feed.HURRY}")
 
     def await_progress(self, above_epoch: int = 0) -> None:
         """Waits until a writer that is running, with a higher epoch than this, has appended."""
@@ -172,7 +172,7 @@ class Cluster:
             return f"{client} read --follow"
         style = self.styles[machine]
         method = "request" if self.on_stock else style.method
-        return (f"python3 -IS {log_failover_feed.__file__} {tag} | {client} --replica-timeout 1 "
+        return (f"python3 -IS {feed.__file__} {tag} | {client} --replica-timeout 1 "
                 f"--method {method} --min-replicas {style.min_replicas} append")
 
     def _launch(self, machine: str) -> None:

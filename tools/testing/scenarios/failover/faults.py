@@ -6,8 +6,8 @@ import signal
 from collections.abc import Callable, Sequence
 
 from harness.host import say
-from log_failover_cluster import FOLLOWER, SERVERS, WRITERS, Cluster, Program, Style
-from log_failover_lab import ETCD, Route, between, events
+from scenarios.failover.cluster import FOLLOWER, SERVERS, WRITERS, Cluster, Program, Style
+from scenarios.failover.lab import ETCD, Route, between, events
 
 Cure = Callable[[], None]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from log_failover_feed import content
+from scenarios.failover.feed import content
 
 
 class Violation(AssertionError):

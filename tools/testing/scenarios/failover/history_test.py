@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from log_failover_feed import content
-from log_failover_history import History, Record, Violation
+from scenarios.failover.feed import content
+from scenarios.failover.history import History, Record, Violation
 
 # The old writer has 1 to 3 acknowledged. Its fourth record is kept, and its fifth is not.
 OLD = [Record(number, 1, content("old", number)) for number in range(1, 6)]

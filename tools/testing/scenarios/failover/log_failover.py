@@ -8,9 +8,9 @@ import pytest
 
 from harness import build
 from harness.host import say
-from log_failover_cluster import RING_BYTES, running_cluster
-from log_failover_faults import Faults
-from log_failover_history import Violation
+from scenarios.failover.cluster import RING_BYTES, running_cluster
+from scenarios.failover.faults import Faults
+from scenarios.failover.history import Violation
 
 # Every run begins with these, in an order in which each finds the kind of writer that it needs.
 OPENING = (Faults.split, Faults.blackout, Faults.zombie, Faults.laggard, Faults.move,

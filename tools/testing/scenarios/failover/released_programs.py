@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from compatibility import released_tree
 from harness.guest import Guest, Pmem
-from log_failover_lab import OPERATOR, Lab, events
+from scenarios.failover.lab import OPERATOR, Lab, events
+from scenarios.packaging.compatibility import released_tree
 
 REPLICAS = "a", "b", "c"
 

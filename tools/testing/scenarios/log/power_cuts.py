@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-import demo
-import log_stream
 from harness.guest import Guest, Pmem, linked
 from harness.host import say, setting
+from scenarios.log import log_stream
+from scenarios.targets import demo
 
 # Each boot makes device DAX of the namespace, which leaves the data where it is.
 FSDAX = ("ndctl create-namespace -f -m fsdax -M mem -e namespace0.0 >/dev/null && "

@@ -4,7 +4,7 @@
 import pytest
 from harness import build, kernels
 from harness.guest import Guest, Pmem
-from mutants import RELOAD
+from scenarios.mutants.oracle_mutants import RELOAD
 
 WATCH = "drivers/infiniband/sw/rxe/watch"
 MODEL = "Cuts.test_nothing_safe_is_lost*"

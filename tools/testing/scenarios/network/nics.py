@@ -3,7 +3,7 @@
 
 import pytest
 
-from bench_links import LINKS
+from benchmarks.bench_links import LINKS
 from harness.guest import Guest
 
 NICS = [link for link in LINKS if link.model]

@@ -9,7 +9,7 @@ import pytest
 from harness import build, root
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, CHECKOUT, output
-from interop import EARLIER
+from scenarios.network.interop import EARLIER
 
 OLD = BUILD / "released"
 LIBRARY = "rflush/librflush.so.1"

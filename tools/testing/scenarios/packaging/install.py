@@ -8,7 +8,7 @@ import pytest
 from harness import deb, kernels, root, series
 from harness.guest import Guest, Pmem
 from harness.host import CHECKOUT, output, step
-from python_module import use_module
+from scenarios.packaging.python_module import use_module
 
 pytestmark = pytest.mark.install
 

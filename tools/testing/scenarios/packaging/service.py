@@ -10,7 +10,7 @@ import shutil
 import time
 from pathlib import Path
 
-import log_stream
+from scenarios.log import log_stream
 import pytest
 
 from harness import build, deb, kernels

@@ -4,10 +4,10 @@
 import tempfile
 from pathlib import Path
 
-import log_stream
 from harness.channel import Process
 from harness.guest import Guest, Pmem, linked
 from harness.host import BUILD, CHECKOUT, Failure, echo, say, setting
+from scenarios.log import log_stream
 
 FILE = CHECKOUT / "Documentation/testing.md"
 CHECK_FAILED = 6

@@ -7,10 +7,10 @@ import random
 import tempfile
 from pathlib import Path
 
-import log_failover
-import power_cuts
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, echo, say
+from scenarios.failover import log_failover
+from scenarios.log import power_cuts
 
 # Setting up, and finishing the rounds that are under way when the time is over.
 MARGIN_SECONDS = 900

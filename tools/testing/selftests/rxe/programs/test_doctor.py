@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""rflush-doctor on disks, and its fixes as pasted. scenarios/service.py reboots after them."""
+"""rflush-doctor on disks, and its fixes as pasted. The service's scenario reboots after them."""
 
 import shutil
 from pathlib import Path
