@@ -44,7 +44,8 @@ class LostFile(OnDemandCase):
         os.truncate(self.file.path, 1000)
         os.sync()
         self.assertEqual(self.commit(self.region.span(0, 8)), Status.SUCCESS)
-        os.truncate(self.file.path, 4000)
+        with open(self.file.path, "ab") as file:
+            file.write(bytes(3000))
         self.assertEqual(self.commit(self.region.span(2000, 8)), Status.SUCCESS)
         machine.expect_kernel_message("EXT4-fs|Aborting journal|JBD2")
         with open(self.file.path, "rb") as file:
