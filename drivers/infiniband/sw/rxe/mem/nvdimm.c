@@ -2,6 +2,7 @@
 #include <linux/libnvdimm.h>
 #include <linux/slab.h>
 
+#include "mem/cache.h"
 #include "mem/nvdimm.h"
 
 /* The host reports a lost write to one flush only, so all regions on a disk share its errors. */
@@ -9,6 +10,7 @@ struct rxe_host_disk {
 	struct list_head node;
 	unsigned int users;
 	struct nd_region *region;
+	char name[DISK_NAME_LEN];	/* of its block device, or its device DAX */
 
 	struct mutex flushing;	/* guards the rest */
 	unsigned long flushes;	/* that have begun */
@@ -91,6 +93,7 @@ struct rxe_host_disk *rxe_host_disk_get(struct device *dev, errseq_t *since)
 	if (!disk)
 		return ERR_PTR(-ENOMEM);
 	disk->region = to_nd_region(region);
+	strscpy(disk->name, dev_name(dev), sizeof(disk->name));
 	mutex_init(&disk->flushing);
 	list_add(&disk->node, &host_disks);
 found:
@@ -110,6 +113,14 @@ void rxe_host_disk_put(struct rxe_host_disk *disk)
 	}
 }
 
+static void record_failure(struct rxe_host_disk *disk)
+{
+	errseq_set(&disk->errors, -EIO);
+	/* The block layer has not seen this flush, and the disk may hold files without DAX too. */
+	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		rxe_cache_record_failure(disk->name);
+}
+
 /* One at a time, or a flush could succeed while the one that took its error has yet to say so. */
 int rxe_host_disk_sync(struct rxe_host_disk *disk, errseq_t since)
 {
@@ -123,7 +134,7 @@ int rxe_host_disk_sync(struct rxe_host_disk *disk, errseq_t since)
 	if (IS_REACHABLE(CONFIG_LIBNVDIMM) && disk->flushes == seen) {
 		smp_store_mb(disk->flushes, seen + 1); /* Pairs with the barrier above. */
 		if (nvdimm_flush(disk->region, NULL))
-			errseq_set(&disk->errors, -EIO);
+			record_failure(disk);
 	}
 	return errseq_check(&disk->errors, since);
 }

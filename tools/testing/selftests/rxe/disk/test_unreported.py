@@ -8,7 +8,7 @@ from disk.case import DISK_ERRORS, DiskCase, write_back
 from kselftest import machine
 from kselftest.shell import run
 from rig import filesystem
-from rig.filesystem import Filesystem, Setup
+from rig.filesystem import Filesystem, LoopDisk, Setup
 from rig.mapping import KIB, MIB, Piece
 from rig.qp import Status
 from rig.system import PARAMETERS
@@ -71,6 +71,13 @@ class FailedCache(DiskCase):
         first, second = (Piece(MIB, self.slice(index).path) for index in range(2))
         region = self.region_with_write_in_the_cache(first)
         self.fail_a_sync(second.path)
+        self.assertEqual(self.flush(region.span(0, 100)), Status.REM_OP_ERR)
+
+    def test_a_failure_beneath_a_loop_device_counts(self):
+        files = self.own(Filesystem(filesystem.EXT4_DISK, self.slice(0).path))
+        loop = self.own(LoopDisk(files.root))
+        region = self.region_with_write_in_the_cache(Piece(MIB, loop.path))
+        self.fail_a_sync(self.slice(1).path)
         self.assertEqual(self.flush(region.span(0, 100)), Status.REM_OP_ERR)
 
     def test_a_driver_that_takes_requests_is_watched_too(self):

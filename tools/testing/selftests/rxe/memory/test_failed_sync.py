@@ -41,10 +41,12 @@ class FailedSync(Case):
             self.assertEqual(self.flush(affected), Status.REM_OP_ERR)
         self.assertEqual(self.flush(register()), Status.SUCCESS)
 
-    def test_a_files_failure_stands_until_it_is_registered_again(self):
-        file = self.own(Filesystem(filesystem.EXT4)).sparse_file(MIB)
-        self.assert_failure_stands(
-            lambda: self.durable(file, access=Access.DURABLE | Access.ON_DEMAND))
+    def test_a_files_failure_stands_for_every_file_on_its_disk(self):
+        files = self.own(Filesystem(filesystem.EXT4))
+        file, other = files.sparse_file(MIB), files.sparse_file(MIB, "other")
+        access = Access.DURABLE | Access.ON_DEMAND
+        self.assert_failure_stands(lambda: self.durable(file, access=access),
+                                   self.durable(other, access=access))
 
     def test_a_hosts_failure_stands_for_every_region_on_its_disk(self):
         dax = Dax(spare.dax(spare.VIRTIO))
