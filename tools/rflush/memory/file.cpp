@@ -2,6 +2,7 @@
 #include "file.hpp"
 
 #include "../common/fail.hpp"
+#include "rewrite.hpp"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -90,7 +91,8 @@ void ServedFile::restore() const noexcept {
     }
 }
 
-void ServedFile::settle() const {
+void ServedFile::settle() {
+    is_settled_ = true;
     if (fsync(fd_) != 0) {
         const int number = errno;
         throw_errno(number, "sync " + name_);
@@ -112,8 +114,12 @@ void ServedFile::settle() const {
 
 void ServedFile::guard() {
     // A failed write-back leaves its pages cached and clean. Clients would read them, and a flush
-    // would find nothing to write, although the disk never got them.
+    // would find nothing to write, although the disk never got them. Those that another process
+    // has mapped cannot be dropped, so they are written again.
     posix_fadvise(fd_, 0, 0, POSIX_FADV_DONTNEED);
+    if (dirty_cached_pages(fd_, size_, name_)) {
+        settle();
+    }
     // The kernel reports such a failure once to each open file. Any msync() of the mapping, such
     // as the application's own, uses up the report to `fd_`.
     witness_ = Fd(open(path_of(fd_).c_str(), O_RDONLY | O_CLOEXEC), "reopen", name_);
@@ -152,7 +158,7 @@ std::optional<Loss> ServedFile::inspect() const {
                           name_)};
     }
     const struct stat status = status_of(fd_, name_);
-    if (witness_.get() >= 0 && status.st_nlink == 0) {
+    if (is_settled_ && status.st_nlink == 0) {
         return Loss{Status::deleted,
                     error(std::make_error_code(std::errc::no_such_file_or_directory),
                           "{} was deleted while it was served; until the server ends, its contents "
@@ -187,15 +193,15 @@ bool ServedFile::lacks_space() const noexcept {
     }
     // btrfs never overwrites a block, and XFS does not overwrite one that a reflink shares.
     const bool may_allocate = status.st_blocks * S_BLKSIZE < status.st_size ||
-                              system.f_type == BTRFS_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC;
+                              system.f_type == BTRFS_SUPER_MAGIC ||
+                              system.f_type == XFS_SUPER_MAGIC;
     return may_allocate && system.f_blocks != 0 &&
            system.f_bavail * static_cast<std::uint64_t>(system.f_frsize) < slack;
 }
 
 Error ServedFile::no_space() const {
     return error(std::make_error_code(std::errc::no_space_on_device),
-                 "cannot write to {}: no space is left on its filesystem; free some",
-                 name_);
+                 "cannot write to {}: no space is left on its filesystem; free some", name_);
 }
 
 Fd ServedFile::watch_changes() const {

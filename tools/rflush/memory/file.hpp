@@ -35,7 +35,7 @@ public:
     /// Removes the file if it was new, and else gives it its first length again.
     void restore() const noexcept;
     /// Makes the file and its name durable.
-    void settle() const;
+    void settle();
     /// For a settled file on a disk: starts from what the disk holds, and notices losses after.
     void guard();
 
@@ -58,6 +58,7 @@ private:
     std::uint64_t first_length_;
     bool created_;
     bool is_device_;
+    bool is_settled_ = false;
     Fd witness_;
     MappedWord canary_;
     std::uint32_t canary_value_ = 0;

@@ -3,11 +3,14 @@
 #include "../common/fail.hpp"
 #include "../common/system.hpp"
 #include "backing.hpp"
+#include "copy.hpp"
 #include "disk.hpp"
+#include "disk_watch.hpp"
 #include "health.hpp"
 #include "open.hpp"
 #include "pmem.hpp"
 #include "refusal.hpp"
+#include "rewrite.hpp"
 
 #include <rflush/memory.hpp>
 #include <rflush/verbs.hpp>
@@ -42,6 +45,7 @@ struct Memory::Impl final : detail::Backing {
     std::string why_not_persistent = detail::why_not_durable(detail::Medium::volatile_ram);
     /// Held from a sync until its failure is recorded: the kernel tells only one caller.
     std::mutex syncing;
+    std::optional<detail::DiskWatch> disks;
     detail::Pages pages;
     Pmem2<pmem2_map, pmem2_map_delete> dax;
     std::optional<detail::BadBlocks> bad_blocks;
@@ -126,6 +130,7 @@ struct Memory::Impl final : detail::Backing {
             why_not_persistent = disk.why_not_durable;
             refusal = disk.refusal;
             may_stall = true;
+            disks.emplace(fd, disk.caches);
         }
         pages = detail::Pages(size, kind == Kind::file_copy ? -1 : fd);
         bytes = pages.bytes();
@@ -133,6 +138,7 @@ struct Memory::Impl final : detail::Backing {
         if (use == Use::serve) {
             // Pinning fills a RAM file's holes anyway, and would not say why it could not.
             file->allocate(kind == Kind::ram ? 0 : present);
+            detail::write_unwritten_extents(fd, present, size, name);
         }
         if (kind != Kind::ram && (use == Use::serve || !detail::is_block_device(fd))) {
             file->settle();
@@ -163,8 +169,7 @@ struct Memory::Impl final : detail::Backing {
         require_whole(); // the write would hide a truncation
         const int fd = descriptor.get();
         for (const Range range : ranges) {
-            check(lseek(fd, static_cast<off_t>(range.offset), SEEK_SET) < 0 ? -1 : 0, "seek in");
-            detail::write_fully(fd, bytes.subspan(range.offset, range.length), name);
+            detail::write_from_copy(fd, bytes, range, name);
         }
         return fdatasync(fd) != 0 ? errno : 0;
     }
@@ -181,11 +186,34 @@ struct Memory::Impl final : detail::Backing {
         }
     }
 
+    /// Takes the errno value of the sync that has just ended, or 0.
+    void record_failures(int sync_error) {
+        const int write_error = file->write_back_error();
+        // A lack of room is the file's own affair, and so is a write that failed.
+        if (write_error == 0 && sync_error != 0 && sync_error != ENOSPC && sync_error != EDQUOT &&
+            sync_error != ENOMEM) {
+            disks->report_failure();
+        }
+        record_write_back(sync_error != 0 ? sync_error : write_error);
+        if (const std::string* disk = disks->failed_disk()) {
+            record(
+                {detail::Status::write_back_failed,
+                 detail::error(std::make_error_code(std::errc::io_error),
+                               "{}, the disk beneath {}, failed to flush its cache, so any write "
+                               "that was not yet flushed may be lost; check the disk, and "
+                               "restart the server",
+                               *disk, name)});
+        }
+    }
+
     void sync_file(std::span<const Range> ranges) override {
         const std::scoped_lock lock(syncing);
-        const int number = kind == Kind::file ? sync_mapping(ranges) : sync_copy(ranges);
-        record_write_back(number != 0 ? number : file->write_back_error());
+        record_failures(kind == Kind::file ? sync_mapping(ranges) : sync_copy(ranges));
         require_whole();
+        if (disks->lacks_barriers()) {
+            fail(Errc::not_persistent, "cannot persist {}: {}", name,
+                 detail::explain(RXE_REFUSAL_NO_BARRIER));
+        }
         for (const Range range : ranges) {
             reports.persisted(bytes.subspan(range.offset, range.length));
         }
@@ -193,7 +221,9 @@ struct Memory::Impl final : detail::Backing {
 
     void look_for_failed_write_back() override {
         const std::scoped_lock lock(syncing);
-        record_write_back(file ? file->write_back_error() : 0);
+        if (disks) {
+            record_failures(0);
+        }
     }
 
     void check_persistable(Range range) const override {

@@ -136,7 +136,7 @@ class FullDisk(Mounting):
 
 
 class Devices(Mounting):
-    def test_each_is_judged_for_itself(self):
+    def disguise_device(self):
         """Without its mark a device is another vendor's, though our module is loaded."""
         if machine.driver() != machine.OURS:
             self.skipTest("needs our module")
@@ -151,6 +151,28 @@ class Devices(Mounting):
         shell.run("mount", "--bind", disguise, device)
         self.stack.callback(shell.run, "umount", device)
 
+    def test_a_copy_writes_only_what_has_changed(self):
+        if machine.driver() == machine.OURS:
+            self.disguise_device()
+        file = self.folder / "file"
+        client = self.serve("-m", file, "--size", "8M")
+        self.assertEqual(json.loads(self.server.output())["registration"], "pinned copy")
+
+        def written():
+            counts = Path(f"/proc/{self.server.popen.pid}/io").read_text().split()
+            return int(counts[counts.index("wchar:") + 1])
+
+        expected = bytearray(8 << 20)
+        for offset, length in (0, 1), ((256 << 10) - 5, 10_000), (len(expected) - 3, 3):
+            before, data = written(), b"x" * length
+            self.run_program(*client, "put", "-", "--selectivity", "region", "--force",
+                             "--offset", offset, stdin=data)
+            expected[offset:offset + length] = data
+            self.assertLess(written() - before, length + (12 << 10))
+            self.assertTrue(file.read_bytes() == expected)
+
+    def test_each_is_judged_for_itself(self):
+        self.disguise_device()
         asked = machine.counter(machine.peer_device(), "persistent_refused")
         self.serve("-m", self.folder / "file", "--size", "4K")
         offer = json.loads(self.server.output())

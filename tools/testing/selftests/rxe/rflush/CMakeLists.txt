@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 rxe_selftest(rflush address_test.cpp block_test.cpp connection_test.cpp event_loop_test.cpp failure_test.cpp
-  holding_test.cpp order_test.cpp replication_test.cpp server_test.cpp served.cpp stall_test.cpp test_disk.cpp)
+  holding_test.cpp order_test.cpp replication_test.cpp server_test.cpp served.cpp stall_test.cpp test_disk.cpp
+  unreported_test.cpp)
 
 # Some tests speak the protocol themselves. They take just these parts of the library's sources, so
 # that everything else is tested as the shared library exports it.

@@ -121,6 +121,7 @@ TEST(Guarantee, AFileIsDurableByRequest) {
     constexpr std::uint64_t far = 2 << 20; // beyond the largest folio
     const ScratchFile file;
     const Served served(Memory::map(file.path, far + 4096));
+    run_program({"fallocate", "--zero-range", "--length", std::to_string(far + 4096), file.path});
     Connection connection = served.connect();
     EXPECT_EQ(connection.method(Placement::persistent), Method::request);
     const std::string data = noise(9000);

@@ -77,6 +77,10 @@ void TestDevice::fail_at(std::uint64_t sector) {
          linear(sector + 16, sectors));
 }
 
+void TestDevice::fail_writes() {
+    load("0 " + std::to_string(sectors) + " flakey " + loop_ + " 0 0 3600 1 error_writes");
+}
+
 void TestDevice::stall() {
     run_program({"dmsetup", "suspend", "--nolockfs", "--noudevsync", name_});
 }

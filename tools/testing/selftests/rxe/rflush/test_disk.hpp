@@ -28,6 +28,8 @@ public:
 
     /// Fails every access to the 8 KiB from that sector on, and only to those.
     void fail_at(std::uint64_t sector);
+    /// Fails every write, and every flush of the cache.
+    void fail_writes();
     void shrink() { load(linear(0, sectors / 2)); }
     /// Holds every access back until heal().
     void stall();
