@@ -181,12 +181,16 @@ static int on_socket_room(wait_queue_entry_t *entry, unsigned int mode, int flag
 	return 0;
 }
 
-static struct rxe_hop *create_hop(const struct rxe_link *link, const struct rxe_path *path)
+static struct rxe_hop *create_hop(const struct rxe_link *link, const struct rxe_path *path,
+				  const struct sock_cgroup_data *cgroup)
 {
+	/* Datagrams may be of either version, and only an IPv6 socket can own both. */
+	int family = ipv6_mod_enabled() && !ipv6_addr_v4mapped(&path->destination) ? AF_INET6 :
+										     AF_INET;
 	struct rxe_hop *hop = kzalloc(sizeof(*hop), GFP_KERNEL_ACCOUNT);
 
 	/* An skb may keep the socket beyond the life of the link's namespace. */
-	if (!hop || sock_create_kern(&init_net, AF_INET, SOCK_DGRAM, IPPROTO_UDP, &hop->socket)) {
+	if (!hop || sock_create_kern(&init_net, family, SOCK_DGRAM, IPPROTO_UDP, &hop->socket)) {
 		kfree(hop);
 		return NULL;
 	}
@@ -194,6 +198,7 @@ static struct rxe_hop *create_hop(const struct rxe_link *link, const struct rxe_
 	hop->path = *path;
 	hop->sk = hop->socket->sk;
 	hop->sk->sk_sndbuf = FIRST_BUDGET;
+	rxe_cgroup_adopt(cgroup, hop->sk);
 	hop->uses_ecn = !INET_ECN_is_not_ect(path->traffic_class);
 	hop->for_datagrams = !path->ifindex;
 	spin_lock_init(&hop->lock);
@@ -205,7 +210,8 @@ static struct rxe_hop *create_hop(const struct rxe_link *link, const struct rxe_
 	return hop;
 }
 
-struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *path)
+struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *path,
+			    const struct sock_cgroup_data *cgroup)
 {
 	struct rxe_path key = {};
 	struct rxe_hop *hop;
@@ -217,9 +223,10 @@ struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *
 	}
 	guard(mutex)(&hops_lock);
 	hash_for_each_possible(hops, hop, node, ipv6_addr_hash(&key.destination))
-		if (hop->link == link && !memcmp(&hop->path, &key, sizeof(key)))
+		if (hop->link == link && !memcmp(&hop->path, &key, sizeof(key)) &&
+		    rxe_cgroup_has_socket(cgroup, hop->sk))
 			break;
-	hop = hop ?: create_hop(link, &key);
+	hop = hop ?: create_hop(link, &key, cgroup);
 	if (hop)
 		hop->users++;
 	return hop;

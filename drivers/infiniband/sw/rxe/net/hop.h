@@ -5,7 +5,8 @@
  * they pass on in a few milliseconds. Senders that find no room take turns.
  *
  * The write accounting of an unused socket counts the bytes. So no skb points into
- * this module, which can be unloaded while they wait.
+ * this module, which can be unloaded while they wait. That socket also shows the stack
+ * whose packets they are, so only QPs of the same cgroups share a hop.
  */
 #ifndef RXE_NET_HOP_H
 #define RXE_NET_HOP_H
@@ -13,6 +14,7 @@
 #include <linux/interrupt.h>
 #include <net/sock.h>
 
+#include "net/cgroup.h"
 #include "net/pace.h"
 #include "net/path.h"
 
@@ -51,8 +53,9 @@ struct rxe_hop {
 	struct socket *socket;
 };
 
-/* Both sleep. Without a @path, it is the one that all of a link's datagrams share. May be NULL. */
-struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *path);
+/* Both sleep. Without a @path, it is the one that datagrams share. NULL without memory. */
+struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *path,
+			    const struct sock_cgroup_data *cgroup);
 /* The caller's tickets have left. */
 void rxe_hop_put(struct rxe_hop *hop);
 
@@ -68,6 +71,16 @@ void rxe_hop_end_turn(struct rxe_ticket *ticket);
 void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted);
 /* The peer has sent a congestion notification. False if the path does not use ECN. */
 bool rxe_hop_slow_down(struct rxe_hop *hop);
+
+/* Gives @skb the hop's socket without counting it, unless it has been charged. */
+static inline void rxe_hop_claim(const struct rxe_hop *hop, struct sk_buff *skb)
+{
+	if (skb->sk)
+		return;
+	sock_hold(hop->sk);
+	skb->sk = hop->sk;
+	skb->destructor = sock_efree;
+}
 
 /* How many bytes the next batch should have at most; or 0, and the ticket will be woken. */
 static inline u32 rxe_hop_admit(struct rxe_ticket *ticket)

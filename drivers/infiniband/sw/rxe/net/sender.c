@@ -95,7 +95,9 @@ static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, 
 	u32 size = rxe_packet_size(pkt), limit = MAX_BATCH_BYTES, room = 1;
 	struct sk_buff *skb;
 
-	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path);
+	/* An egress filter sees only what goes through IP. */
+	sender->same_device = sender->to_self && READ_ONCE(rxe_same_device_path) &&
+			      !rxe_cgroup_filters_egress(sender->ticket.hop->sk);
 	sender->metered = !sender->same_device && needs_turn(pkt);
 	if (sender->metered) {
 		limit = min(limit, rxe_hop_admit(&sender->ticket));
@@ -247,9 +249,10 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 	if (sender->is_charged &&
 	    (!sender->ticket.hop->for_datagrams || rxe_route_is_resolved(dst, &sender->path)))
 		rxe_hop_charge(&sender->ticket, skb, sender->metered);
+	rxe_hop_claim(sender->ticket.hop, skb);
 	if (skb->protocol == htons(ETH_P_IP) || !IS_ENABLED(CONFIG_IPV6))
-		return ip_local_out(sender->link->net, NULL, skb);
-	return ip6_local_out(sender->link->net, NULL, skb);
+		return ip_local_out(sender->link->net, skb->sk, skb);
+	return ip6_local_out(sender->link->net, skb->sk, skb);
 }
 
 void rxe_sender_send_batch(struct rxe_sender *sender)

@@ -74,7 +74,7 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 	path = mask & IB_QP_AV ? path : NULL;
 	/* First, since these alone can fail. */
 	if (aims)
-		hop = rxe_hop_get(&conn->port->link, path);
+		hop = rxe_hop_get(&conn->port->link, path, &qp->cgroup);
 	if ((aims && !hop) || rxe_responder_configure(&qp->responder, attr, mask)) {
 		rxe_hop_put(hop);
 		return -ENOMEM;

@@ -16,6 +16,7 @@ struct rxe_qp {
 
 	struct rxe_qp_table *table;
 	struct rxe_workers *workers;	/* NULL for a kernel consumer */
+	struct sock_cgroup_data cgroup;	/* whose rules its packets obey */
 	unsigned int groups;	/* that it is in; under the table's groups_lock */
 	struct mutex lock;	/* guards the attributes, and stopping the engines */
 	struct ib_qp_attr attr;

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/sched/task.h>
+
 #include "qp/internal.h"
 
 static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
@@ -53,6 +55,7 @@ static void free_qp(struct rxe_qp *qp)
 	rxe_requester_destroy(&qp->requester);
 	rxe_responder_destroy(&qp->responder);
 	rxe_hop_put(qp->conn.hop);
+	rxe_cgroup_put(&qp->cgroup);
 	if (qp->workers)
 		rxe_workers_put(qp->workers);
 	kfree_rcu(qp, rcu);
@@ -69,6 +72,8 @@ struct rxe_qp *rxe_qp_create(struct rxe_qp_table *table, const struct rxe_qp_par
 		return ERR_PTR(err);
 	mutex_init(&qp->lock);
 	qp->table = table;
+	/* A kernel consumer's QP, such as QP1, serves more than the task that happens to make it. */
+	rxe_cgroup_get(&qp->cgroup, user ? current : &init_task);
 	qp->conn = (struct rxe_connection){
 		.port = table->port,
 		.stats = table->port->link.stats,
