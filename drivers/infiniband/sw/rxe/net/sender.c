@@ -76,10 +76,11 @@ static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
 	skb_set_transport_header(skb, (u8 *)udp - skb->data);
 }
 
-static void note_refusal(struct rxe_sender *sender, u32 psn)
+static void note_refusal(struct rxe_sender *sender, u32 psn, bool too_long)
 {
 	rxe_count(sender->link->stats, send_err);
 	sender->refused = true;
+	sender->too_long = too_long;
 	sender->refused_psn = psn;
 }
 
@@ -110,7 +111,7 @@ static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, 
 	while (!(skb = rxe_buffer_alloc(BTH_OFFSET + room * size))) {
 		room /= 2;
 		if (!room) {
-			note_refusal(sender, pkt->psn);
+			note_refusal(sender, pkt->psn, false);
 			return false;
 		}
 	}
@@ -282,7 +283,10 @@ void rxe_sender_send_batch(struct rxe_sender *sender)
 		rxe_count_add(stats, sent_pkts, sender->count);
 		rxe_count_add(stats, sent_bytes, bytes);
 	} else if (result == NET_XMIT_DROP || result == -ENOBUFS || result == -ENOMEM) {
-		note_refusal(sender, sender->first_psn);
+		note_refusal(sender, sender->first_psn, false);
+	} else if (result == -EMSGSIZE && !sender->ticket.hop->for_datagrams) {
+		/* No packet of a batch is longer than its first. A long datagram is just lost. */
+		note_refusal(sender, sender->first_psn, true);
 	} else {
 		rxe_count(stats, send_err);
 	}

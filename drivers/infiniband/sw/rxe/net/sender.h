@@ -36,6 +36,7 @@ struct rxe_sender {
 	 * on are turned away until the owner clears this.
 	 */
 	bool refused;
+	bool too_long;		/* with refused: that packet exceeds the MTU, so waiting is no use */
 	u32 refused_psn;
 };
 

@@ -18,6 +18,10 @@ static void send_or_pause(struct rxe_requester *req)
 
 	if (likely(!sender->refused)) {
 		req->refusals = 0;
+	} else if (sender->too_long) {
+		/* The requests before this one still complete first. */
+		rxe_rewind(req, sender->refused_psn);
+		req->next->status = IB_WC_LOC_LEN_ERR;
 	} else if (req->conn->service == RXE_RC || req->refusals < MAX_REFUSALS ||
 		   sender->refused_psn == req->cursor) {
 		req->refusals += req->refusals < MAX_REFUSALS;

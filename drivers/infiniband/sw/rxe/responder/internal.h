@@ -89,6 +89,8 @@ void rxe_replay_done(struct rxe_responder *resp, const struct rxe_packet *pkt);
 enum rxe_verdict rxe_continue_read(struct rxe_responder *resp);
 /* At the end of a run that did so: sees to it that the rest follows. */
 void rxe_schedule_read(struct rxe_responder *resp);
+/* With no batch open: a response has exceeded the link's MTU, so its READ can never finish. */
+void rxe_fail_long_response(struct rxe_responder *resp);
 /* A request at @psn finds the responder busy. Returns whether a repeated READ made way. */
 bool rxe_give_up_stale_read(struct rxe_responder *resp, u32 psn);
 

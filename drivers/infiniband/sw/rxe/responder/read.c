@@ -168,3 +168,14 @@ void rxe_schedule_read(struct rxe_responder *resp)
 	reading->active = reading->psn != reading->end;
 	rxe_offer_again(resp, &reading->refusals);
 }
+
+void rxe_fail_long_response(struct rxe_responder *resp)
+{
+	struct rxe_sender *sender = &resp->engine.sender;
+
+	resp->reading.active = false;
+	resp->reading.in_this_run = false;
+	sender->refused = false;
+	rxe_fail_request(resp, sender->refused_psn, RXE_FAILED);
+	rxe_sender_finish(sender);
+}

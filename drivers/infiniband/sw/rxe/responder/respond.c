@@ -280,6 +280,8 @@ void rxe_take_requests(struct rxe_responder *resp)
 	if (unlikely(READ_ONCE(engine->dropped)))
 		ask_for_dropped(resp);
 	rxe_sender_finish(&engine->sender);
+	if (unlikely(engine->sender.refused) && engine->sender.too_long)
+		rxe_fail_long_response(resp);
 	if (resp->reading.in_this_run)
 		rxe_schedule_read(resp);
 	rxe_finish_answers(resp);

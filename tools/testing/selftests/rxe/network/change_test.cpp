@@ -31,6 +31,35 @@ TEST_P(Network, PortMtuFollowsTheNetdev) {
     EXPECT_TRUE(carries_data(*this));
 }
 
+// There is no time-out, so only the packet's size can end these requests.
+constexpr QpOptions beyond_the_link{.mtu = IBV_MTU_4096, .timeout = 0};
+
+TEST_P(Network, PacketBeyondTheLinksMtuFailsItsRequestAtOnce) {
+    for (const auto type : {IBV_QPT_RC, IBV_QPT_UC}) {
+        for (const size_t size : {2 * KiB, memory_size}) {
+            auto options = beyond_the_link;
+            options.type = type;
+            const auto [requester, responder] = connect(options);
+            const auto small = Work::write(local.first(KiB), remote);
+            requester.post({small, Work::write(local.first(size), remote), small});
+            for (const auto status : {IBV_WC_SUCCESS, IBV_WC_LOC_LEN_ERR, IBV_WC_WR_FLUSH_ERR}) {
+                ASSERT_EQ(requester.sent().status, status) << size;
+            }
+            EXPECT_EQ(requester.state(), IBV_QPS_ERR);
+        }
+    }
+    EXPECT_TRUE(arrived(KiB));
+}
+
+TEST_P(Network, ResponseBeyondTheLinksMtuFailsItsReadAtOnce) {
+    for (const size_t size : {2 * KiB, memory_size}) {
+        const auto [requester, responder] = connect(beyond_the_link);
+        ASSERT_EQ(requester.run(Work::read(local.first(KiB), remote)), IBV_WC_SUCCESS);
+        ASSERT_EQ(requester.run(Work::read(local.first(size), remote)), IBV_WC_REM_OP_ERR);
+        EXPECT_EQ(far.await_event(IBV_EVENT_QP_FATAL).element.qp, responder.qp());
+    }
+}
+
 TEST_P(Network, ConnectionOutlivesALossOfCarrier) {
     const auto [requester, responder] = connect();
     ASSERT_TRUE(carries_data(*this, requester));
