@@ -51,7 +51,7 @@ static void report_overflow(struct rxe_cq *cq)
 		cq->ibcq.event_handler(&event, cq->ibcq.cq_context);
 }
 
-void rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
+bool rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 {
 	u8 wakes = IB_CQ_NEXT_COMP | (solicited || wc->status ? IB_CQ_SOLICITED : 0);
 	bool notify, newly_full;
@@ -84,4 +84,5 @@ void rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 		spin_unlock(&cq->handler_lock);
 	}
+	return slot;
 }

@@ -27,9 +27,9 @@ static inline bool rxe_cq_has_entries(struct rxe_cq *cq)
 }
 
 /*
- * Adds a completion, or reports an overflow, and runs the handler if the CQ is armed.
- * Only engines call this, so no handler runs in the call chain of a verb.
+ * Adds a completion, or reports an overflow and returns false. It runs the handler if the
+ * CQ is armed. Only engines call this, so no handler runs in the call chain of a verb.
  */
-void rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
+bool rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
 
 #endif

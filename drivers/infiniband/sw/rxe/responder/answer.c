@@ -13,6 +13,7 @@ static const struct {
 	[RXE_RECEIVE_TOO_SMALL] = { RXE_NAK_INVALID_REQUEST, IB_WC_LOC_LEN_ERR },
 	[RXE_RECEIVE_BAD_KEY] = { RXE_NAK_OPERATION, IB_WC_LOC_PROT_ERR },
 	[RXE_RECEIVE_MALFORMED] = { RXE_NAK_OPERATION, IB_WC_LOC_QP_OP_ERR },
+	[RXE_CQ_FULL] = { RXE_NAK_OPERATION, .event = IB_EVENT_QP_FATAL },
 };
 
 void rxe_respond(struct rxe_responder *resp, u8 opcode, u32 psn, u8 syndrome, u64 original)
@@ -92,8 +93,8 @@ void rxe_fail_request(struct rxe_responder *resp, u32 psn, enum rxe_verdict verd
 {
 	if (resp->conn->service == RXE_RC)
 		rxe_send_nak(resp, psn, verdict);
-	/* Anyone can send a datagram, so none may end a QP. */
-	if (resp->conn->service != RXE_UD)
+	/* Anyone can send a datagram, so only its owner's full CQ may end a UD QP. */
+	if (resp->conn->service != RXE_UD || verdict == RXE_CQ_FULL)
 		rxe_connection_fail(resp->conn);
 	if (resp->has_recv)
 		rxe_fail_receive(resp, failures[verdict].status);

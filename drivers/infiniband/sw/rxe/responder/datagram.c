@@ -19,8 +19,8 @@ static void make_grh(union rdma_network_hdr *grh, const union rxe_envelope *env,
 	}
 }
 
-static void complete_datagram(struct rxe_responder *resp, const struct rxe_packet *pkt,
-			      const struct sk_buff *skb)
+static enum rxe_verdict complete_datagram(struct rxe_responder *resp, const struct rxe_packet *pkt,
+					  const struct sk_buff *skb)
 {
 	struct net_device *ndev = dev_get_by_index_rcu(resp->conn->port->link.net, skb->skb_iif);
 	struct ib_wc wc = {
@@ -36,7 +36,7 @@ static void complete_datagram(struct rxe_responder *resp, const struct rxe_packe
 		wc.wc_flags |= IB_WC_WITH_VLAN;
 		wc.vlan_id = vlan_dev_vlan_id(ndev);
 	}
-	rxe_complete_receive(resp, &wc, pkt);
+	return rxe_complete_receive(resp, &wc, pkt);
 }
 
 /*
@@ -81,7 +81,5 @@ enum rxe_verdict rxe_execute_datagram(struct rxe_responder *resp, const struct r
 	if (verdict == RXE_DONE)
 		verdict = rxe_receive_into(resp, 0, rxe_payloads_flat(&grh, sizeof(grh)),
 					   sizeof(grh));
-	if (verdict == RXE_DONE)
-		complete_datagram(resp, pkt, skb);
-	return verdict;
+	return verdict == RXE_DONE ? complete_datagram(resp, pkt, skb) : verdict;
 }

@@ -46,8 +46,8 @@ enum rxe_verdict rxe_receive_into(struct rxe_responder *resp, u32 offset,
 	return err ? RXE_RECEIVE_BAD_KEY : RXE_DONE;
 }
 
-void rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
-			  const struct rxe_packet *pkt)
+enum rxe_verdict rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
+				      const struct rxe_packet *pkt)
 {
 	wc->wr_id = resp->recv->id;
 	wc->qp = resp->conn->ibqp;
@@ -62,15 +62,17 @@ void rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
 	if (pkt)
 		rxe_count(resp->conn->stats, rdma_recvs);
 	resp->has_recv = false;
-	rxe_cq_push(resp->cq, wc, pkt && pkt->solicited);
+	return rxe_cq_push(resp->cq, wc, pkt && pkt->solicited) ? RXE_DONE : RXE_CQ_FULL;
 }
 
-static void complete_message(struct rxe_responder *resp, const struct rxe_packet *pkt,
-			     enum ib_wc_opcode opcode)
+static enum rxe_verdict complete_message(struct rxe_responder *resp, const struct rxe_packet *pkt,
+					 enum ib_wc_opcode opcode)
 {
 	struct ib_wc wc = { .opcode = opcode, .byte_len = resp->received };
+	enum rxe_verdict verdict = rxe_complete_receive(resp, &wc, pkt);
 
-	rxe_complete_receive(resp, &wc, pkt);
+	resp->msn += verdict == RXE_DONE;
+	return verdict;
 }
 
 enum rxe_verdict rxe_execute_send(struct rxe_responder *resp, const struct rxe_packet *pkt)
@@ -87,11 +89,7 @@ enum rxe_verdict rxe_execute_send(struct rxe_responder *resp, const struct rxe_p
 		return RXE_INVALID;
 
 	resp->received += rxe_payloads_size(pkt);
-	if (pkt->is.traits & RXE_LAST) {
-		resp->msn++;
-		complete_message(resp, pkt, IB_WC_RECV);
-	}
-	return RXE_DONE;
+	return pkt->is.traits & RXE_LAST ? complete_message(resp, pkt, IB_WC_RECV) : RXE_DONE;
 }
 
 enum rxe_verdict rxe_execute_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
@@ -120,7 +118,7 @@ enum rxe_verdict rxe_execute_write(struct rxe_responder *resp, const struct rxe_
 	if (pkt->is.traits & RXE_IMM) {
 		if (!take_receive(resp))
 			return RXE_NO_RECEIVE;
-		complete_message(resp, pkt, IB_WC_RECV_RDMA_WITH_IMM);
+		return complete_message(resp, pkt, IB_WC_RECV_RDMA_WITH_IMM);
 	}
 	write->va += size;
 	write->length -= size;

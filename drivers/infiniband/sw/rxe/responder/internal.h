@@ -17,9 +17,10 @@ enum rxe_verdict {
 	RXE_INVALID,
 	RXE_DENIED,
 	RXE_FAILED,
-	RXE_RECEIVE_TOO_SMALL,
+	RXE_RECEIVE_TOO_SMALL,	/* from here on, UC and UD do not just drop the message */
 	RXE_RECEIVE_BAD_KEY,
 	RXE_RECEIVE_MALFORMED,
+	RXE_CQ_FULL,
 };
 
 /* The first PSN that may not be answered yet. */
@@ -97,9 +98,9 @@ bool rxe_give_up_stale_read(struct rxe_responder *resp, u32 psn);
 /* execute.c: copies into the message's receive, which is taken first if need be. */
 enum rxe_verdict rxe_receive_into(struct rxe_responder *resp, u32 offset,
 				  struct rxe_payloads from, u32 size);
-/* @pkt is the message's last packet, or NULL if the receive has failed. */
-void rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
-			  const struct rxe_packet *pkt);
+/* @pkt is the message's last packet, or NULL if the receive has failed. Done, or RXE_CQ_FULL. */
+enum rxe_verdict rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
+				      const struct rxe_packet *pkt);
 /* What an error of mem/access.h means. If it asks for a fault, this starts one. */
 enum rxe_verdict rxe_access_verdict(struct rxe_responder *resp, int err);
 

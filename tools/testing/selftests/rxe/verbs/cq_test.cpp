@@ -60,6 +60,48 @@ TEST_F(Cq, OverflowRaisesItsEventAndKeepsOldEntries) {
     consume(0, cq->cqe);
 }
 
+TEST_F(Cq, MessageThatFindsItFullIsNotAcknowledged) {
+    produce(0, cq->cqe);
+    for (const auto& work : {Work::send(local.first(8)), Work::send(local.first(5 * KiB)),
+                             Work::write(local.first(8), remote).with_immediate(1)}) {
+        const auto [requester, responder] = connect({}, {.receive_cq = cq.get()});
+        responder.receive(remote);
+        ASSERT_EQ(requester.run(work), IBV_WC_REM_OP_ERR);
+        EXPECT_EQ(far.await_event(IBV_EVENT_QP_FATAL).element.qp, responder.qp());
+        EXPECT_EQ(responder.state(), IBV_QPS_ERR);
+    }
+    consume(0, cq->cqe);
+}
+
+TEST_F(Cq, UnreliableMessageThatFindsItFullFailsTheQp) {
+    produce(0, cq->cqe);
+    const auto path = near.ah_to(far.gid());
+    for (const auto type : {IBV_QPT_UC, IBV_QPT_UD}) {
+        const auto [sender, receiver] =
+            connect({.type = type}, {.type = type, .receive_cq = cq.get()});
+        const auto work = Work::send(local.first(8));
+        receiver.receive(remote);
+        sender.post(type == IBV_QPT_UD ? work.to(path, receiver.number()) : work);
+        receiver.await_state(IBV_QPS_ERR);
+        EXPECT_EQ(far.await_event(IBV_EVENT_QP_FATAL).element.qp, receiver.qp());
+    }
+}
+
+/// Programs that signal every send and never poll work on the kernel's own rxe.
+TEST_F(Cq, SendThatFindsItFullLeavesTheQpWorking) {
+    produce(0, cq->cqe);
+    const Connection back(far, near, {.send_cq = cq.get()}, {});
+    for (int round = 0; round < 2; round++) {
+        back.responder.receive(local);
+        back.requester.post(Work::send(remote.first(8)));
+        ASSERT_EQ(back.responder.received().status, IBV_WC_SUCCESS);
+        if (round == 0) {
+            far.await_event(IBV_EVENT_CQ_ERR);
+        }
+    }
+    EXPECT_EQ(back.requester.state(), IBV_QPS_RTS);
+}
+
 TEST_F(Cq, ResizeKeepsEntries) {
     produce(0, 10);
     consume(0, 8);
