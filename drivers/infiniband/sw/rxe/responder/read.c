@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* READ, at the responder. A duplicate says again what it wants, and needs no record. */
+/* READ, at the responder. A duplicate says again what it wants, so only its key is recorded. */
 #include "mem/access.h"
 #include "responder/internal.h"
 
 /* Of a run's budget. Behind a long READ there may be a duplicate that cuts it short. */
 #define INBOX_SHARE 64
+
+/* The key is checked at once, since a duplicate may displace the READ before its first response. */
+static bool accept_key(struct rxe_responder *resp, const struct rxe_range *range)
+{
+	struct rxe_key *key __free(rxe_key_unlock) =
+		rxe_key_lock(&resp->engine.mem, range->key, range->access);
+
+	if (!key || !rxe_key_covers(key, range->va, range->length))
+		return false;
+	rxe_replays_add_read(&resp->replays, range->key);
+	return true;
+}
 
 static enum rxe_verdict begin_read(struct rxe_responder *resp, const struct rxe_packet *pkt,
 				   bool repeated)
@@ -14,6 +26,10 @@ static enum rxe_verdict begin_read(struct rxe_responder *resp, const struct rxe_
 	if (!rxe_replays_have_depth(&resp->replays) || !(resp->conn->access & range.access) ||
 	    range.length > RXE_MAX_MESSAGE)
 		return RXE_INVALID;
+	/* An empty READ names no memory, so its key means nothing. */
+	if (range.length && !(repeated ? rxe_replays_find_read(&resp->replays, range.key) :
+					 accept_key(resp, &range)))
+		return RXE_DENIED;
 	resp->reading = (struct rxe_reading){
 		.active = true,
 		.repeated = repeated,
@@ -35,7 +51,11 @@ enum rxe_verdict rxe_execute_read(struct rxe_responder *resp, const struct rxe_p
 	return verdict;
 }
 
-/* It displaces an unfinished READ, which the requester is about to ask for again. */
+/*
+ * It displaces an unfinished READ, which the requester is about to ask for again. A duplicate
+ * cannot fail the QP. So one with a key that no recent READ had is dropped, whether that key
+ * is valid or not; otherwise a peer could try keys for free.
+ */
 void rxe_replay_read(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
 	if (rxe_psn_count(pkt->length, resp->conn->mtu_shift) <= resp->psn - pkt->psn)
@@ -81,7 +101,6 @@ static int send_response(struct rxe_responder *resp, struct rxe_packet *pkt)
 	if (!payload)
 		return -ENOBUFS;
 	payloads = rxe_payloads_of(pkt, payload);
-	/* An empty READ names no memory, so its key means nothing. */
 	if (rest.length)
 		err = rxe_mem_copy(&engine->mem, &rest, &payloads, rxe_payloads_size(pkt));
 	if (err)

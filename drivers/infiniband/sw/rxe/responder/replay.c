@@ -19,18 +19,30 @@ static const struct rxe_replay *atomic_of_age(const struct rxe_replays *replays,
 	return &replays->atomics[(replays->next + replays->depth - age) % replays->depth];
 }
 
+static u32 read_key_of_age(const struct rxe_replays *replays, unsigned int age)
+{
+	return replays->read_keys[(replays->next_key + replays->depth - age) % replays->depth];
+}
+
 int rxe_replays_set_depth(struct rxe_replays *replays, u8 depth)
 {
-	struct rxe_replay *atomics = kcalloc(depth, sizeof(*atomics), GFP_KERNEL_ACCOUNT);
+	struct rxe_replay *atomics = kcalloc(depth, sizeof(*atomics) + sizeof(u32),
+					     GFP_KERNEL_ACCOUNT);
+	u32 *read_keys;
 
 	if (!atomics)
 		return -ENOMEM;
-	for (unsigned int age = 1; age <= min(depth, replays->depth); age++)
+	read_keys = (u32 *)(atomics + depth);
+	for (unsigned int age = 1; age <= min(depth, replays->depth); age++) {
 		atomics[depth - age] = *atomic_of_age(replays, age);
+		read_keys[depth - age] = read_key_of_age(replays, age);
+	}
 	kfree(replays->atomics);
 	replays->atomics = atomics;
+	replays->read_keys = read_keys;
 	replays->depth = depth;
 	replays->next = 0;
+	replays->next_key = 0;
 	return 0;
 }
 
@@ -56,6 +68,22 @@ bool rxe_replays_find_atomic(const struct rxe_replays *replays, u32 psn, u64 *or
 			return true;
 		}
 	}
+	return false;
+}
+
+void rxe_replays_add_read(struct rxe_replays *replays, u32 key)
+{
+	if (read_key_of_age(replays, 1) == key)
+		return;
+	replays->read_keys[replays->next_key] = key;
+	replays->next_key = (replays->next_key + 1) % replays->depth;
+}
+
+bool rxe_replays_find_read(const struct rxe_replays *replays, u32 key)
+{
+	for (unsigned int i = 0; i < replays->depth && key; i++)
+		if (replays->read_keys[i] == key)
+			return true;
 	return false;
 }
 

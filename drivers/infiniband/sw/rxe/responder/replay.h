@@ -17,7 +17,8 @@ struct rxe_history {
 
 struct rxe_replays {
 	struct rxe_replay *atomics;	/* as many as the depth */
-	u8 depth, next;
+	u32 *read_keys;			/* likewise, in the same allocation; 0 is no key */
+	u8 depth, next, next_key;
 	struct rxe_history flushes, atomic_writes;
 };
 
@@ -35,6 +36,11 @@ static inline bool rxe_replays_have_depth(const struct rxe_replays *replays)
 void rxe_replays_add_atomic(struct rxe_replays *replays, u32 psn, u64 original);
 /* False if the duplicate is older than any that the requester can await. */
 bool rxe_replays_find_atomic(const struct rxe_replays *replays, u32 psn, u64 *original);
+
+/* A READ has passed the check of its key. READs in a row with one key share a record. */
+void rxe_replays_add_read(struct rxe_replays *replays, u32 key);
+/* False if no READ that the requester can await had this key. */
+bool rxe_replays_find_read(const struct rxe_replays *replays, u32 key);
 
 /* For a FLUSH or an ATOMIC WRITE, by @kind. Its answer says nothing but that it is done. */
 void rxe_replays_add_done(struct rxe_replays *replays, u8 kind, u32 psn);

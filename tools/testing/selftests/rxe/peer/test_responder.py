@@ -119,6 +119,37 @@ class Responder(PeerCase):
         self.assertIn(self.peer.receive(), [ack(0), ack(1), ack(2)])
         self.assertEqual(self.region.load(0, 8), b"new data")
 
+    def test_a_duplicate_read_is_answered_from_where_it_resumes(self):
+        self.connect(replace(PATIENT, replay_records=2))
+        data = self.random.randbytes(2 * MTU)
+        spans = [self.ram().store(0, data) for _ in range(3)]
+        for number, span in enumerate(spans):
+            self.peer.send(read(2 * number, span))
+            self.expect(*read_response(2 * number, data))
+        self.peer.send(read(3, spans[1].part(MTU, MTU)), read(4, spans[2]))
+        self.expect(*read_response(3, data[MTU:]), *read_response(4, data))
+
+    def test_a_read_that_poses_as_a_duplicate_learns_nothing_of_its_key(self):
+        valid = self.ram().span(0, 8)
+        guesses = valid, replace(valid, rkey=valid.rkey ^ 0x100)
+        # The key of an empty READ is not checked, so it proves nothing.
+        for psn, span in enumerate([self.word, *(guess.part(0, 0) for guess in guesses)]):
+            self.peer.send(read(psn, span))
+            self.expect(*read_response(psn, bytes(span.length)))
+        self.peer.send(*(read(psn, guess) for guess in guesses for psn in range(-1, 3)))
+        self.expect_silence()
+        self.expect_next_psn(3)
+
+    def test_a_late_duplicate_of_a_read_whose_key_is_gone_breaks_nothing(self):
+        region = self.ram()
+        request = read(0, region.span(0, 8))
+        self.peer.send(request)
+        self.expect(*read_response(0, bytes(8)))
+        region.close()
+        self.peer.send(request)
+        self.expect(ack(0, NAK_ACCESS))
+        self.expect_next_psn(1)
+
     def test_each_placement_and_level_is_served_and_counted(self):
         region = self.durable()
         span = region.span(64, 128)
