@@ -2,6 +2,11 @@
 #include "mem/key.h"
 
 #define VARIANT 0xff
+/*
+ * With the variant's byte, a key has 31 bits: some programs keep keys in a signed int.
+ * A device's limits fill a quarter of these numbers at most, so a few draws will do.
+ */
+#define NUMBER_BITS 23
 
 static bool is_window(const struct rxe_key *key)
 {
@@ -36,7 +41,7 @@ struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *in
 		return NULL;
 	rxe_gate_init(&key->gate);
 	do {
-		key->number.value = rxe_number_draw();
+		key->number.value = rxe_number_draw(NUMBER_BITS);
 		key->value = key->number.value << 8 | (get_random_u32() & VARIANT);
 		err = rxe_number_add(keys, &key->number);
 	} while (err == -EEXIST);

@@ -7,8 +7,6 @@
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 
-#define RXE_NUMBER_BITS 24
-
 struct rxe_number {
 	struct rhash_head node;
 	u32 value;
@@ -34,17 +32,17 @@ static const struct rhashtable_params rxe_number_params = {
 };
 
 /* Never 0, 1 or all ones, which have meanings on the wire. */
-static inline u32 rxe_number_draw(void)
+static inline u32 rxe_number_draw(unsigned int bits)
 {
 	u32 value;
 
 	do {
-		value = get_random_u32() >> (32 - RXE_NUMBER_BITS);
-	} while (value < 2 || value == BIT(RXE_NUMBER_BITS) - 1);
+		value = get_random_u32() >> (32 - bits);
+	} while (value < 2 || value == BIT(bits) - 1);
 	return value;
 }
 
-/* -EEXIST if the number is taken. Tables are sparse, so another draw is likely to do. */
+/* -EEXIST if the number is taken. */
 static inline int rxe_number_add(struct rhashtable *table, struct rxe_number *number)
 {
 	return rhashtable_lookup_insert_fast(table, &number->node, rxe_number_params);

@@ -3,6 +3,12 @@
 
 #include "qp/internal.h"
 
+/* From 2 to 0xfffe. */
+#define SHORT_NUMBERS (U16_MAX - 2)
+
+/* Held to add a QP to any device's table, or to remove one. */
+static DEFINE_MUTEX(numbers_lock);
+
 static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 {
 	engine->job.workers = qp->workers;
@@ -15,20 +21,35 @@ static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 	};
 }
 
-/* Links may share an address, and then only the number says whose a packet is. */
+/* Some programs keep a QP number in 16 bits, so those numbers are used up first. */
+static bool is_short(u32 number)
+{
+	return number > RXE_GSI_QPN && number < U16_MAX;
+}
+
+/*
+ * A random number, or 0 if the draw is taken. Links may share an address, and then only
+ * the number says whose a packet is. So it must be free on all links of the namespace.
+ */
 static u32 draw_qp_number(const struct rxe_link *own)
 {
+	unsigned int short_numbers = 0;
+	struct rxe_qp_table *table;
 	struct rxe_link *link;
 	u32 number;
 
-	guard(rcu)();
-again:
-	number = rxe_number_draw();
-	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
-		struct rxe_qp_table *table = link->owner;
+	lockdep_assert_held(&numbers_lock);
 
+	guard(rcu)();
+	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
+		table = link->owner;
+		short_numbers += table->short_numbers;
+	}
+	number = rxe_number_draw(short_numbers < SHORT_NUMBERS ? 16 : 24);
+	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
+		table = link->owner;
 		if (rxe_number_find(&table->qps, number, struct rxe_qp))
-			goto again;
+			return 0;
 	}
 	return number;
 }
@@ -36,18 +57,27 @@ again:
 /* From here on, packets can find it. */
 static int publish_qp(struct rxe_qp *qp)
 {
+	u32 number = RXE_GSI_QPN;
 	int err;
 
-	do {
-		qp->number.value = qp->conn.is_gsi ? RXE_GSI_QPN :
-						     draw_qp_number(&qp->conn.port->link);
-		qp->conn.qpn = qp->number.value;
-		qp->conn.ibqp->qp_num = qp->number.value;
-		attach_engine(qp, &qp->requester.engine);
-		attach_engine(qp, &qp->responder.engine);
-		err = rxe_number_add(&qp->table->qps, &qp->number);
-	} while (err == -EEXIST && !qp->conn.is_gsi);
+	guard(mutex)(&numbers_lock);
+	while (!qp->conn.is_gsi && !(number = draw_qp_number(&qp->conn.port->link)))
+		cond_resched();
+	qp->number.value = number;
+	qp->conn.qpn = number;
+	qp->conn.ibqp->qp_num = number;
+	attach_engine(qp, &qp->requester.engine);
+	attach_engine(qp, &qp->responder.engine);
+	err = rxe_number_add(&qp->table->qps, &qp->number);
+	qp->table->short_numbers += !err && is_short(number);
 	return err;
+}
+
+static void withdraw_qp(struct rxe_qp *qp)
+{
+	guard(mutex)(&numbers_lock);
+	rxe_number_remove(&qp->table->qps, &qp->number);
+	qp->table->short_numbers -= is_short(qp->number.value);
 }
 
 static void free_qp(struct rxe_qp *qp)
@@ -100,7 +130,7 @@ int rxe_qp_destroy(struct rxe_qp *qp)
 	/* Packets find the QP without a reference, so no group may outlive it. */
 	if (READ_ONCE(qp->groups))
 		return -EBUSY;
-	rxe_number_remove(&qp->table->qps, &qp->number);
+	withdraw_qp(qp);
 	rxe_qp_stop(qp);
 	free_qp(qp);
 	return 0;

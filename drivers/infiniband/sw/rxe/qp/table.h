@@ -17,6 +17,7 @@ struct rxe_qp;
 struct rxe_qp_table {
 	struct rxe_port *port;
 	struct rhashtable qps;
+	unsigned int short_numbers;	/* how many of them fit 16 bits; qp.c locks it */
 
 	struct mutex groups_lock;
 	unsigned int groups;
