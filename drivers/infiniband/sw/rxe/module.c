@@ -18,8 +18,18 @@
 static char *implementation = "rxe-flush";
 bool rxe_batching = true;
 bool rxe_disk_flush;
+/* Many programs pass max_cqe as a CQ's size, which then takes 64 bytes for each entry. */
+unsigned int rxe_max_cqe = U16_MAX;
 bool rxe_same_device_path = true;
 bool rxe_trust_memmap;
+
+/* The core needs a few hundred entries for QP1's CQ. */
+static int set_max_cqe(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, SZ_1K - 1, SZ_1M - 1);
+}
+
+static const struct kernel_param_ops max_cqe_ops = { .set = set_max_cqe, .get = param_get_uint };
 
 module_param(implementation, charp, 0444);
 MODULE_PARM_DESC(implementation, "Tells this driver from the kernel's own rdma_rxe");
@@ -27,6 +37,8 @@ module_param_named(batching, rxe_batching, bool, 0644);
 MODULE_PARM_DESC(batching, "Pass packets through the network stack in batches (default: Y)");
 module_param_named(disk_flush, rxe_disk_flush, bool, 0644);
 MODULE_PARM_DESC(disk_flush, "Accept files and block devices on disks as persistent (default: N)");
+module_param_cb(max_cqe, &max_cqe_ops, &rxe_max_cqe, 0644);
+MODULE_PARM_DESC(max_cqe, "Entries per CQ on links added later, 1023 to 1048575 (default: 65535)");
 module_param_named(same_device_path, rxe_same_device_path, bool, 0644);
 MODULE_PARM_DESC(same_device_path, "Skip IP between QPs of one device (default: Y)");
 module_param_named(trust_memmap, rxe_trust_memmap, bool, 0644);

@@ -7,6 +7,7 @@
 
 extern bool rxe_batching;
 extern bool rxe_disk_flush;
+extern unsigned int rxe_max_cqe;
 extern bool rxe_same_device_path;
 extern bool rxe_trust_memmap;
 

@@ -12,7 +12,7 @@ static int create_ring(struct ib_cq *ibcq, struct rxe_ring *ring, u32 entries,
 	struct rxe_create_cq_resp response;
 	int err;
 
-	if (!entries || entries > RXE_MAX_CQE)
+	if (!entries || entries > to_rxe_device(ibcq->device)->max_cqe)
 		return rxe_refuse(ibcq->device, -EINVAL, "the size is 0 or beyond max_cqe");
 	err = rxe_ring_create(ring, entries,
 			      udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc), udata,

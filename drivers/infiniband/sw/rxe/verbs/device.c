@@ -9,6 +9,7 @@
 #include <rdma/ib_mad.h>
 
 #include "mem/key.h"
+#include "params.h"
 #include "queue/send.h"
 #include "verbs/device.h"
 #include "wire/headers.h"
@@ -59,13 +60,13 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_qp = RXE_MAX_OBJECTS,
 		.max_mr = RXE_MAX_OBJECTS,
 		.max_mw = RXE_MAX_OBJECTS,
-		.max_cqe = RXE_MAX_CQE,
+		.max_cqe = to_rxe_device(ibdev)->max_cqe,
 		.max_qp_wr = RXE_MAX_WR,
 		.max_srq_wr = RXE_MAX_WR,
 		.max_send_sge = RXE_MAX_SGE,
 		.max_recv_sge = RXE_MAX_SGE,
 		.max_sge_rd = RXE_MAX_SGE,
-		.max_srq_sge = RXE_MAX_SGE,
+		.max_srq_sge = RXE_MAX_SRQ_SGE,
 		.max_qp_rd_atom = RXE_MAX_CREDITS,
 		.max_qp_init_rd_atom = RXE_MAX_CREDITS,
 		.max_res_rd_atom = RXE_MAX_CREDITS * RXE_MAX_OBJECTS,
@@ -399,6 +400,7 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 	rxe_port_init(&dev->port);
 	rxe_watch_init(&dev->port.link.watch, dev->ibdev.name);
 	rxe_qp_table_init(&dev->qps, &dev->port);
+	dev->max_cqe = READ_ONCE(rxe_max_cqe);
 	dev->offers_flush = offers_flush;
 	dev->active = is_active(ndev);
 	dev->port_capabilities = IB_PORT_CM_SUP;

@@ -9,7 +9,8 @@
 #include "qp/table.h"
 
 #define RXE_MAX_WR		BIT(20)
-#define RXE_MAX_CQE		(BIT(20) - 1)
+/* The most that fit a slot of 512 bytes. Programs pass this maximum for large SRQs. */
+#define RXE_MAX_SRQ_SGE		29
 #define RXE_MAX_CREDITS		128
 #define RXE_MAX_FAST_PAGES	512
 #define RXE_GID_TABLE_SIZE	1024
@@ -33,6 +34,7 @@ struct rxe_device {
 	struct rxe_port port;
 	struct rxe_qp_table qps;
 	atomic_t objects[RXE_NUM_OBJECTS];
+	unsigned int max_cqe;	/* the core keeps a copy, so it never changes */
 	bool offers_flush;
 	bool active;		/* as last reported; under the RTNL */
 

@@ -19,7 +19,7 @@ static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 
 	if (init->srq_type != IB_SRQT_BASIC)
 		return rxe_refuse(ibsrq->device, -EOPNOTSUPP, "only basic SRQs are supported");
-	if (!attr->max_wr || attr->max_wr > RXE_MAX_WR || attr->max_sge > RXE_MAX_SGE)
+	if (!attr->max_wr || attr->max_wr > RXE_MAX_WR || attr->max_sge > RXE_MAX_SRQ_SGE)
 		return rxe_refuse(ibsrq->device, -EINVAL, "beyond the device's limits");
 	if (!rxe_admit(ibsrq->device, RXE_OBJECT_SRQ))
 		return -ENOMEM;

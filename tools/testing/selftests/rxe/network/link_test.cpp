@@ -153,5 +153,18 @@ TEST_P(Teardown, UnderTrafficEndsInErrors) {
     EXPECT_NE(errno_of([&] { std::ignore = pair.far.create_cq(1); }), 0);
 }
 
+TEST_F(Link, TakesItsMaxCqeFromTheModuleParameter) {
+    const std::string parameter = "/sys/module/rdma_rxe/parameters/max_cqe";
+    const auto before = read_line(parameter);
+    EXPECT_THROW(sh("echo 1048576 >" + parameter), std::runtime_error);
+    sh("echo 1048575 >" + parameter);
+    EXPECT_NO_THROW(add_link("lab0", "lab0", "wire"));
+    sh("echo " + before + " >" + parameter);
+
+    const Host host("lab0", "198.51.100.1");
+    EXPECT_EQ(host.device().orig_attr.max_cqe, 1048575);
+    EXPECT_GE(host.create_cq(100000)->cqe, 100000);
+}
+
 } // namespace
 } // namespace selftest
