@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "responder/internal.h"
 
+/* A user posts receives without a doorbell, so a failed QP looks for more, less and less often. */
+static void look_again_later(struct rxe_responder *resp)
+{
+	unsigned long now = jiffies;
+
+	resp->failed_at = resp->failed_at ?: now;
+	rxe_engine_wake_at(&resp->engine,
+			   now + clamp_t(unsigned long, (now - resp->failed_at) / 4, 1, HZ));
+}
+
 static void abort_receives(struct rxe_responder *resp)
 {
 	WRITE_ONCE(resp->engine.job.cancelled, true);
@@ -10,6 +20,8 @@ static void abort_receives(struct rxe_responder *resp)
 	if (!resp->queue->srq) {
 		while (resp->engine.budget-- > 0 && rxe_recv_take(resp->queue, resp->recv))
 			rxe_fail_receive(resp, IB_WC_WR_FLUSH_ERR);
+		if (resp->queue->ring.mapping)
+			look_again_later(resp);
 	} else if (!resp->last_wqe_reported) {
 		resp->last_wqe_reported = true;
 		rxe_connection_report(resp->conn, IB_EVENT_QP_LAST_WQE_REACHED);

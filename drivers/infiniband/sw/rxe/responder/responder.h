@@ -62,6 +62,7 @@ struct rxe_responder {
 		struct rxe_answer answer;
 		struct rxe_reading reading;
 		bool established, last_wqe_reported;
+		unsigned long failed_at;	/* in jiffies; 0 until it aborts its receives */
 	);
 };
 

@@ -54,6 +54,17 @@ TEST_F(Qp, AttributesOutOfRangeAreRefused) {
     }
 }
 
+TEST_F(Qp, ReceivePostedInErrorIsFlushedWithoutAnotherVerb) {
+    const auto [requester, responder] = connect();
+    responder.move_to(IBV_QPS_ERR);
+    for (uint64_t id = 0; id < 3; id++) {
+        responder.receive(remote, id);
+        const auto done = responder.received();
+        EXPECT_EQ(done.status, IBV_WC_WR_FLUSH_ERR);
+        EXPECT_EQ(done.wr_id, id);
+    }
+}
+
 TEST_F(Qp, ErrorFlushesBothQueuesInOrder) {
     const auto [requester, responder] = connect();
     for (uint64_t id = 0; id < 3; id++) {
