@@ -9,20 +9,26 @@ if [ -e /sys/class/infiniband/rxe0 ]; then
 	ip -4 address flush to 192.0.2.0/24
 	ip -6 address flush to 2001:db8::/64
 	ip -4 route flush table 10
-	ip -6 route flush table 10
 fi
 
-end() { # NETDEV ITS-ADDRESS OTHER-ADDRESS SUFFIX
+# A netdev that goes down loses its routes, and these must come back with it. IPv4
+# keeps a route that has another next hop; `anchor` has no carrier, so it is never used.
+end4() { # NETDEV ITS-ADDRESS OTHER-ADDRESS
 	echo "link set $1 up"
-	echo "address add $2$4 dev $1"
+	echo "address add $2/24 dev $1"
 	echo "rule add pref 10 iif $1 lookup local"
-	echo "route add $3 dev $1 src $2 table 10"
+	echo "route add $3 src $2 table 10 nexthop dev $1 nexthop dev anchor"
 }
 
-{ end "$1" 192.0.2.1 192.0.2.2 /24; end "$2" 192.0.2.2 192.0.2.1 /24; } | ip -4 -batch -
-{
-	end "$1" 2001:db8::1 2001:db8::2 '/64 nodad'
-	end "$2" 2001:db8::2 2001:db8::1 '/64 nodad'
-} | ip -6 -batch -
+# IPv6 makes the route to an address's peer anew, in the main table.
+end6() { # NETDEV ITS-ADDRESS OTHER-ADDRESS
+	echo 1 >"/proc/sys/net/ipv6/conf/$1/keep_addr_on_down"
+	echo 1 >"/proc/sys/net/ipv6/conf/$1/use_oif_addrs_only"
+	echo "address add $2 peer $3/64 dev $1 nodad"
+	echo "rule add pref 10 iif $1 lookup local"
+}
+
+{ end4 "$1" 192.0.2.1 192.0.2.2; end4 "$2" 192.0.2.2 192.0.2.1; } | ip -4 -batch -
+{ end6 "$1" 2001:db8::1 2001:db8::2; end6 "$2" 2001:db8::2 2001:db8::1; } | ip -6 -batch -
 rdma link add rxe0 type rxe netdev "$1"
 rdma link add rxe1 type rxe netdev "$2"

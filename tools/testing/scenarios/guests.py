@@ -46,3 +46,24 @@ def test_memory_and_link_outlive_a_power_cut(tmp_path):
         assert [dax.read(0, 8) for dax in one.dax] == [b"device 0", b"device 1", b"device 2"]
         for other in others:
             other.run(f"ping -c1 -w60 {one.address} && ping -c1 -w60 {one.address6}")
+
+
+def test_traffic_crosses_the_veth_pair_after_it_was_down():
+    def crosses(guest, source, destination, netdev):
+        route = guest.run(["ip", "route", "get", destination], check=False).output
+        return f"dev {netdev} " in route and f"src {source} " in route
+
+    ends = [("192.0.2.1", "192.0.2.2", "veth0"), ("2001:db8::1", "2001:db8::2", "veth0"),
+            ("192.0.2.2", "192.0.2.1", "veth1"), ("2001:db8::2", "2001:db8::1", "veth1")]
+    with Guest() as guest:
+        guest.run("ip link set veth0 down && ip link set veth1 down")
+        for _, destination, _ in ends:
+            assert guest.run(["ip", "route", "get", destination], check=False).status
+        guest.run("ip link set veth0 up && ip link set veth1 up")
+        for source, destination, netdev in ends:
+            guest.run(["ping", "-c1", "-i0.2", "-w30", destination])
+            assert crosses(guest, source, destination, netdev)
+        for index in "1", "2":
+            guest.run(f"ibv_rc_pingpong -d rxe1 -g {index} -n 5 & "
+                      "until ss -Hltn | grep -q 18515; do sleep 0.1; done; "
+                      f"ibv_rc_pingpong -d rxe0 -g {index} -n 5 localhost && wait $!")
