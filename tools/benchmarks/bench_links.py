@@ -4,6 +4,7 @@
 from dataclasses import dataclass
 
 from harness.guest import Guest
+from kselftest.namespace import Namespace
 
 _MAC = "02:00:00:01:0"
 _SEGMENTS = "tso off tx-udp-segmentation off tx-gso-list off"
@@ -65,14 +66,10 @@ LINKS = [
 ]
 
 # What happens in the router is hidden from the ends, as it would be in a switch.
-ROUTED = Link("routed", "veth through a router", """
-    ip netns add router
-    for end in 0 1; do
-        ip link add routed$end type veth peer name port$end netns router
-        ethtool -K routed$end tso off
-        ip -n router link set port$end up
-        ip -n router address add 192.0.2.254/32 dev port$end
-        ip -n router route add 192.0.2.$((end + 1)) dev port$end
-        ip netns exec router sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.port$end.proxy_arp=1 \\
-            net.ipv4.neigh.port$end.proxy_delay=0
-    done""")
+_ROUTER = Namespace("router")
+ROUTED = Link("routed", "veth through a router", "\n".join([_ROUTER.create(), *(f"""
+    {_ROUTER.plug_in(f"port{end}", "192.0.2.254/32", outer=f"routed{end}", index=100 + end)}
+    ethtool -K routed{end} tso off
+    {_ROUTER.inside("ip")} route add 192.0.2.{end + 1} dev port{end}
+    {_ROUTER.inside("sysctl")} -qw net.ipv4.ip_forward=1 net.ipv4.conf.port{end}.proxy_arp=1 \\
+        net.ipv4.neigh.port{end}.proxy_delay=0""" for end in (0, 1))]))

@@ -2,7 +2,6 @@
 """A log on etcd, with three replicas and default settings: stalls and rates, in guest time."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from benchmarks.bench_rows import Figures, figures_in
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, Failure, say
+from kselftest.waiting import wait_until
 from scenarios.failover.lab import ETCD, Event, Lab, between, events
 
 RUNS = 5
@@ -62,14 +62,14 @@ class _Pulse:
 
     def watch(self, start: int, in_sync: int, linger: float) -> list[Event]:
         """The reports from number `start` on, until the set has had that size for so long."""
-        deadline = time.monotonic() + 1800
-        while self.process.status is None and time.monotonic() < deadline:
-            reports = self.reports()[start:]
-            times = [one["at"] for one in reports if one["in_sync"] == in_sync]
-            if times and times[-1] - times[0] >= linger:
-                return reports
-            time.sleep(0.2)
-        raise Failure(f"the set never had {in_sync} replicas:\n{self.process.output[-2000:]}")
+        def has_lasted() -> bool:
+            if self.process.status is not None:
+                raise Failure(f"the writer has ended:\n{self.process.output[-2000:]}")
+            times = [one["at"] for one in self.reports()[start:] if one["in_sync"] == in_sync]
+            return bool(times and times[-1] - times[0] >= linger)
+
+        wait_until(has_lasted, f"an in-sync set of {in_sync}", 1800, pause=0.2)
+        return self.reports()[start:]
 
 
 def _replica_goes_and_returns(lab: Lab, writer: _Pulse, replica: str) -> Figures:

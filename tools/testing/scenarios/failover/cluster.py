@@ -14,6 +14,7 @@ from typing import TextIO
 from harness import build
 from harness.guest import Guest, Pmem, Process
 from harness.host import Failure, say, setting
+from kselftest.waiting import Timeout, wait_until
 from scenarios.failover import feed
 from scenarios.failover.history import History, Record
 from scenarios.failover.lab import ETCD, Event, Lab, events
@@ -88,14 +89,14 @@ class Cluster:
             program.process.kill(number)
 
     def until(self, done: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while True:
+        def tend_and_check() -> object:
             self._tend()
-            if done():
-                return
-            if time.monotonic() > deadline:
-                raise Failure(f"waited {PATIENCE} s in vain for {what}")
-            time.sleep(0.02)
+            return done()
+
+        try:
+            wait_until(tend_and_check, what, PATIENCE)
+        except Timeout as timeout:
+            raise Failure(str(timeout)) from None
 
     def dwell(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harness.guest import Guest, Process
+from kselftest import etcd
+from kselftest.namespace import Namespace
 
 ETCD = "etcd"
 # No partition ever touches it.
@@ -39,40 +41,35 @@ def between(these: Iterable[str], those: Sequence[str]) -> set[Route]:
     return {route for one in these for other in those for route in ((one, other), (other, one))}
 
 
-def _batch(program: str, lines: Iterable[str]) -> str:
-    return f"printf '%s\\n' {shlex.join(lines)} | {program} -batch -"
-
-
 class Lab:
     def __init__(self, guest: Guest, machines: Sequence[str]) -> None:
         self.guest = guest
         self.machines = [ETCD, OPERATOR, *machines]
-        self.etcd_url = f"http://{self.address(ETCD)}:2379"
-        wiring = ["link add switch up type bridge"]
-        # When ARP fails, rdma_cm ends the connections to that address in every namespace whose
-        # netdev has the same index. So no two have.
+        self.etcd_url = self.client_url(ETCD)
+        steps = ["ip link add switch up type bridge", f"nft '{_FIREWALL}'"]
         for index, name in enumerate(self.machines, 100):
-            wiring += [f"netns add {name}",
-                       f"link add wire index {index} netns {name} type veth peer name to-{name}",
-                       f"link set to-{name} master switch up"]
-        steps = [_batch("ip", wiring), f"nft '{_FIREWALL}'"]
-        for name in self.machines:
-            steps.append(_batch(self.on(name, "ip"), [
-                f"address add {self.address(name)}/24 dev wire", "link set lo up",
-                "link set wire up"]))
+            space = Namespace(name)
+            steps += [space.create(),
+                      space.plug_in("wire", f"{self.address(name)}/24", outer=f"to-{name}",
+                                    index=index),
+                      f"ip link set to-{name} master switch"]
             if name != ETCD:
-                steps.append(self.on(name, f"rdma link add {name} type rxe netdev wire"))
+                steps.append(space.add_rxe("wire"))
         guest.run(" &&\n".join(steps))
 
     def address(self, machine: str) -> str:
         return f"198.51.100.{self.machines.index(machine) + 1}"
+
+    def client_url(self, machine: str) -> str:
+        """Where an etcd member on that machine serves its clients."""
+        return f"http://{self.address(machine)}:2379"
 
     def machine(self, endpoint: str) -> str:
         return next(name for name in self.machines if endpoint.startswith(f"{self.address(name)}:"))
 
     @staticmethod
     def on(machine: str, command: str) -> str:
-        return f"nsenter --net=/run/netns/{machine} {command}"
+        return Namespace(machine).inside(command)
 
     def block(self, routes: Iterable[Route]) -> None:
         """From now on the switch drops all that takes these routes, and nothing else."""
@@ -93,9 +90,12 @@ class Lab:
             f"tc -n {name} qdisc add dev wire root {qdisc}" for name in self.machines))
 
     def etcd(self) -> str:
-        return "exec " + self.on(
-            ETCD, f"etcd --data-dir /dev/shm/etcd --log-level error --listen-client-urls "
-            f"{self.etcd_url} --advertise-client-urls {self.etcd_url}")
+        return self.etcd_member(ETCD, "/dev/shm/etcd", [ETCD]) + " --log-level=error"
+
+    def etcd_member(self, machine: str, data: str, members: Sequence[str]) -> str:
+        peers = {one: f"http://{self.address(one)}:2380" for one in members}
+        return "exec " + self.on(machine, shlex.join(
+            etcd.command(data, [self.client_url(machine)], peers, machine)))
 
     def server(self, machine: str, memory: str, program: str = "rdma_flush_server",
                allow: str = ALLOW) -> str:

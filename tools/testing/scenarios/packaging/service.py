@@ -7,9 +7,9 @@ The tests share one machine, and each but the last leaves its log served.
 import json
 import shlex
 import shutil
-import time
 from pathlib import Path
 
+from kselftest.waiting import Timeout, wait_until
 from scenarios.log import log_stream
 import pytest
 
@@ -58,11 +58,17 @@ def ask(client: Guest, server: Guest) -> Process:
 
 def wait_until_served(client: Guest, server: Guest) -> dict[str, object]:
     """Only the client is told to do anything."""
-    deadline = time.monotonic() + PATIENCE
-    while (answer := ask(client, server)).status:
-        assert time.monotonic() < deadline, answer.output + run(server, "journalctl -b -n 60")
-        time.sleep(2)
-    return dict(json.loads(answer.output))
+    answers: list[Process] = []
+
+    def is_served() -> bool:
+        answers.append(ask(client, server))
+        return answers[-1].status == 0
+
+    try:
+        wait_until(is_served, "the service", PATIENCE, pause=2)
+    except Timeout:
+        raise AssertionError(answers[-1].output + run(server, "journalctl -b -n 60")) from None
+    return dict(json.loads(answers[-1].output))
 
 
 def doctor(server: Guest, *arguments: str) -> tuple[list[str], bool]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Waiting for a condition."""
+"""Waiting for a condition, in the selftests, the scenarios and the benchmarks."""
 
 import os
 import time
@@ -9,17 +9,24 @@ from collections.abc import Callable
 DEADLINE = 90.0
 
 
+class Timeout(AssertionError):
+    pass
+
+
 def may_sleep() -> bool:
     """A test at real-time priority is starving the driver's workers, and sleep would end that."""
     return os.sched_getscheduler(0) != os.SCHED_FIFO
 
 
 def wait_until(condition: Callable[[], object], what: str = "a condition",
-               seconds: float = DEADLINE) -> None:
-    """Polls closely enough for single packets at first, and less often as the wait grows."""
+               seconds: float = DEADLINE, pause: float | None = None) -> None:
+    """Polls closely enough for single packets at first, and less often as the wait grows.
+
+    For a costly condition, `pause` sets the time between two checks.
+    """
     start = time.monotonic()
     while not condition():
         if (waited := time.monotonic() - start) > seconds:
-            raise AssertionError(f"waited {seconds:g} s in vain for {what}")
+            raise Timeout(f"waited {seconds:g} s in vain for {what}")
         if may_sleep():
-            time.sleep(min(0.001 + waited / 20, 0.05))
+            time.sleep(pause or min(0.001 + waited / 20, 0.05))

@@ -6,29 +6,29 @@ import socket
 import struct
 
 from kselftest import machine, shell
+from kselftest.namespace import Namespace
 from test_service import Serving
 
 NEAR, FAR = "198.51.100.1", "198.51.100.2"
 NEAR6, FAR6 = "2001:db8:fa::1", "2001:db8:fa::2"
-AFAR = ["nsenter", "--net=/run/netns/far"]
+OTHER = Namespace("far")
+AFAR = OTHER.enter
 SECRET = "q7W2kYl0Zr4vB1nXc8sD"
 
 
 def setUpModule():
     machine.need_scratch()
     shell.run("sh", "-ec", f"""
-        ip netns add far
-        ip link add near index 901 type veth peer name far index 902 netns far
+        {OTHER.create()}
+        {OTHER.plug_in("far", f"{FAR}/24", f"{FAR6}/64", outer="near", index=902)}
         ip address add {NEAR}/24 dev near; ip address add {NEAR6}/64 dev near nodad
-        ip -n far address add {FAR}/24 dev far; ip -n far address add {FAR6}/64 dev far nodad
-        ip link set near up; ip -n far link set far up
         rdma link add near type rxe netdev near
-        {" ".join(AFAR)} rdma link add far type rxe netdev far""")
+        {OTHER.add_rxe("far")}""")
 
 
 def tearDownModule():
     shell.run("sh", "-ec", "rdma link delete far; rdma link delete near; ip link delete near; "
-                           "ip netns delete far")
+                           + OTHER.delete())
 
 
 class Access(Serving):

@@ -6,7 +6,6 @@ import contextlib
 import http.client
 import json
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from kselftest import machine, shell
+from kselftest import etcd, machine, shell
 from kselftest.waiting import wait_until
 from test_programs import Case
 
@@ -32,27 +31,15 @@ class Etcd:
     folder: Path
 
 
-def free_urls(*schemes: str) -> list[str]:
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in schemes]
-        return [f"{scheme}://127.0.0.1:{probe.getsockname()[1]}"
-                for scheme, probe in zip(schemes, probes)]
-
-
 def setUpModule() -> None:
-    machine.need_program("etcd", "etcd-server")
     machine.need_program("openssl", "openssl")
     if not CERTIFICATES.exists():
         raise unittest.SkipTest("these tests run only in the checkout")
     Etcd.folder = pem = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
     shell.run(CERTIFICATES, pem)
-    Etcd.url, Etcd.tls_url, peer = free_urls("http", "https", "http")
-    etcd = unittest.enterModuleContext(shell.background(
-        "etcd", "--data-dir", pem / "data", "--listen-peer-urls", peer, "--unsafe-no-fsync",
-        "--listen-client-urls", f"{Etcd.url},{Etcd.tls_url}", "--advertise-client-urls", Etcd.url,
-        "--cert-file", pem / "server.pem", "--key-file", pem / "server.key",
-        "--trusted-ca-file", pem / "ca.pem", "--client-cert-auth"))
-    etcd.wait_until(lambda: etcd.output().count("serving client traffic") == 2, "etcd")
+    Etcd.url, Etcd.tls_url = unittest.enterModuleContext(etcd.running(
+        pem / "data", "--cert-file", pem / "server.pem", "--key-file", pem / "server.key",
+        "--trusted-ca-file", pem / "ca.pem", "--client-cert-auth", schemes=["http", "https"]))
 
 
 class Running:
@@ -119,9 +106,9 @@ class EtcdCase(Case):
         fields = {"key": f"/rflush/{self.name}/writer", **more}
         body = json.dumps({name: base64.b64encode(text.encode()).decode()
                            for name, text in fields.items()})
-        with contextlib.closing(http.client.HTTPConnection(Etcd.url.split("/")[-1])) as etcd:
-            etcd.request("POST", f"/v3/kv/{method}", body)
-            self.assertEqual(etcd.getresponse().status, 200)
+        with contextlib.closing(http.client.HTTPConnection(Etcd.url.split("/")[-1])) as gateway:
+            gateway.request("POST", f"/v3/kv/{method}", body)
+            self.assertEqual(gateway.getresponse().status, 200)
 
     def end_lease(self) -> None:
         self.change_lease("deleterange")
@@ -245,7 +232,7 @@ class WithEtcd(EtcdCase):
         self.assertNotIn("acknowledged 2", strict.lines())
 
     def test_tls_behind_an_endpoint_that_is_dead(self) -> None:
-        [dead] = free_urls("https")
+        [dead] = etcd.free_urls("https")
         client = [CLIENT, "--name", self.name, *PATIENT, "--etcd", f"{dead},{Etcd.tls_url}"]
         trust = ["--etcd-cacert", Etcd.folder / "ca.pem"]
         identity = ["--etcd-cert", Etcd.folder / "client.pem",

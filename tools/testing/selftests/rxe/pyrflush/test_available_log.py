@@ -11,33 +11,34 @@ import sys
 import tempfile
 import unittest
 
-from kselftest import machine, shell
+from kselftest import etcd, machine
 from kselftest.waiting import wait_until
 from pyrflush.case import HAVE_RFLUSH, MIB, Case, example_path
 
 if HAVE_RFLUSH:
     import rflush
 
-ETCD, PEERS = "http://127.0.0.1:23790", "http://127.0.0.1:23800"
 # A loaded machine must not pass for a failure.
 PATIENT = {"lease": 60, "replica_timeout": 60}
 
 
+class Etcd:
+    """One for all the tests."""
+
+    url: str
+
+
 def setUpModule():
     machine.need_scratch()
-    machine.need_program("etcd", "etcd-server")
     folder = unittest.enterModuleContext(tempfile.TemporaryDirectory(dir="/dev/shm"))
-    etcd = unittest.enterModuleContext(shell.background(
-        "etcd", f"--data-dir={folder}", f"--listen-client-urls={ETCD}",
-        f"--advertise-client-urls={ETCD}", f"--listen-peer-urls={PEERS}"))
-    etcd.wait_until(lambda: "serving client traffic" in etcd.output(), "etcd")
+    [Etcd.url] = unittest.enterModuleContext(etcd.running(folder))
 
 
 class PyAvailableLog(Case):
     def setUp(self):
         super().setUp()
         self.name = self.id().rpartition(".")[2][:40]
-        self.coordinator = rflush.etcd_coordinator(self.name, [ETCD], timeout=30)
+        self.coordinator = rflush.etcd_coordinator(self.name, [Etcd.url], timeout=30)
 
     def write(self, *replicas, **options):
         return self.enterContext(
@@ -121,9 +122,9 @@ class PyAvailableLog(Case):
 
     def test_the_example_writes_and_follows(self):
         machine.need_slow()
-        follower = self.example("python/available_log.py", ETCD, self.name)
+        follower = self.example("python/available_log.py", Etcd.url, self.name)
         said = subprocess.check_output(
-            [sys.executable, example_path("python/available_log.py"), ETCD, self.name,
+            [sys.executable, example_path("python/available_log.py"), Etcd.url, self.name,
              str(self.serve_file())], input=b"one\ntwo\n")
         self.assertEqual(said, b"durable 1\ndurable 2\n")
         # The last record may not be announced until there is a writer again.
