@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import build, kernels, layers, root
+from . import build, kernels, layers, library_layers, root
 from .host import BUILD, CHECKOUT, Argv, Failure, jobs, output, say, setting
 
 _LICENCE = "SPDX-License-Identifier: "
@@ -128,6 +128,10 @@ def check(files: list[str], workers: int) -> dict[str, bool]:
         for fault in (faults := layers.faults(BUILD / kernels.DEFAULT / "module")):
             say(fault)
         verdicts["layers"] = not faults
+    if _matching(f"^{library_layers.LIBRARY}/", files):
+        for fault in (faults := library_layers.faults(CHECKOUT)):
+            say(fault)
+        verdicts["library layers"] = not faults
     with ThreadPoolExecutor(workers) as pool:
         for (name, _), passed in zip(work, pool.map(_passes, work)):
             linter = name.split()[0]
