@@ -6,8 +6,8 @@ import json
 import math
 import re
 
-from benchmarks import (bench_congestion, bench_disk, bench_log, bench_nbd, bench_report,
-                        bench_rows, bench_wall)
+from benchmarks import (bench_congestion, bench_disk, bench_etcd, bench_log, bench_nbd,
+                        bench_report, bench_rows, bench_wall)
 from benchmarks.bench_links import LINKS, VETH
 from benchmarks.bench_rows import Figures, Row
 from harness import kernels
@@ -91,8 +91,8 @@ def main() -> None:
                            *(path.name for path in bench_congestion.PATHS)])
                + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, congestion, disk, log, nbd, wall, or a link), with * as a "
-                        "wildcard; without any, everything")
+                        "scale, loss, congestion, disk, log, etcd, nbd, wall, or a link), with * as "
+                        "a wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
                              "the plot of Documentation/performance.md")
@@ -101,11 +101,14 @@ def main() -> None:
     given = parser.parse_args()
     if given.docs and (given.rows or setting("DRIVER")) and not given.stored:
         parser.error("--docs measures everything, unless --stored is given")
+    if "log" in given.rows:
+        given.rows.append("etcd")  # Its figures stand in the log's table.
     whole = not given.rows and not given.stored
     paths = bench_congestion.choose(["*"] if whole else given.rows)
     rows = bench_rows.choose(["*"] if whole else [
         one for one in given.rows
-        if one not in ("disk", "log", "nbd", "wall") and not bench_congestion.choose([one])])
+        if one not in ("disk", "log", "etcd", "nbd", "wall")
+        and not bench_congestion.choose([one])])
     kernel = kernels.chosen()
     known: bench_report.Results = json.loads(STORE.read_text()) if STORE.exists() else {}
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
@@ -119,7 +122,7 @@ def main() -> None:
             for name, figures in bench_congestion.measure(kernel, driver, paths):
                 store(known, f"{kernel} {driver}", name, figures)
     for group, measure in (("disk", bench_disk.measure), ("log", bench_log.measure),
-                           ("nbd", bench_nbd.measure)):
+                           ("etcd", bench_etcd.measure), ("nbd", bench_nbd.measure)):
         if (whole or group in given.rows) and "ours" in drivers:
             for name, figures in measure(kernel):
                 store(known, f"{kernel} ours", name, figures)

@@ -4,9 +4,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from benchmarks import bench_disk, bench_log, bench_nbd
+from benchmarks import bench_disk, bench_etcd, bench_log, bench_nbd
 from benchmarks.bench_congestion import OPERATIONS, PATHS
 from benchmarks.bench_links import LINKS, VETH
 from benchmarks.bench_rows import Figures, Row, choose
@@ -58,8 +58,8 @@ class _Kernel:
                 for key, digits in (("alone", 0), ("together", 0), ("flushes", 1),
                                     ("delayed_flushes", 1))]
 
-    def of_log(self, figure: bench_log.Figure) -> list[str]:
-        runs = sorted((self.both(bench_log.name(run), figure.key)[1]
+    def of_log(self, figure: bench_log.Figure, name: Callable[[int], str]) -> list[str]:
+        runs = sorted((self.both(name(run), figure.key)[1]
                        for run in range(bench_log.RUNS)), reverse=not figure.more_is_better)
         return [figure.title, *map(figure.form.format, (runs[0], runs[-1])), figure.goal]
 
@@ -94,7 +94,8 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
             ([f"{medium}, {method}", *one.on_disk(medium, method)]
              for medium in bench_disk.MEDIA for method in bench_disk.METHODS)),
         "log": _table(["Three replicas, 20 MB", f"Worst of {bench_log.RUNS}", "Best", "Goal"],
-                      map(one.of_log, bench_log.FIGURES)),
+                      (one.of_log(figure, group.name) for group in (bench_log, bench_etcd)
+                       for figure in group.FIGURES)),
         "nbd": _table(
             ["4 KiB write", "File plugin, TCP", "rflush plugin", "File ÷ rflush"],
             ([f"{medium}, {work}", *one.through_nbd(medium, work)]

@@ -21,7 +21,7 @@ find /sys/devices/platform/hmem* -name 'dax*.0' -prune -printf %f \\
     >/sys/bus/dax/drivers/device_dax/new_id"""
 
 
-def make_disk(guest, dax_path):
+def make_disk(guest: Guest, dax_path: str) -> str:
     """Turn a device-DAX node into a disk for a DAX filesystem."""
     guest.run(["ndctl", "create-namespace", "-f", "-m", "fsdax", "-M", "mem",
                "-e", dax_path.replace("/dev/dax", "namespace")])
