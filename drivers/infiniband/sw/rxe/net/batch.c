@@ -4,13 +4,13 @@
 #include "net/batch.h"
 #include "trace.h"
 
-/* Holds a packet that cannot be read where it lies. */
+/* A bounce buffer, for a packet that is not contiguous in its skb or is in a user's page. */
 static u8 __percpu *bounce;
 /* What follows the BTH is aligned, for the CRC. */
 #define BOUNCE_HEADROOM (16 - sizeof(struct rxe_bth))
 
 #define MAX_TRAIN 64u
-/* Where a train's payloads are, from the second on. A copy reads one place ahead. */
+/* The addresses of a train's payloads after the first. The copy loop reads one entry ahead. */
 static DEFINE_PER_CPU(const u8 *, later_payloads[MAX_TRAIN]);
 
 bool rxe_batch_init(struct sk_buff *skb, bool same_device)
@@ -84,8 +84,9 @@ static __always_inline bool icrc_matches(u32 seed, u16 id, const u8 *bytes, u32 
 }
 
 /*
- * GRO keeps only the first packet's ID. It also merges packets with equal IDs, those of
- * several senders, and those around one that was lost. So the ID is one of these.
+ * The ICRC covers the IPv4 ID, but GRO keeps only the first packet's ID. GRO also merges packets
+ * with equal IDs, from several senders, and across a lost packet. So try the ID that each of those
+ * cases implies.
  */
 static noinline bool find_lost_id(struct sk_buff *skb, u32 seed, const u8 *bytes, u32 size, u16 psn,
 				  const struct rxe_reader *reader)
@@ -138,7 +139,7 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 		rxe_count(reader->stats, bad_icrc);
 		return false;
 	}
-	/* We are a full member, so a limited one may talk to us. */
+	/* This port is a full member of the partition, so it accepts limited members too. */
 	if (unlikely((pkt->pkey | RXE_PKEY_FULL_MEMBER) != RXE_DEFAULT_PKEY)) {
 		rxe_count(reader->stats, bad_pkey);
 		return false;
@@ -171,7 +172,7 @@ static u32 gather_train(struct sk_buff *skb, const struct rxe_bth *first, u32 li
 	return count;
 }
 
-/* Cuts the train before its first wrong ICRC. */
+/* Returns how many packets of the train come before the first wrong ICRC. */
 static u32 check_train(const struct rxe_batch *batch, const struct rxe_icrc *icrc,
 		       const struct rxe_bth *first, u32 count, const u8 **later)
 {

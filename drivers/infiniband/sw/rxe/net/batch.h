@@ -15,19 +15,19 @@
 #include "wire/packet.h"
 
 struct rxe_batch {
-	u32 offset, end;	/* of the packets that are left */
+	u32 offset, end;	/* the byte range of the unread packets */
 	u32 packet_size;
-	u16 id;			/* the IPv4 ID that the first of them should have */
-	u16 id_rise;		/* from each to the next: 0 or 1 */
-	bool same_device;	/* it never left the device, and has no ICRC */
-	struct rxe_link *charged;	/* whose backlog it counts in, or NULL */
+	u16 id;			/* the IPv4 ID expected of the next packet */
+	u16 id_rise;		/* the ID's increment per packet: 0 or 1 */
+	bool same_device;	/* the batch never left the device, and has no ICRC */
+	struct rxe_link *charged;	/* the link whose backlog counts it, or NULL */
 };
 
-/* Whoever reads the packets of one sender. */
+/* A receiver's state for the packets of one sender. */
 struct rxe_reader {
 	struct rxe_stats __percpu *stats;
 	struct rxe_icrc icrc;
-	u16 last_id, last_psn;	/* of the latest sound packet */
+	u16 last_id, last_psn;	/* of the latest valid packet */
 	bool congested;		/* a packet was marked CE; the owner clears this */
 };
 
@@ -56,7 +56,10 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit);
  */
 bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader);
 
-/* Makes the middle packet that was just read a train, of at most @limit sound packets. */
+/*
+ * Extends the middle packet that was just read to a train: a run of consecutive middle packets of
+ * one message, which are handled as one. The train has at most @limit packets, all valid.
+ */
 void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader,
 			  u32 limit);
 

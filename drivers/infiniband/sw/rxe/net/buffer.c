@@ -25,7 +25,7 @@ static bool next_block(struct pool *pool)
 	pool->in_use = (pool->in_use + 1) % BLOCKS;
 	block = &pool->blocks[pool->in_use];
 	if (*block && page_count(*block) == 1) {
-		/* Whoever dropped the last other reference has finished reading. */
+		/* Order our writes after the reads of the page's last other user. */
 		smp_acquire__after_ctrl_dep();
 	} else {
 		if (*block)
@@ -57,7 +57,10 @@ struct sk_buff *rxe_buffer_alloc(u32 size)
 	return skb;
 }
 
-/* The fragment lies in the skb's own tailroom. Pulling it there moves each byte onto itself. */
+/*
+ * The fragment is the skb's own tailroom. If the stack later linearises the skb, it copies each
+ * byte onto itself, which is harmless.
+ */
 void rxe_buffer_make_paged(struct sk_buff *skb, u32 headers)
 {
 	u32 size = skb->len - headers;

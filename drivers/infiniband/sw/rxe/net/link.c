@@ -88,8 +88,9 @@ bool rxe_link_owns_address(const struct rxe_link *link, const struct in6_addr *i
 }
 
 /*
- * Of several links with the address, the one that has the QP. All have QP1, and
- * rdma_cm uses the oldest device that has an address, so its packets go there.
+ * Chooses between two links that share an address: the older if it has the packet's QP, else the
+ * newer. Every link has a QP1, so those packets go to the oldest, which is the one that rdma_cm
+ * uses.
  */
 static struct rxe_link *better_link(struct rxe_link *a, struct rxe_link *b,
 				    const struct sk_buff *skb)
@@ -162,7 +163,7 @@ static void receive_skb(struct net *net, struct sk_buff *skb)
 	consume_skb(skb);
 }
 
-/* With more packets coming, one run and one answer can serve them all. */
+/* If more packets are coming, defer the engines, so that one run and one ACK cover them all. */
 static void run_engines(bool more)
 {
 	if (more)
@@ -242,7 +243,7 @@ static int namespace_init(struct net *net)
 	return 0;
 }
 
-/* Its netdevs have left, so its links are closing. Their sockets need it alive. */
+/* The namespace's netdevs are gone, so its links are closing. Wait, since their sockets use it. */
 static void namespace_exit(struct net *net)
 {
 	wait_event(link_closed, !READ_ONCE(namespace_of(net)->open_links));

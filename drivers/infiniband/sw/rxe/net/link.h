@@ -11,22 +11,22 @@
 
 struct rxe_link {
 	struct list_head node;
-	unsigned int serial;	/* lower in the older links of its namespace */
+	unsigned int serial;	/* the order of creation within the namespace */
 	void *owner;		/* for the ops */
 	struct net_device *ndev;
 	struct net *net;
 	struct rxe_stats __percpu *stats;
-	atomic_t backlog;	/* bytes of skb: see rxe_batch_charge() */
+	atomic_t backlog;	/* bytes of queued skbs: see rxe_batch_charge() */
 	struct rxe_watch watch;
 };
 
-/* How packets go up. All are called under RCU, with bottom halves off. */
+/* Callbacks for received packets. All are called under RCU, with bottom halves off. */
 struct rxe_link_ops {
 	/* Whether @link has the QP that the first packet of @skb names. */
 	bool (*has_target)(struct rxe_link *link, const struct sk_buff *skb);
-	/* Takes over a batch. A lock may be held, so it only wakes the engines. */
+	/* Takes ownership of a batch. The caller may hold a lock, so this only wakes engines. */
 	void (*deliver)(struct rxe_link *link, struct sk_buff *skb);
-	/* One of these follows, with no lock held: the second if more packets are coming. */
+	/* One is called after @deliver, with no lock held: @run_soon if more packets are coming. */
 	void (*run)(void);
 	void (*run_soon)(void);
 };
@@ -43,9 +43,9 @@ void rxe_links_exit(void);
 /* Port 4791 opens with a namespace's first link, and closes with its last. -EADDRINUSE if taken. */
 int rxe_link_open(struct rxe_link *link, struct net_device *ndev);
 
-/* Its addresses are gone by now. On return no packet can still reach it. */
+/* The caller has removed the link's addresses. On return, no packet can reach the link. */
 void rxe_link_close(struct rxe_link *link);
-/* Its counters last until this. */
+/* Frees the link's counters, which stay readable after rxe_link_close(). */
 void rxe_link_destroy(struct rxe_link *link);
 
 /* An IPv4 address is given in its mapped form. @ndev may be a VLAN of the link. */
@@ -63,7 +63,10 @@ static inline bool rxe_ip_is_multicast(const struct in6_addr *ip)
 					ipv6_addr_is_multicast(ip);
 }
 
-/* Joins or leaves, and takes the RTNL. -EAFNOSUPPORT if the netdev lacks the group's family. */
+/*
+ * Joins or leaves a multicast group. Takes the RTNL. -EAFNOSUPPORT if the netdev lacks the group's
+ * address family.
+ */
 int rxe_link_set_member(struct rxe_link *link, const struct in6_addr *group, bool member);
 
 #endif

@@ -20,7 +20,7 @@ static void follow_epochs(struct rxe_pace *pace, u64 now)
 
 	if (length < EPOCH_NS)
 		return;
-	/* The fixed step lets a slow sender catch up with a fast one. */
+	/* Raise the rate for each calm epoch. The additive part lets slow senders catch up. */
 	for (u64 calm = div_u64(length, EPOCH_NS) - pace->cut; calm && pace->rate; calm--)
 		WRITE_ONCE(pace->rate, pace->rate < MAX_RATE ? pace->rate * 33 / 32 + MBIT : 0);
 	pace->last_rate = div64_u64((u64)pace->bytes * NSEC_PER_MSEC, length);
@@ -33,7 +33,10 @@ void rxe_pace_sent(struct rxe_pace *pace, u32 bytes, u64 now)
 {
 	follow_epochs(pace, now);
 	pace->bytes += bytes;
-	/* A stuck hop lets everything in. That must not leave a long wait behind. */
+	/*
+	 * A stuck hop admits packets regardless of the rate. The clamp keeps those from building up
+	 * a long wait.
+	 */
 	if (pace->rate)
 		pace->next = clamp_t(u64, pace->next, now - SLACK_NS, now + EPOCH_NS) +
 			     div_u64((u64)bytes * NSEC_PER_MSEC, pace->rate);

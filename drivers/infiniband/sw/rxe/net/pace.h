@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * The rate that congestion notifications allow. They cut it by a quarter, once in an
- * epoch; without them it climbs until it is no limit. The caller locks. Times are in ns.
+ * Rate control for ECN. A congestion notification cuts the rate by a quarter, at most once per
+ * epoch of 4 ms. Without notifications, the rate rises until the limit is lifted. The caller
+ * provides the locking. Times are in ns.
  */
 #ifndef RXE_NET_PACE_H
 #define RXE_NET_PACE_H
@@ -12,9 +13,9 @@ struct rxe_pace {
 	u32 rate;	/* in bytes a millisecond; 0 is no limit */
 	u64 next;	/* when more may be sent */
 
-	u64 epoch;	/* when the present one began */
-	u32 bytes;	/* sent in it */
-	u32 last_rate;	/* what was sent in the one before */
+	u64 epoch;	/* when the current epoch began */
+	u32 bytes;	/* sent in the current epoch */
+	u32 last_rate;	/* the measured rate of the previous epoch */
 	bool cut;
 };
 

@@ -17,8 +17,8 @@ struct rxe_path {
 };
 
 /*
- * A reference to the route, from @cache unless anything has changed; or NULL.
- * Bottom halves are off. Whoever changes the path resets the cache.
+ * A reference to the route, from @cache unless anything has changed; or NULL. Bottom halves are
+ * off. The caller must reset @cache when the path changes.
  */
 struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
 				const struct rxe_path *path, u16 source_port);

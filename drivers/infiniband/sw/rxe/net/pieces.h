@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * A walk over the pieces of memory that hold an skb's data. A batch that GRO has
- * built has one for each packet, and skb_header_pointer() starts anew each time.
+ * A walk over the pieces of memory that hold an skb's data. A batch that GRO has built has one
+ * piece for each packet, and skb_header_pointer() would search from the start for each.
  */
 #ifndef RXE_NET_PIECES_H
 #define RXE_NET_PIECES_H
@@ -13,7 +13,7 @@ struct rxe_pieces {
 	const struct sk_buff *next_part;
 	unsigned int next_frag;
 	const u8 *bytes;	/* the present piece, or NULL if it cannot be read in place */
-	u32 start, end;		/* its place in the skb */
+	u32 start, end;		/* the piece's byte range in the skb */
 };
 
 static inline struct rxe_pieces rxe_pieces_of(const struct sk_buff *skb)
@@ -49,7 +49,7 @@ static __always_inline bool rxe_pieces_advance(struct rxe_pieces *walk)
 	return true;
 }
 
-/* The @size bytes at @offset, or NULL if they have to be copied. Offsets must not fall. */
+/* The @size bytes at @offset, or NULL if they have to be copied. @offset must never decrease. */
 static __always_inline const u8 *rxe_pieces_find(struct rxe_pieces *walk, u32 offset, u32 size)
 {
 	while (offset >= walk->end)

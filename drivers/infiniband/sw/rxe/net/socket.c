@@ -28,7 +28,7 @@ static bool has_data(struct sock *sk)
 	       !skb_queue_empty_lockless(&udp_sk(sk)->reader_queue);
 }
 
-/* A plain socket, since one with encap_rcv gets each batch cut into packets. */
+/* The sockets use sk_data_ready, not encap_rcv, which would get each batch already segmented. */
 static void on_socket_data(struct sock *sk)
 {
 	struct receiver *receiver = sk->sk_user_data;
@@ -42,9 +42,12 @@ static void on_socket_data(struct sock *sk)
 
 		if (!skb)
 			break;
-		/* A NIC's poll does not show what else it has, but bulk data seldom comes alone. */
+		/*
+		 * We cannot see what else a NIC's poll holds, so assume that more follows bulk
+		 * data.
+		 */
 		more |= skb->len >= SZ_1K && skb_napi_id(skb) >= MIN_NAPI_ID;
-		/* The socket kept its own notes there. */
+		/* UDP has used this field as scratch space (dev_scratch). */
 		skb->dev = NULL;
 		receiver->ops->receive(sock_net(sk), skb);
 	}
@@ -69,7 +72,7 @@ static int set_option(struct socket *sock, int level, int name, int value)
 	return sock->ops->setsockopt(sock, level, name, KERNEL_SOCKPTR(&value), sizeof(value));
 }
 
-/* A multicast packet goes to every socket that would take it, so only one may. */
+/* A multicast packet is copied to every socket that accepts it, so only one socket does. */
 static int set_multicast(struct socket *sock, bool on)
 {
 	if (sock->sk->sk_family == AF_INET)
@@ -91,10 +94,10 @@ static int open_socket(struct net *net, int family, int cpu, bool is_first,
 	(*sock)->sk->sk_data_ready = on_socket_data;
 	if (cpu >= 0) {
 		sock_set_reuseport((*sock)->sk);
-		/* Only sockets of one owner may share a port, and no program can be this one. */
+		/* Only sockets of one UID may share a port, and no process can have this UID. */
 		SOCK_INODE(*sock)->i_uid = INVALID_UID;
 		(*sock)->sk->sk_uid = INVALID_UID;
-		/* The group counts such sockets as they join it. */
+		/* Set this before binding: the reuseport group reads it as the socket joins. */
 		(*sock)->sk->sk_incoming_cpu = cpu;
 	}
 	return set_option(*sock, SOL_UDP, UDP_GRO, 1) ?: set_multicast(*sock, is_first) ?:

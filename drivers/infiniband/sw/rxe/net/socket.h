@@ -8,9 +8,9 @@
 struct rxe_sockets;
 
 struct rxe_socket_ops {
-	/* Takes over a batch. Under RCU, with bottom halves off and its socket locked. */
+	/* Takes ownership of a batch. Under RCU, with bottom halves off and its socket locked. */
 	void (*receive)(struct net *net, struct sk_buff *skb);
-	/* Follows with no lock held, and says whether more batches are about to come. */
+	/* Called after @receive, with no lock held. @more: more batches are about to come. */
 	void (*received)(bool more);
 };
 

@@ -9,28 +9,37 @@
 #define FIRST_SIZE	256u
 #define MAX_SIZE	4096u
 #define MAX_STRIDE	64u
-/* Behind a queue, a small window grows by one for this many PSNs, not for each round trip. */
+/*
+ * The window grows by one for each window's worth of acknowledged PSNs, but needs at least
+ * MIN_STEP_COST of them. On a short or idle path it needs only QUICK_STEP_COST.
+ */
 #define MIN_STEP_COST	16u
 #define QUICK_STEP_COST	4u
 
-/* A round trip this short has no queue in it that matters. */
+/* A path with a round-trip time up to this counts as short: it has no significant queue. */
 #define SHORT_US	1000u
 #define BURST_US	250u
-/* Whoever starts behind a queue takes it for the path's length. Only losses show it. */
-#define WARY_TIME	(2 * HZ)
+/*
+ * A QP that starts while the path is congested measures too high a base round-trip time, and so
+ * sees no queue. A loss does show the congestion, so the QP is cautious for this long after one.
+ */
+#define RECENT_LOSS_TIME	(2 * HZ)
 #define BASE_LIFETIME	(10 * HZ)
 
-static bool is_wary(const struct rxe_window *window)
+static bool lost_recently(const struct rxe_window *window)
 {
-	return time_before(jiffies, window->wary_until);
+	return time_before(jiffies, window->recent_loss_until);
 }
 
 static void resize_window(struct rxe_window *window, u32 size)
 {
 	u32 strides = 4;
 
-	/* Each ACK lets a stride go at once, and a full queue drops from whoever sends bursts. */
-	if (is_wary(window))
+	/*
+	 * Each ACK releases a stride of packets as one burst, and a full queue drops bursts first.
+	 * So use smaller strides after a loss.
+	 */
+	if (lost_recently(window))
 		strides = max(strides, window->last_us / BURST_US);
 	window->size = clamp(size, MIN_SIZE, MAX_SIZE);
 	window->stride = rounddown_pow_of_two(clamp(window->size / strides, 2u, MAX_STRIDE));
@@ -42,30 +51,33 @@ void rxe_window_reset(struct rxe_window *window)
 	*window = (struct rxe_window){
 		.threshold = FIRST_SIZE,
 		.credits = window->credits,
-		.wary_until = jiffies,
+		.recent_loss_until = jiffies,
 	};
 	resize_window(window, FIRST_SIZE);
 }
 
-/* With none, a request would wait for ever. Let the responder refuse it. */
+/* With no credit, a READ would wait for ever. Allow one, and let the responder refuse it. */
 void rxe_window_set_credits(struct rxe_window *window, u8 max_rd_atomic)
 {
 	window->credits = max_rd_atomic ?: 1;
 }
 
-/* The credits should fill the window, with at least two parts if there are two. */
+/* The size of a READ's parts, such that one part per credit fills the window. */
 static u32 wanted_part(const struct rxe_window *window)
 {
 	u32 share = window->size / window->credits;
 
-	/* It will be rounded down. A part comes as a burst, so after a loss let it be too small. */
-	return window->credits < 4 || is_wary(window) ? share : 2 * share;
+	/*
+	 * The caller rounds down to a power of two, so double the share to make up for that. Not so
+	 * with few credits, or after a loss, since a part's responses arrive as one burst.
+	 */
+	return window->credits < 4 || lost_recently(window) ? share : 2 * share;
 }
 
 /*
- * Nothing paces READ responses but the size of the parts that are asked for. A responder
- * answers a duplicate only within one request that it has seen. So parts are aligned
- * powers of two, and a retry's are no larger than any that may still be in flight.
+ * A long READ is requested in parts, since nothing else paces its responses. A responder replays a
+ * duplicate only if it lies within one earlier request. So parts are aligned powers of two, and a
+ * retry's parts are no larger than any part that may still be in flight.
  */
 u32 rxe_window_read_part(struct rxe_window *window, u32 index, u32 left, bool again)
 {
@@ -109,16 +121,18 @@ static bool is_short(const struct rxe_window *window)
 
 static void grow_window(struct rxe_window *window, u32 psns)
 {
-	u32 waited = window->last_us - window->base_us, cost = max(window->size, MIN_STEP_COST);
+	u32 queue_us = window->last_us - window->base_us, cost = max(window->size, MIN_STEP_COST);
 
 	if (window->size < window->threshold) {
 		resize_window(window, min(window->size + psns, window->threshold));
 		return;
 	}
-	/* With this many packets waiting somewhere, more would only wait too. */
-	if ((u64)window->size * waited >= (u64)FIRST_SIZE * window->last_us)
+	/*
+	 * Stop growing once FIRST_SIZE packets are queued on the path: more would only add delay.
+	 */
+	if ((u64)window->size * queue_us >= (u64)FIRST_SIZE * window->last_us)
 		return;
-	if (is_short(window) || (waited <= window->base_us / 4 && !is_wary(window)))
+	if (is_short(window) || (queue_us <= window->base_us / 4 && !lost_recently(window)))
 		cost = QUICK_STEP_COST;
 	window->earned += psns;
 	resize_window(window, window->size + window->earned / cost);
@@ -126,12 +140,13 @@ static void grow_window(struct rxe_window *window, u32 psns)
 }
 
 /*
- * On a short path one batch can fill a window that is just large enough. If that batch or
- * its ACK is lost, nothing follows to show it, and the QP waits for its time-out.
+ * On a short path, a single batch can fill the window. If that batch or its ACK is lost, no later
+ * packet reveals the loss, and the QP waits for its time-out. So a small window keeps growing
+ * there.
  */
 static bool lacks_headroom(const struct rxe_window *window)
 {
-	return window->size < FIRST_SIZE && is_short(window) && is_wary(window);
+	return window->size < FIRST_SIZE && is_short(window) && lost_recently(window);
 }
 
 void rxe_window_review(struct rxe_window *window, u32 psns, u32 unacked, u32 sent)
@@ -153,7 +168,7 @@ void rxe_window_review(struct rxe_window *window, u32 psns, u32 unacked, u32 sen
 
 static void restart_window(struct rxe_window *window, u32 size)
 {
-	/* An answer could now be to either try. */
+	/* Karn's rule: after a resend, an ACK could be for either copy, so drop the RTT sample. */
 	window->timed_at = 0;
 	window->earned = 0;
 	resize_window(window, size);
@@ -163,14 +178,17 @@ static void lower_threshold(struct rxe_window *window, u32 in_flight)
 {
 	u32 safe = min(in_flight, window->size) * 7 / 10;
 
-	/* What was lost on the way back up says little of the path. */
+	/* During slow start little is in flight, so a loss cuts the threshold by at most 30%. */
 	if (window->size < window->threshold)
 		safe = max(safe, window->threshold * 7 / 10);
 	window->threshold = max(safe, is_short(window) ? MIN_SHORT_SIZE : MIN_SIZE);
-	window->wary_until = jiffies + WARY_TIME;
+	window->recent_loss_until = jiffies + RECENT_LOSS_TIME;
 }
 
-/* A queue is now full of packets that the peer will discard. A burst would be lost behind them. */
+/*
+ * After a loss, a long path's queue is still full of packets that the peer will discard. A burst
+ * would be dropped behind them, so restart from the smallest window.
+ */
 void rxe_window_on_loss(struct rxe_window *window, u32 in_flight)
 {
 	lower_threshold(window, in_flight);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * How much may be in flight. Only these functions touch the fields, for the engine's owner.
+ * The congestion window: how many packets may be in flight. Only the engine's owner calls these
+ * functions, and nothing else touches the fields.
  *
- * Only a loss shrinks the window, so it holds its own beside TCP. The delay says how
- * it grows: quickly on a short or an empty path, and slowly behind a queue, where each
- * loss wastes all that follows it. PSNs are widened.
+ * Only a loss shrinks the window, so a QP competes fairly with TCP. The round-trip time decides how
+ * the window grows: quickly on a short or idle path, and slowly on a congested one, where go-back-N
+ * resends everything after a lost packet. PSNs here are widened to 32 bits.
  */
 #ifndef RXE_REQUESTER_WINDOW_H
 #define RXE_REQUESTER_WINDOW_H
@@ -16,40 +17,43 @@
 
 struct rxe_window {
 	u32 size;	/* in unacknowledged PSNs */
-	u32 usable;	/* that, in whole strides */
-	u32 stride;	/* how many packets may go between two that ask for an ACK */
-	u32 threshold;	/* up to here it doubles in each round trip */
-	u32 earned;	/* PSNs towards its next step */
+	u32 usable;	/* size, rounded down to whole strides */
+	u32 stride;	/* the number of packets per ACK request */
+	u32 threshold;	/* slow start: below this, size doubles each round trip */
+	u32 earned;	/* PSNs acknowledged towards the next increase */
 
-	u8 credits;	/* for requests that have a response of their own */
+	u8 credits;	/* the most READs, atomics and FLUSHes in flight */
 	u8 credits_used;
 
-	/* Of the present round and the one before. A round ends when all before it is done. */
-	bool in_round;		/* rounds are counted only while there is something to remember */
+	/*
+	 * A round is about one round trip: it ends when the PSNs before round_end are acknowledged.
+	 * In the arrays, [0] is the current round and [1] the previous one.
+	 */
+	bool in_round;		/* false while the arrays are empty, to save work */
 	bool has_round_end;
 	u32 round_end;
-	u16 smallest_part[2];	/* 0: no READ was cut */
-	bool limited[2];	/* more would have been sent */
+	u16 smallest_part[2];	/* the smallest READ part in PSNs, or 0 if none */
+	bool limited[2];	/* the window kept the QP from sending more */
 
 	u64 timed_at;		/* when timed_psn left, or 0 */
 	u32 timed_psn;
 	u32 last_us, base_us;	/* the latest round trip, and the shortest recent one; or 0 */
 	unsigned long base_expires;
-	unsigned long wary_until;	/* after a loss */
+	unsigned long recent_loss_until;	/* until then, the latest loss counts as recent */
 };
 
-/* The credits stay. */
+/* Resets everything but the number of credits. */
 void rxe_window_reset(struct rxe_window *window);
 void rxe_window_set_credits(struct rxe_window *window, u8 max_rd_atomic);
 
-/* More would have been sent, had there been room. */
+/* Records that the window has limited the QP, which is the usual reason to grow it. */
 static inline void rxe_window_note_limit(struct rxe_window *window)
 {
 	window->limited[0] = true;
 	window->in_round = true;
 }
 
-/* How many PSNs may follow the @in_flight ones; 0 if the first @needs_credit and there is none. */
+/* How many more PSNs may be sent. 0 if the next request @needs_credit and none is free. */
 static inline u32 rxe_window_room(struct rxe_window *window, u32 in_flight, bool needs_credit)
 {
 	/* A request that is sent again takes its credit again. */
@@ -89,10 +93,10 @@ static inline bool rxe_window_has_credits_out(const struct rxe_window *window)
 
 void rxe_window_start_timing(struct rxe_window *window, u32 psn);
 
-/* The PSNs up to @psn have left for the first time, which makes @in_flight of them. */
+/* Call it after first sending the PSNs up to @psn. @in_flight includes them. */
 static inline void rxe_window_on_send(struct rxe_window *window, u32 psn, u32 in_flight)
 {
-	/* Who sends little does not pay for the clock. */
+	/* Reading the clock is costly, so a QP with few packets in flight measures nothing. */
 	if (unlikely(in_flight >= min(window->usable, 8u)) && !window->timed_at)
 		rxe_window_start_timing(window, psn);
 }
@@ -107,7 +111,7 @@ static inline void rxe_window_on_progress(struct rxe_window *window, u32 psns, u
 		rxe_window_review(window, psns, unacked, sent);
 }
 
-/* The requester goes back by @in_flight: the peer showed a loss, is silent, or is busy. */
+/* Call one before resending @in_flight PSNs: after a loss, a time-out or an RNR NAK. */
 void rxe_window_on_loss(struct rxe_window *window, u32 in_flight);
 void rxe_window_on_silence(struct rxe_window *window, u32 in_flight);
 void rxe_window_on_rnr(struct rxe_window *window);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Persistent regions: whose they are, and which bytes of which files they show. */
+/* Persistent regions: the process that owns each, and the file ranges that it maps. */
 #include <linux/bsearch.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
@@ -9,7 +9,7 @@
 
 #include "watch/internal.h"
 
-/* What is no file's stands for itself. */
+/* The extent that starts at @address. For memory without a file, the area serves as the object. */
 static struct rxe_extent extent_at(const struct rxe_area *area, u64 address, u64 end)
 {
 	struct vm_area_struct *vma = vma_lookup(current->mm, address);
@@ -21,7 +21,7 @@ static struct rxe_extent extent_at(const struct rxe_area *area, u64 address, u64
 				    ((u64)vma->vm_pgoff << PAGE_SHIFT) + (address - vma->vm_start) };
 }
 
-/* Until there is room for them, it only counts them. */
+/* Returns the number of extents, and fills in area->extents if that has been allocated. */
 static unsigned int list_extents(struct rxe_area *area, u64 address, u64 end)
 {
 	struct rxe_extent run = {};

@@ -19,7 +19,7 @@ static struct dentry *folder;
 struct listing {
 	u8 *part;
 	size_t filled;
-	u64 last_area, last_piece;	/* the latest to have been listed; the latest to be */
+	u64 last_area, last_piece;	/* the last area listed, and the last piece to list */
 };
 
 /* After an exec, the same process has other memory, which a cut must not write to. */
@@ -120,7 +120,7 @@ static void darken_watch(struct rxe_watch *watch)
 	spin_lock_bh(&watch->lock);
 	rxe_watch_darken(watch);
 	spin_unlock_bh(&watch->lock);
-	/* Engines run under RCU, so none is then still storing. */
+	/* Engines run under RCU, so after this no store is still in progress. */
 	synchronize_rcu_expedited();
 }
 
@@ -198,7 +198,7 @@ static long take_command(struct file *file, unsigned int number, unsigned long a
 	return -ENODEV;
 }
 
-/* However the program ends, it leaves no device dark. */
+/* Closing the control file ends any darkness that it began, even if the program was killed. */
 static int release_control(struct inode *inode, struct file *file)
 {
 	struct rxe_watch *watch;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* What this folder's files call in each other. They hold the watch's lock unless it says not. */
+/* Private to watch/. Callers hold the watch's lock, unless a comment says otherwise. */
 #ifndef RXE_WATCH_INTERNAL_H
 #define RXE_WATCH_INTERNAL_H
 
@@ -18,27 +18,27 @@ struct rxe_area {
 	struct list_head node;
 	struct rxe_watch *watch;
 	struct pid *owner;
-	unsigned long users;	/* its region, and its pieces */
+	unsigned long users;	/* references: one for the region, one for each piece */
 	struct rxe_watched_region region;
-	/* These go with the region. */
+	/* These are freed when the region is deregistered. */
 	struct mm_struct *mm;
 	struct rxe_extent *extents;
 	unsigned int extent_count;
 };
 
 struct rxe_piece {
-	struct rb_node place;	/* empty once its region has gone */
+	struct rb_node place;	/* unlinked once the region is deregistered */
 	struct list_head age;
 	struct rxe_area *area;
 	u64 number;
 	struct rxe_watched_piece is;
-	u8 bytes[];		/* the old ones, then the new */
+	u8 bytes[];		/* the old contents, followed by the new */
 };
 
 /* watch.c. The mutex guards the list, and each watch's controller and key. */
 extern struct mutex rxe_watches_lock;
 extern struct list_head rxe_watches;
-/* These two hold that mutex, and not the watch's lock. They sleep. */
+/* The next two sleep. Their callers hold that mutex, and not the watch's lock. */
 void rxe_watch_switch(struct rxe_watch *watch, bool on);
 void rxe_watch_end_dark(struct rxe_watch *watch);
 void rxe_watch_darken(struct rxe_watch *watch);
@@ -48,23 +48,23 @@ bool rxe_watch_step(struct rxe_watch *watch, struct rxe_watch_point point, bool 
 const struct rxe_extent *rxe_area_extent(const struct rxe_area *area, u64 address);
 void rxe_area_put(struct rxe_area *area);
 
-/* log.c: a piece for a store at @address, whose bytes are yet to be filled in; or NULL. */
+/* log.c. Logs a store at @address, and the caller fills in the bytes. NULL if out of memory. */
 struct rxe_piece *rxe_log_add(struct rxe_area *area, const struct rxe_actor *actor, u64 address,
 			      u32 length);
-/* Moves the cursor on. */
+/* Moves the listing's cursor to the next piece. */
 void rxe_log_advance(struct rxe_undo_log *log);
-/* Makes safe what @qpn has stored in a range of the area. The owner, 0, does it for all. */
+/* Marks @qpn's stores in this range as durable. A @qpn of 0 is the owner, and covers all QPs. */
 void rxe_log_persist(struct rxe_area *area, u32 qpn, u64 address, u64 length);
-/* The area's pieces can no longer be undone, and stay only to be listed. */
+/* For a deregistered region: its pieces cannot be undone, and are kept only for listings. */
 void rxe_log_abandon(struct rxe_area *area);
-/* Evicts the oldest until the limit holds. */
+/* Evicts the oldest pieces until the log is within its limit. */
 void rxe_log_trim(struct rxe_undo_log *log);
 void rxe_log_clear(struct rxe_undo_log *log);
 
-/* owner.c and control.c hold no lock of a watch. These sleep. */
+/* owner.c and control.c. These sleep, and their callers hold no watch's lock. */
 int rxe_owners_init(void);
 void rxe_owners_exit(void);
-/* With the mutex: something has changed that owners may be looking at, or waiting for. */
+/* Call it with the mutex held, after a watch is switched or its darkness ends. It wakes owners. */
 void rxe_owners_notify(void);
 void rxe_control_init(void);
 void rxe_control_exit(void);

@@ -1,23 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * What is at risk. A cache line reaches the medium whole, so once an update in it is safe, so
- * are all that came before it there. Only the later ones stay in the log.
+ * The undo log, of the stores that a power cut could lose. A cache line reaches the medium whole.
+ * So once a store is durable, all earlier stores to its cache lines are durable too, and only later
+ * ones stay in the log.
  */
 #include <compat/copy.h>
 #include <linux/slab.h>
 
 #include "watch/internal.h"
 
-/* How many pieces of one block may outlast a FLUSH of it, which has to walk them all. */
+/* The most pieces of one block that stay logged after a FLUSH. It bounds the next FLUSH's work. */
 #define MAX_SURVIVORS 512
 #define STEPS_PER_PACKET 32
 
-/* What has just become durable in one block, as it is applied from its newest piece back. */
-struct settlement {
-	u64 first, last;	/* positions */
+/* The state of a walk over one block, newest piece first, that marks words as durable. */
+struct durable_walk {
+	u64 first, last;	/* the flushed range, as file positions */
 	u32 qpn;
-	u64 lines;		/* as words: all earlier updates are safe there */
-	/* The update that is being passed, and its safe words. It may be in several pieces. */
+	u64 lines;		/* a mask of words whose earlier stores are all durable */
+	/* The store that the walk is at, which may have several pieces, and its durable words. */
 	struct rxe_watched_piece update;
 	u64 words;
 };
@@ -32,7 +33,7 @@ static u64 last_of(const struct rxe_watched_piece *piece)
 	return piece->position + piece->length - 1;
 }
 
-/* Both positions are in one block. */
+/* A mask of the words from @first to @last, which must be in the same block. */
 static u64 words_between(u64 first, u64 last)
 {
 	if (first > last)
@@ -41,7 +42,7 @@ static u64 words_between(u64 first, u64 last)
 			   first % RXE_WATCH_BLOCK / RXE_WATCH_WORD);
 }
 
-/* A line's words are one byte of the mask. This fills each byte that has a bit set. */
+/* Widens a mask of words to whole cache lines. Each byte of the mask is one line. */
 static u64 whole_lines(u64 words)
 {
 	words |= words >> 4;
@@ -114,7 +115,7 @@ static void evict_piece(struct rxe_undo_log *log, struct rxe_piece *piece)
 	drop_piece(log, piece);
 }
 
-static void settle_piece(struct settlement *now, struct rxe_watched_piece *piece)
+static void mark_piece_durable(struct durable_walk *now, struct rxe_watched_piece *piece)
 {
 	if (piece->qpn != now->update.qpn || piece->message != now->update.message ||
 	    piece->operation != now->update.operation) {
@@ -129,9 +130,9 @@ static void settle_piece(struct settlement *now, struct rxe_watched_piece *piece
 	piece->at_risk &= ~(now->lines | now->words);
 }
 
-/* Goes back from @piece while it is in that block. Returns the piece before the block. */
-static struct rxe_piece *settle_block(struct rxe_undo_log *log, struct rxe_piece *piece, u64 object,
-				      u64 block, struct settlement now)
+/* Marks the block's pieces, from @piece back to the oldest. Returns the piece before the block. */
+static struct rxe_piece *mark_block(struct rxe_undo_log *log, struct rxe_piece *piece, u64 object,
+				    u64 block, struct durable_walk now)
 {
 	unsigned int survivors = 0;
 
@@ -139,7 +140,7 @@ static struct rxe_piece *settle_block(struct rxe_undo_log *log, struct rxe_piece
 		struct rxe_piece *earlier = piece_at(rb_prev(&piece->place));
 
 		log->steps++;
-		settle_piece(&now, &piece->is);
+		mark_piece_durable(&now, &piece->is);
 		if (!piece->is.at_risk)
 			drop_piece(log, piece);
 		else if (++survivors > MAX_SURVIVORS)
@@ -149,12 +150,16 @@ static struct rxe_piece *settle_block(struct rxe_undo_log *log, struct rxe_piece
 	return piece;
 }
 
-/* @update can no longer be undone, so neither can those from @earlier back that share its lines. */
-static void settle_beneath(struct rxe_undo_log *log, struct rxe_piece *earlier,
-			   const struct rxe_watched_piece *update)
+/*
+ * @update can no longer be undone, so it counts as durable. So do the stores that share its cache
+ * lines, from @earlier back to the oldest.
+ */
+static void mark_earlier(struct rxe_undo_log *log, struct rxe_piece *earlier,
+			 const struct rxe_watched_piece *update)
 {
-	settle_block(log, earlier, update->object, block_of(update->position),
-		     (struct settlement){ .first = U64_MAX, .lines = whole_lines(update->at_risk) });
+	struct durable_walk now = { .first = U64_MAX, .lines = whole_lines(update->at_risk) };
+
+	mark_block(log, earlier, update->object, block_of(update->position), now);
 }
 
 void rxe_log_persist(struct rxe_area *area, u32 qpn, u64 address, u64 length)
@@ -163,7 +168,7 @@ void rxe_log_persist(struct rxe_area *area, u32 qpn, u64 address, u64 length)
 
 	for (u64 end = address + length, next; address < end; address = next) {
 		const struct rxe_extent *extent = rxe_area_extent(area, address);
-		struct settlement now = { .qpn = qpn };
+		struct durable_walk now = { .qpn = qpn };
 		struct rxe_piece *piece;
 
 		next = min(end, extent->end);
@@ -172,8 +177,8 @@ void rxe_log_persist(struct rxe_area *area, u32 qpn, u64 address, u64 length)
 		piece = newest_up_to(log, extent->object, now.last);
 		while (piece && piece->is.object == extent->object &&
 		       piece->is.position >= block_of(now.first))
-			piece = settle_block(log, piece, extent->object,
-					     block_of(piece->is.position), now);
+			piece = mark_block(log, piece, extent->object,
+					   block_of(piece->is.position), now);
 	}
 }
 
@@ -182,11 +187,11 @@ void rxe_log_abandon(struct rxe_area *area)
 	struct rxe_undo_log *log = &area->watch->log;
 	struct rxe_piece *piece;
 
-	/* This drops only older pieces, of other areas. */
+	/* The loop is safe: it frees only older pieces, which belong to other areas. */
 	list_for_each_entry(piece, &log->by_age, age) {
 		if (piece->area != area)
 			continue;
-		settle_beneath(log, piece_at(rb_prev(&piece->place)), &piece->is);
+		mark_earlier(log, piece_at(rb_prev(&piece->place)), &piece->is);
 		rb_erase(&piece->place, &log->by_place);
 		RB_CLEAR_NODE(&piece->place);
 	}
@@ -228,7 +233,7 @@ struct rxe_piece *rxe_log_add(struct rxe_area *area, const struct rxe_actor *act
 	log->updated += length;
 	if (!piece) {
 		log->evicted += length;
-		settle_beneath(log, newest_up_to(log, update.object, update.position), &update);
+		mark_earlier(log, newest_up_to(log, update.object, update.position), &update);
 		return NULL;
 	}
 	piece->is = update;
@@ -273,7 +278,10 @@ void rxe_watch_end_store(struct rxe_actor *actor, struct rxe_piece *piece, const
 	spin_unlock(&actor->watch->lock);
 }
 
-/* Each piece meets only each QP's first FLUSH after it, so the cost does not pile up. */
+/*
+ * Records, in each piece that is still at risk, the FLUSH that came closest to covering it. A QP's
+ * FLUSH visits only the pieces logged since its last FLUSH, which bounds the cost.
+ */
 static void note_near_misses(struct rxe_actor *actor, struct rxe_area *area,
 			     struct rxe_watched_flush flush, bool persistent)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * What a region's owner reports. The file is in /proc because anyone may open it there,
- * and because holding it open does not keep the module loaded.
+ * The process that owns a region reports its own stores and syncs here, since the driver cannot see
+ * them. The file is in /proc because any user may open it there, and because an open file there
+ * does not keep the module loaded.
  */
 #include <compat/kernel.h>
 #include <linux/mm.h>
@@ -50,7 +51,7 @@ static void log_store(struct rxe_area *area, const struct rxe_owner_report *repo
 	rxe_log_trim(&area->watch->log);
 }
 
-/* False if the report concerns this watch, whose device is dark. */
+/* Applies the report to one watch. False if it concerns that watch and the device is dark. */
 static bool tell_watch(struct rxe_watch *watch, const struct rxe_owner_report *report, u64 old)
 {
 	bool stores = report->what == RXE_OWNER_WILL_STORE, told = false;
@@ -78,7 +79,9 @@ static bool tell_watch(struct rxe_watch *watch, const struct rxe_owner_report *r
 	return true;
 }
 
-/* If it is to be repeated, *@seen says which change of the watches to wait beyond. */
+/*
+ * False if a device is dark. The caller then waits until changes differs from *@seen, and retries.
+ */
 static bool tell_watches(const struct rxe_owner_report *report, u64 old, unsigned long *seen)
 {
 	struct rxe_watch *watch;
@@ -112,7 +115,7 @@ static ssize_t take_report(struct file *file, const char __user *from, size_t si
 	if (report.address + report.length < report.address)
 		return -EINVAL;
 
-	/* The owner of a dark device gets no further than it would on a dead machine. */
+	/* Block the owner while its device is dark, as if its machine had lost power. */
 	for (;;) {
 		if (stores && copy_from_user(&old, u64_to_user_ptr(report.address), sizeof(old)))
 			return -EFAULT;
@@ -144,7 +147,7 @@ int rxe_owners_init(void)
 	return -ENOMEM;
 }
 
-/* Mappings keep the page. */
+/* Each user mapping holds its own reference to the flag page. */
 void rxe_owners_exit(void)
 {
 	remove_proc_entry(OWNER_FILE, NULL);

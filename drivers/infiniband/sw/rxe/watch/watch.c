@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* A watch's life, and the points at which its device can go dark. */
+/* Creating, switching and destroying a watch, and the points at which its device can go dark. */
 #include "watch/internal.h"
 
 DEFINE_STATIC_KEY_FALSE(rxe_watch_key);
@@ -36,7 +36,9 @@ void rxe_watch_switch(struct rxe_watch *watch, bool on)
 	if (!on)
 		rxe_log_clear(&watch->log);
 	spin_unlock_bh(&watch->lock);
-	/* Connections from before a cut must stay silent, so the device then keeps the key. */
+	/*
+	 * Connections from before a cut must stay silent, so after a cut the static key stays on.
+	 */
 	hold_key(watch, on || READ_ONCE(watch->era) > 1);
 	rxe_owners_notify();
 }

@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * A watch keeps the old contents of persistent memory until they are flushed, and can silence
- * its device, so that rflush-powercut can play a power cut. The driver undoes nothing itself.
- * This is all that other folders know of it. A watch's lock is the innermost.
+ * A watch lets rflush-powercut simulate a power cut on one device. It keeps an undo log: the old
+ * contents of persistent memory that has been written and not yet flushed. It can also make the
+ * device go dark, which drops all of its packets. The program does the undoing, not the driver.
+ *
+ * A point is a moment at which a cut can happen: before an operation, or before its response. A
+ * piece is the part of one store that falls into one block of RXE_WATCH_BLOCK bytes.
+ *
+ * Other folders include only this header. A watch's lock nests inside all other locks.
  */
 #ifndef RXE_WATCH_WATCH_H
 #define RXE_WATCH_WATCH_H
@@ -15,25 +20,25 @@
 struct rxe_area;
 struct rxe_piece;
 
-/* The pieces of updates that are at risk. */
+/* The pieces of the stores that a power cut could still lose. */
 struct rxe_undo_log {
 	struct rb_root by_place;
 	struct list_head by_age;
-	struct rxe_piece *cursor;	/* the next that a listing takes */
-	u64 pieces;			/* ever made */
-	u64 steps;			/* that the present FLUSH has walked */
+	struct rxe_piece *cursor;	/* the next piece that RXE_WATCH_LIST will copy */
+	u64 pieces;			/* how many pieces have ever been logged */
+	u64 steps;			/* how many pieces the current FLUSH has visited */
 	u64 limit, used, updated, evicted;
 };
 
 struct rxe_watch {
 	struct list_head node;
-	const char *name;		/* its device's */
+	const char *name;		/* the device's name */
 	const struct file *controller;
 	bool holds_key;
 
 	spinlock_t lock;		/* guards the rest */
 	bool on, dark;
-	u32 era;			/* it rises at each cut, and is never 0 */
+	u32 era;			/* counts the cuts, starting from 1 */
 	u64 points, dark_at;
 	struct rxe_watch_point point;
 	struct list_head areas;
@@ -41,13 +46,13 @@ struct rxe_watch {
 	struct rxe_undo_log log;
 };
 
-/* One half of a QP, as the source of updates. Only its engine's owner uses it. */
+/* A QP's requester or responder, as a source of stores. Only its engine's owner uses it. */
 struct rxe_actor {
 	struct rxe_watch *watch;
-	u32 qpn;			/* and in its top byte, how often the QP was connected */
+	u32 qpn;			/* the top byte counts the QP's connections */
 	u32 message;
 	enum rxe_watched_operation operation;
-	u64 flushed_after;		/* how many pieces had been made at its latest FLUSH */
+	u64 flushed_after;		/* log.pieces at the actor's latest FLUSH */
 };
 
 DECLARE_STATIC_KEY_FALSE(rxe_watch_key);
@@ -65,27 +70,30 @@ void rxe_watch_init(struct rxe_watch *watch, const char *name);
 void rxe_watch_destroy(struct rxe_watch *watch);
 
 /*
- * An area is a persistent region of the current process, whether or not the watch is on. These
- * sleep. NULL without memory. Closing one takes NULL too, and no access to it may be under way.
+ * An area tracks one persistent region of the current process, even while the watch is off. These
+ * functions sleep. rxe_area_open() returns NULL if it is out of memory. rxe_area_close() accepts
+ * NULL, and must not run while the region is being accessed.
  */
 struct rxe_area *rxe_area_open(struct rxe_watch *watch, u64 address, u64 length);
 void rxe_area_set_key(struct rxe_area *area, u32 key);
 void rxe_area_close(struct rxe_area *area);
 
 /*
- * The rest is called with bottom halves off, and offsets count from the area's first page.
- * These two enclose a store to @memory, and the first cuts *@size to what it can take.
- * They hold the watch's lock, so that the log has the stores' own order.
+ * The functions below are called with bottom halves off. Offsets count from the area's first page.
+ *
+ * Call begin and end around each store to @memory. Begin may lower *@size, so that the store stays
+ * within one block. The watch's lock is held between the two, so the log has the stores in their
+ * true order.
  */
 struct rxe_piece *rxe_watch_begin_store(struct rxe_actor *actor, struct rxe_area *area, u64 offset,
 					const void *memory, u32 *size);
 void rxe_watch_end_store(struct rxe_actor *actor, struct rxe_piece *piece, const void *memory);
 
-/* A FLUSH has succeeded. Returns what that cost, in packets of an engine's budget. */
+/* Call it after a successful FLUSH. Returns the work done, in packets of an engine's budget. */
 int rxe_watch_flush(struct rxe_actor *actor, struct rxe_area *area, u64 offset, u64 length,
 		    bool persistent);
 
-/* For a stopped engine, whose QP begins a new connection. Returns the era. */
+/* Call it when a QP connects, with its engine stopped. Returns the current era. */
 static inline u32 rxe_watch_connect(struct rxe_actor *actor)
 {
 	actor->qpn += BIT(24);
@@ -99,13 +107,17 @@ static inline bool rxe_watch_is_armed(const struct rxe_watch *watch)
 }
 
 /*
- * A point before the actor's present operation, or before its response. False if the
- * device goes dark there. Reaching one again and again counts nothing; passing it does.
+ * The actor is at a point: before its current operation, or before the response. Both return false
+ * if the device is dark, or goes dark at this point. rxe_watch_reach() only checks, and may be
+ * repeated. rxe_watch_pass() also counts the point.
  */
 bool rxe_watch_reach(struct rxe_actor *actor, bool is_response);
 bool rxe_watch_pass(struct rxe_actor *actor, bool is_response);
 
-/* Whether a connection that was made in @era, or with 0 a datagram QP, must stay silent. */
+/*
+ * Whether a QP must drop its packets: the device is dark, or the QP connected before the latest
+ * cut. @era is from rxe_watch_connect(), or 0 for a datagram QP.
+ */
 static inline bool rxe_watch_silences(const struct rxe_watch *watch, u32 era)
 {
 	return READ_ONCE(watch->dark) || (era && era != READ_ONCE(watch->era));
