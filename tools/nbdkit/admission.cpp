@@ -8,17 +8,17 @@
 namespace rflush::nbd {
 namespace {
 
-/// An NBD client can read what earlier writers have left unflushed, and takes it for durable after
-/// its own next flush. A native FLUSH need cover only its own connection's writes, and the server's
-/// own sync covers all.
-void settle(const Options& options, std::uint64_t hold) {
+/// Makes the whole region durable. An NBD client can read data that earlier writers left unflushed,
+/// and assumes that its own next flush makes that data durable. A native FLUSH need cover only its
+/// own connection's writes, so this prefers a sync by the server, which covers all.
+void flush_whole_region(const Options& options, std::uint64_t hold) {
     ConnectOptions by_request = resuming(options, hold);
     by_request.method = Method::request;
     Connection connection(options.server, by_request);
     if (!connection.method(Placement::persistent)) {
         connection = Connection(options.server, resuming(options, hold));
     }
-    // In parts, each of which ends within the time-out.
+    // Flush in parts, so that each ends within the time-out.
     const std::uint64_t part = options.connection.max_transfer;
     for (std::uint64_t offset = 0; offset < connection.size(); offset += part) {
         connection.flush({offset, std::min(part, connection.size() - offset)});
@@ -42,7 +42,7 @@ Connection connect_exclusively(const Options& options) {
 
 } // namespace
 
-Terms admit(Connection& connection, const Options& options) {
+ExportInfo admit(Connection& connection, const Options& options) {
     if (options.read_only || connection.read_only()) {
         return {connection.size(), std::nullopt};
     }
@@ -77,7 +77,8 @@ Terms admit(Connection& connection, const Options& options) {
     return {connection.size(), Placement::global};
 }
 
-// A region that cannot be exported is no reason to stop its writers, so a reader looks first.
+// Check with a read-only connection first, so that no writer is cut off for a region that cannot be
+// exported.
 std::uint64_t take_region(const Options& options) {
     std::optional<Connection> connection(std::in_place, options.server, resuming(options, 0));
     if (!admit(*connection, options).placement) {
@@ -89,7 +90,7 @@ std::uint64_t take_region(const Options& options) {
     const std::uint64_t hold = connection->hold();
     connection.reset();
     if (is_persistent) {
-        settle(options, hold);
+        flush_whole_region(options, hold);
     }
     return hold;
 }

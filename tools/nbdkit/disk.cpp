@@ -14,10 +14,11 @@ constexpr unsigned int retry_seconds = 1;
 
 Disk::Disk(Options options, std::uint64_t hold) : options_(std::move(options)), hold_(hold) {
     connect();
-    keeper_ = std::jthread([this](const std::stop_token& stop) { keep_connected(stop); });
+    reconnector_ = std::jthread([this](const std::stop_token& stop) { keep_connected(stop); });
 }
 
-// The hold lasts only as long as a connection, so a lost one is replaced even if no request comes.
+// The hold lasts only as long as a connection, so a lost connection is replaced even if no request
+// comes.
 void Disk::keep_connected(const std::stop_token& stop) {
     const std::stop_callback close(stop, [this] { closing_.request_stop(); });
     std::mutex unshared;
@@ -41,7 +42,7 @@ void Disk::check_connection() {
             current->check();
         } catch (const Error& problem) {
             if (!closing_.stop_requested()) {
-                retire(current, problem);
+                drop_connection(current, problem);
             }
         }
         lock.lock();
@@ -72,8 +73,8 @@ Connection Disk::resume() {
 
 void Disk::connect() {
     Connection connection = resume();
-    const Terms terms = admit(connection, options_);
-    if (terms_.value_or(terms) != terms || !witness_.is_in(connection)) {
+    const ExportInfo info = admit(connection, options_);
+    if (info_.value_or(info) != info || !fingerprint_.matches(connection)) {
         throw Error(Errc::foreign_region,
                     fmt::format("cannot go on with {}: its region's size, guarantees or contents "
                                 "have changed; serve the old region, or restart nbdkit",
@@ -81,13 +82,13 @@ void Disk::connect() {
     }
     pipeline_ = std::make_shared<Pipeline>(
         std::move(connection),
-        Pipeline::Policy{.placement = terms.placement.value_or(Placement::persistent),
+        Pipeline::Policy{.placement = info.placement.value_or(Placement::persistent),
                          .flush_region = options_.flush_region,
                          .holds_region = hold_ != 0,
                          .timeout = options_.connection.timeout},
-        witness_);
-    if (!terms_) {
-        terms_ = terms;
+        fingerprint_);
+    if (!info_) {
+        info_ = info;
     }
 }
 
@@ -97,7 +98,7 @@ std::shared_ptr<Pipeline> Disk::pipeline() {
         if (Clock::now() < next_try_) {
             throw Error(*refusal_);
         }
-        patience_ends_ = patience_ends_.value_or(Clock::now() + options_.connection.timeout);
+        retry_deadline_ = retry_deadline_.value_or(Clock::now() + options_.connection.timeout);
         try {
             connect();
         } catch (const Error& problem) {
@@ -105,7 +106,7 @@ std::shared_ptr<Pipeline> Disk::pipeline() {
                 continue;
             }
             refusal_ = problem;
-            if (Clock::now() >= patience_ends_) {
+            if (Clock::now() >= retry_deadline_) {
                 next_try_ = Clock::now() + std::chrono::seconds(retry_seconds);
                 throw;
             }
@@ -118,15 +119,15 @@ std::shared_ptr<Pipeline> Disk::pipeline() {
     return pipeline_;
 }
 
-void Disk::retire(const std::shared_ptr<Pipeline>& lost, const Error& cause) {
+void Disk::drop_connection(const std::shared_ptr<Pipeline>& lost, const Error& cause) {
     const std::lock_guard lock(mutex_);
     if (lost != pipeline_) {
         return;
     }
-    if (std::optional<Witness> witness = lost->legacy()) {
+    if (std::optional<Fingerprint> fingerprint = lost->fingerprint_if_flushed()) {
         nbdkit_error("%s; no write is lost, so connecting again", cause.what());
-        witness_ = std::move(*witness);
-        patience_ends_.reset();
+        fingerprint_ = std::move(*fingerprint);
+        retry_deadline_.reset();
         next_try_ = {};
     } else {
         end(cause, "writes that were not flushed may be gone");
@@ -135,14 +136,14 @@ void Disk::retire(const std::shared_ptr<Pipeline>& lost, const Error& cause) {
 }
 
 template <class Request>
-void Disk::carry_out(Request request) {
+void Disk::with_retry(Request request) {
     for (bool repeated = false;; repeated = true) {
         const std::shared_ptr<Pipeline> current = pipeline();
         try {
             request(*current);
             return;
         } catch (const Error& problem) {
-            retire(current, problem);
+            drop_connection(current, problem);
             if (repeated) {
                 throw;
             }
@@ -150,17 +151,17 @@ void Disk::carry_out(Request request) {
     }
 }
 
-const Terms& Disk::open() {
+const ExportInfo& Disk::open() {
     pipeline();
-    return *terms_;
+    return *info_;
 }
 
 void Disk::read(std::uint64_t offset, MutableBytes data) {
-    carry_out([&](Pipeline& current) { current.read(offset, data); });
+    with_retry([&](Pipeline& current) { current.read(offset, data); });
 }
 
 void Disk::write(std::uint64_t offset, Bytes data, bool durable) {
-    carry_out([&](Pipeline& current) { current.write(offset, data, durable); });
+    with_retry([&](Pipeline& current) { current.write(offset, data, durable); });
 }
 
 void Disk::flush() {
@@ -168,7 +169,7 @@ void Disk::flush() {
     if (const std::lock_guard lock(mutex_); !pipeline_ && !has_ended()) {
         return;
     }
-    carry_out([](Pipeline& current) { current.flush(); });
+    with_retry([](Pipeline& current) { current.flush(); });
 }
 
 } // namespace rflush::nbd

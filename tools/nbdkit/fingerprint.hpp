@@ -9,16 +9,16 @@
 
 namespace rflush::nbd {
 
-/// Samples of the latest writes or, failing those, of a read. Regions have no names, so this is how
-/// one is known again.
-class Witness {
+/// Samples of the region's contents: of the latest writes or, if there are none, of a read. Regions
+/// have no identity, so after a reconnection the samples show whether it is the same region.
+class Fingerprint {
 public:
-    /// Must see every write, in the order in which they land.
+    /// Call it for every write, in the order in which the writes land.
     void note(std::uint64_t offset, Bytes data) {
         std::erase_if(samples_, [&](const Sample& old) {
             return offset < old.offset + old.bytes.size() && old.offset < offset + data.size();
         });
-        // A blank region would match zeros.
+        // Skip leading zeros, which a blank region would match too.
         const auto start = std::ranges::find_if(data, [](std::byte b) { return b != std::byte{}; });
         if (start != data.end()) {
             samples_.push_back({offset + static_cast<std::uint64_t>(start - data.begin()),
@@ -31,7 +31,7 @@ public:
 
     [[nodiscard]] bool empty() const noexcept { return samples_.empty(); }
 
-    [[nodiscard]] bool is_in(Connection& connection) const {
+    [[nodiscard]] bool matches(Connection& connection) const {
         return std::ranges::all_of(samples_, [&](const Sample& sample) {
             std::vector<std::byte> found(sample.bytes.size());
             connection.read(sample.offset, found);

@@ -8,7 +8,7 @@ namespace rflush::nbd {
 /// The plugin's parameters. nbdkit-rflush-plugin(1) describes them.
 struct Options {
     Endpoint server;
-    /// Only flushes are ever this long, and on a disk each part of one would cost a sync.
+    /// Only a flush is ever this long. Splitting one would cost a disk sync for each part.
     ConnectOptions connection{.max_transfer = std::uint64_t{1} << 30};
     bool flush_region = false;
     bool allow_volatile = false;
@@ -16,7 +16,8 @@ struct Options {
     bool force = false;
     bool read_only = false;
 
-    /// Takes one KEY=VALUE of nbdkit's command line. False if nbdkit has been told what is wrong.
+    /// Takes one KEY=VALUE of nbdkit's command line. On an error, reports it to nbdkit and returns
+    /// false.
     bool set(const char* key, const char* value);
 };
 

@@ -14,7 +14,7 @@ constexpr std::size_t slot_count = 32;
 constexpr std::size_t slots_per_request = 8;
 constexpr std::size_t largest_slot = 64 << 10;
 constexpr std::size_t smallest_slot = 4 << 10;
-/// With more than this many unflushed ranges, a flush starts unasked.
+/// With more unflushed ranges than this, the plugin starts a flush by itself.
 constexpr std::size_t most_ranges = 4096;
 constexpr std::chrono::seconds idle_time{1};
 
@@ -22,8 +22,8 @@ constexpr std::chrono::seconds idle_time{1};
 
 // Data goes through registered slots: a read into nbdkit's own buffer would hold the connection
 // until it ends, and registering each buffer would cost more than the copy.
-Pipeline::Pipeline(Connection connection, Policy policy, Witness witness)
-    : policy_(policy), connection_(std::move(connection)), witness_(std::move(witness)) {
+Pipeline::Pipeline(Connection connection, Policy policy, Fingerprint fingerprint)
+    : policy_(policy), connection_(std::move(connection)), fingerprint_(std::move(fingerprint)) {
     std::size_t size = largest_slot;
     for (;; size /= 2) {
         try {
@@ -67,7 +67,8 @@ void Pipeline::progress() {
     try {
         connection_.progress();
     } catch (const Error&) {
-        // Only a call that may wait asks the server for the cause, and throws that instead.
+        // progress() does not ask the server for the cause. A blocking call does, and throws that
+        // more exact error.
         connection_.read(0, {});
         throw;
     }
@@ -122,24 +123,25 @@ void Pipeline::transfer(Lock& lock, std::size_t size, Post post, Finish finish) 
         std::size_t length;
         Ticket ticket;
     };
-    std::deque<Piece> flying;
-    for (std::size_t at = 0; at < size || !flying.empty();) {
+    std::deque<Piece> in_flight;
+    for (std::size_t at = 0; at < size || !in_flight.empty();) {
         // Only a request that holds no slot waits for one, so they cannot block each other.
-        slot_freed_.wait(lock, [&] { return failure_ || !flying.empty() || !free_slots_.empty(); });
+        slot_freed_.wait(lock,
+                         [&] { return failure_ || !in_flight.empty() || !free_slots_.empty(); });
         throw_if_failed();
-        if (at < size && flying.size() < slots_per_request && !free_slots_.empty()) {
+        if (at < size && in_flight.size() < slots_per_request && !free_slots_.empty()) {
             const MutableBytes slot = free_slots_.back();
             free_slots_.pop_back();
             const std::size_t length = std::min(slot.size(), size - at);
-            flying.push_back({at, slot, length, post(at, slot.first(length))});
+            in_flight.push_back({at, slot, length, post(at, slot.first(length))});
             at += length;
         } else {
-            const Piece& oldest = flying.front();
+            const Piece& oldest = in_flight.front();
             await(lock, oldest.ticket);
             finish(oldest.at, oldest.slot.first(oldest.length));
             free_slots_.push_back(oldest.slot);
             slot_freed_.notify_one();
-            flying.pop_front();
+            in_flight.pop_front();
         }
     }
     last_answer_ = Clock::now();
@@ -152,7 +154,8 @@ void Pipeline::fetch(Lock& lock, std::uint64_t offset, MutableBytes data) {
         [&](std::size_t at, Bytes slot) { std::memcpy(&data[at], slot.data(), slot.size()); });
 }
 
-// If the server has gone in the meantime, let a read find that out while nothing can be lost.
+// After an idle time, a read checks the connection before the next write. A lost server is then
+// noticed while no write is at risk, and the export can reconnect.
 void Pipeline::probe_if_idle(Lock& lock) {
     if (all_flushed() && Clock::now() - last_answer_ > idle_time) {
         std::byte any{};
@@ -174,8 +177,8 @@ void Pipeline::read(std::uint64_t offset, MutableBytes data) {
         // A write that overlaps the read in time could make the sample stale.
         const std::uint64_t finished_writes = begun_writes_ - unfinished_writes_;
         fetch(lock, offset, data);
-        if (policy_.holds_region && witness_.empty() && begun_writes_ == finished_writes) {
-            witness_.note(offset, data);
+        if (policy_.holds_region && fingerprint_.empty() && begun_writes_ == finished_writes) {
+            fingerprint_.note(offset, data);
         }
     });
 }
@@ -183,7 +186,7 @@ void Pipeline::read(std::uint64_t offset, MutableBytes data) {
 void Pipeline::write(std::uint64_t offset, Bytes data, bool durable) {
     const auto post = [&](std::size_t at, MutableBytes slot) {
         std::memcpy(slot.data(), &data[at], slot.size());
-        witness_.note(offset + at, slot);
+        fingerprint_.note(offset + at, slot);
         if (durable && slot.size() == data.size()) {
             return connection_.post_durable_write(offset, slot, policy_.placement);
         }
@@ -217,7 +220,8 @@ void Pipeline::post_flushes() {
     unflushed_.clear();
 }
 
-// Even with nothing to post, it waits: another thread's flush may have taken this one's ranges.
+// This waits even if it posts nothing, since another thread may have posted the flush of our
+// writes.
 void Pipeline::flush() {
     locked([&](Lock& lock) {
         post_flushes();
@@ -229,9 +233,9 @@ bool Pipeline::all_flushed() const noexcept {
     return unfinished_writes_ == 0 && unflushed_.size() == 0 && connection_.done(last_flush_);
 }
 
-std::optional<Witness> Pipeline::legacy() {
+std::optional<Fingerprint> Pipeline::fingerprint_if_flushed() {
     const Lock lock(mutex_);
-    return all_flushed() ? std::optional(witness_) : std::nullopt;
+    return all_flushed() ? std::optional(fingerprint_) : std::nullopt;
 }
 
 } // namespace rflush::nbd

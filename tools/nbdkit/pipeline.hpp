@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "fingerprint.hpp"
 #include "range_set.hpp"
-#include "witness.hpp"
 
 #include <condition_variable>
 #include <exception>
@@ -14,17 +14,17 @@ namespace rflush::nbd {
 /// One rflush connection, on which any number of threads have requests in flight at once.
 ///
 /// All NBD connections share it, because a flush covers only its own rflush connection's writes.
-/// After one call has thrown, all do.
+/// After one call has thrown, all later calls throw.
 class Pipeline {
 public:
     struct Policy {
         Placement placement;
         bool flush_region;
-        bool holds_region; ///< so only this connection changes it
+        bool holds_region; ///< no other connection can change the region
         std::chrono::milliseconds timeout;
     };
 
-    Pipeline(Connection connection, Policy policy, Witness witness);
+    Pipeline(Connection connection, Policy policy, Fingerprint fingerprint);
 
     void read(std::uint64_t offset, MutableBytes data);
     void write(std::uint64_t offset, Bytes data, bool durable);
@@ -34,8 +34,9 @@ public:
     /// Throws if the connection has been lost while nothing used it.
     void check();
 
-    /// Once a call has thrown: nothing if a write may have been lost, or may still land.
-    [[nodiscard]] std::optional<Witness> legacy();
+    /// Call it after a failure, for the fingerprint that the next connection must find. Returns
+    /// nothing if a write may have been lost, or may still land.
+    [[nodiscard]] std::optional<Fingerprint> fingerprint_if_flushed();
 
 private:
     using Lock = std::unique_lock<std::mutex>;
@@ -64,18 +65,18 @@ private:
     Registration registration_;
     Connection connection_; // destroyed first, so that nothing waits for a dead server
 
-    std::mutex mutex_; ///< for the connection and all below; released only to wait
+    std::mutex mutex_; ///< guards the connection and the members below; released only to wait
     std::vector<MutableBytes> free_slots_;
     std::condition_variable slot_freed_;
-    std::list<Waiter> waiters_; ///< the first one polls for all
+    std::list<Waiter> waiters_; ///< the first waiter polls the connection for all of them
     std::exception_ptr failure_;
     Clock::time_point last_answer_ = Clock::now();
 
     std::uint64_t begun_writes_ = 0;
-    std::size_t unfinished_writes_ = 0; ///< one that fails stays counted
+    std::size_t unfinished_writes_ = 0; ///< a failed write stays counted
     RangeSet unflushed_;                ///< finished writes for which no flush is posted
     Ticket last_flush_;
-    Witness witness_;
+    Fingerprint fingerprint_;
 };
 
 } // namespace rflush::nbd

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// nbdkit's callbacks. It checks each request's range, and turns a request to zero into writes.
+// nbdkit's callbacks. nbdkit itself checks each request's range, and turns a request to zero into
+// writes.
 #include "disk.hpp"
 #include "nbdkit.hpp"
 
@@ -65,15 +66,15 @@ int on_get_ready() {
     return status == 0 ? 0 : -1;
 }
 
-/// An NBD connection's handle is the terms, which they all share.
+/// All NBD connections share one handle, which points to the ExportInfo.
 void* on_open(int /*read_only*/) {
-    const Terms* terms = nullptr;
-    reported([&] { terms = &disk->open(); });
-    return const_cast<Terms*>(terms);
+    const ExportInfo* info = nullptr;
+    reported([&] { info = &disk->open(); });
+    return const_cast<ExportInfo*>(info);
 }
 
-const Terms& terms_of(void* handle) {
-    return *static_cast<const Terms*>(handle);
+const ExportInfo& info_of(void* handle) {
+    return *static_cast<const ExportInfo*>(handle);
 }
 
 int on_read(void* /*handle*/, void* buffer, std::uint32_t count, std::uint64_t offset,
@@ -105,10 +106,11 @@ nbdkit_plugin describe() noexcept {
     plugin.after_fork = [] { return reported([] { disk.emplace(options, *hold); }); };
     plugin.cleanup = [] { disk.reset(); };
     plugin.open = on_open;
-    // What a client left unflushed would otherwise end the export at the server's next restart.
+    // Flush on close. Unflushed writes would otherwise end the export when the server next
+    // restarts.
     plugin.close = [](void* handle) { on_flush(handle, 0); };
-    plugin.get_size = [](void* handle) { return static_cast<std::int64_t>(terms_of(handle).size); };
-    plugin.can_write = [](void* handle) { return terms_of(handle).placement ? 1 : 0; };
+    plugin.get_size = [](void* handle) { return static_cast<std::int64_t>(info_of(handle).size); };
+    plugin.can_write = [](void* handle) { return info_of(handle).placement ? 1 : 0; };
     plugin.can_fua = [](void*) { return NBDKIT_FUA_NATIVE; };
     plugin.can_multi_conn = [](void*) { return 1; };
     plugin.pread = on_read;

@@ -36,7 +36,7 @@ public:
     void clear() noexcept { by_end_.clear(); }
 
 private:
-    std::map<std::uint64_t, std::uint64_t> by_end_; ///< each range's begin
+    std::map<std::uint64_t, std::uint64_t> by_end_; ///< maps each range's end to its beginning
 };
 
 } // namespace rflush::nbd

@@ -57,7 +57,7 @@ void add_write(ConnectionImpl& impl, std::uint64_t offset, Bytes data) {
     }
 }
 
-/// A flush by one of the two methods in which the server's CPU has no part.
+/// Adds a one-sided flush: a native FLUSH, or a READ after the WRITE.
 void add_flush(ConnectionImpl& impl, Range range, Placement placement, Method method) {
     if (method == Method::read_after_write && range.length != 0) {
         impl.add_flushing_read(range.offset + range.length - 1);
@@ -99,8 +99,8 @@ bool can_store_natively(const ConnectionImpl& impl) {
     return demanded != Method::request && !impl.has_flush_requests();
 }
 
-/// `value` is read when the doorbell rings. A FLUSH holds a later ATOMIC WRITE back by itself; a
-/// READ that stands in for one needs a fence.
+/// `value` must stay valid until the doorbell rings. A native FLUSH orders a later ATOMIC WRITE by
+/// itself. A READ that is used as a flush does not, so the store then needs a fence.
 void add_store(ConnectionImpl& impl, std::uint64_t offset, const detail::Le64& value) {
     impl.add({.opcode = IBV_WR_ATOMIC_WRITE,
               .flags = impl.fence(),

@@ -19,18 +19,19 @@ ConnectionImpl::ConnectionImpl(const Endpoint& server, const ConnectOptions& opt
       bounce_region_(register_memory(dialed_.pd.get(), bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
 
 // Disconnecting stops the queue pair, so the device leaves the caller's buffers alone from here on.
-void ConnectionImpl::break_off(std::error_code cause, std::string_view reason) {
+void ConnectionImpl::fail_connection(std::error_code cause, std::string_view reason) {
     if (!failure_) {
         failure_ = error(cause, "lost the connection to {}: {}", name_, reason);
         rdma_disconnect(dialed_.id.get());
-        note_news();
+        note_event();
     }
 }
 
-// Whatever a call takes in, it takes from the descriptors that an event loop is about to poll.
-void ConnectionImpl::note_news() noexcept {
-    if (!std::exchange(has_news_, true) && news_.get() >= 0) {
-        eventfd_write(news_.get(), 1);
+// Any call may consume events from the descriptors that the user's event loop polls. This keeps
+// fd() readable in that case, so that the loop does not miss them.
+void ConnectionImpl::note_event() noexcept {
+    if (!std::exchange(has_pending_event_, true) && pending_event_.get() >= 0) {
+        eventfd_write(pending_event_.get(), 1);
     }
 }
 
@@ -40,7 +41,8 @@ void ConnectionImpl::throw_if_broken() const {
     }
 }
 
-// Asking the server takes a round trip or two, so only calls that may wait come here.
+// Asks the server why the connection ended, and throws. That takes a round trip or two, so only
+// blocking calls use this.
 void ConnectionImpl::throw_cause_if_broken() {
     if (!failure_) {
         return;
@@ -82,9 +84,9 @@ void ConnectionImpl::accept(const Message& message) {
     if (header.type == Type::message && unread_.size() < message_window) {
         unread_.push(message);
     } else if (header.type != Type::reply || replies_ == requests_) {
-        break_off(Errc::protocol, "it sent a message that the protocol does not allow");
+        fail_connection(Errc::protocol, "it sent a message that the protocol does not allow");
     } else if (header.status != Status::ok && header.status != Status::mismatch) {
-        break_off(Errc::remote_failure, reason_of(header.status));
+        fail_connection(Errc::remote_failure, reason_of(header.status));
     } else {
         queue_pair_.release(message.slot);
         ++replies_;
@@ -101,7 +103,7 @@ void ConnectionImpl::collect() {
     const std::uint64_t completed = queue_pair_.completed();
     queue_pair_.poll();
     if (queue_pair_.completed() != completed || queue_pair_.has_message()) {
-        note_news();
+        note_event();
     }
     while (!failure_ && queue_pair_.has_message()) {
         accept(queue_pair_.take_message());
@@ -111,19 +113,19 @@ void ConnectionImpl::collect() {
         break;
     case IBV_WC_RETRY_EXC_ERR:
     case IBV_WC_WR_FLUSH_ERR:
-        break_off(Errc::peer_lost, "it stopped answering; check that it and the link are up");
+        fail_connection(Errc::peer_lost, "it stopped answering; check that it and the link are up");
         break;
     case IBV_WC_REM_ACCESS_ERR: // the key and the range were right, so the memory has failed
     case IBV_WC_REM_OP_ERR:
         refused_by_device_ = !failure_;
-        break_off(
+        fail_connection(
             Errc::remote_failure,
             fmt::format("the server's device refused a request ({}): the server is ending, or "
                         "its log has the reason",
                         ibv_wc_status_str(status)));
         break;
     default:
-        break_off(Errc::remote_failure, ibv_wc_status_str(status));
+        fail_connection(Errc::remote_failure, ibv_wc_status_str(status));
         break;
     }
 }
@@ -137,24 +139,24 @@ bool ConnectionImpl::sleep(const Deadline& deadline) {
     }
     if (fds[0].revents != 0 && next_notification(dialed_.completions.get()) != nullptr) {
         armed_ = false;
-        note_news();
+        note_event();
     }
     if (fds[1].revents != 0) {
         const verbs::CmEvent event = next_event(dialed_.events.get());
         if (event && event->event != RDMA_CM_EVENT_ADDR_CHANGE) {
-            collect(); // what finished before the end still counts
+            collect(); // work that completed before the disconnect still succeeds
             closed_by_peer_ = event->event == RDMA_CM_EVENT_DISCONNECTED;
-            break_off(Errc::peer_lost,
-                      closed_by_peer_
-                          ? "the server closed it: it has ended, or its log has the reason"
-                          : rdma_event_str(event->event));
+            fail_connection(Errc::peer_lost,
+                            closed_by_peer_
+                                ? "the server closed it: it has ended, or its log has the reason"
+                                : rdma_event_str(event->event));
         }
     }
     if (((fds[0].revents | fds[1].revents) & ~POLLIN) != 0) {
-        break_off(Errc::peer_lost, "the RDMA device was removed");
+        fail_connection(Errc::peer_lost, "the RDMA device was removed");
     }
     if (fds[2].revents != 0) {
-        break_off(stopped().code(), stopped().what());
+        fail_connection(stopped().code(), stopped().what());
     }
     return true;
 }
@@ -181,9 +183,10 @@ bool ConnectionImpl::await(Ready ready, const std::optional<Deadline>& deadline)
 template <class Ready>
 void ConnectionImpl::await(Ready ready) {
     if (!await(ready, std::nullopt)) {
-        break_off(Errc::timed_out,
-                  fmt::format("no answer for {} ms; check the server, or allow a longer time-out",
-                              options_.timeout.count()));
+        fail_connection(
+            Errc::timed_out,
+            fmt::format("no answer for {} ms; check the server, or allow a longer time-out",
+                        options_.timeout.count()));
         throw_if_broken();
     }
 }
@@ -205,8 +208,8 @@ void ConnectionImpl::progress() {
     collect();
     throw_if_broken();
     return_credits();
-    if (std::exchange(has_news_, false) && news_.get() >= 0) {
-        consume(news_);
+    if (std::exchange(has_pending_event_, false) && pending_event_.get() >= 0) {
+        consume(pending_event_);
     }
 }
 
@@ -215,9 +218,9 @@ int ConnectionImpl::fd() {
         Fd watcher = make_watcher();
         watch(watcher, dialed_.completions->fd);
         watch(watcher, dialed_.events->fd);
-        news_ = make_event();
-        watch(watcher, news_.get());
-        eventfd_write(news_.get(), has_news_ ? 1 : 0);
+        pending_event_ = make_event();
+        watch(watcher, pending_event_.get());
+        eventfd_write(pending_event_.get(), has_pending_event_ ? 1 : 0);
         watcher_ = std::move(watcher);
     }
     return watcher_.get();
@@ -234,7 +237,8 @@ void ConnectionImpl::unregister_buffer(ibv_mr* region) noexcept {
     try {
         await([&] { return queue_pair_.completed() == queue_pair_.posted(); });
     } catch (const std::exception&) {
-        // The next call on the connection reports it; the device has let go either way.
+        // The next call on the connection reports the error. After the disconnect, the device no
+        // longer uses the buffer.
         rdma_disconnect(dialed_.id.get());
     }
     auto entry = buffers_.lower_bound(address_of(region->addr));
@@ -358,8 +362,8 @@ bool ConnectionImpl::claim(Word word, std::uint64_t expected) {
     return last_mismatch_ != ticket.requests_;
 }
 
-// It never waits: while there is no room, the credits stay owed until a later call. It must not
-// run between make_send() and the doorbell that posts the result.
+// Tells the server how many messages have been read. If the send queue is full, a later call does
+// it instead. This must not run between make_send() and the doorbell that posts that message.
 void ConnectionImpl::return_credits() {
     if (credits_owed_ >= message_window / 2 && !failure_ && queue_pair_.room() > 0 &&
         requests_ - replies_ < request_window && queue_pair_.free_sends() > 0) {

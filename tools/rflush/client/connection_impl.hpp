@@ -7,18 +7,18 @@
 
 namespace rflush::detail {
 
-/// The client's flow control: batches work requests, waits for room and for answers, and turns
-/// whatever ends the connection into one lasting error.
+/// The client's flow control. It batches work requests, and waits for queue space and for replies.
+/// The first failure ends the connection, and every later call throws that same error.
 class ConnectionImpl {
 public:
-    /// Where a piece of the caller's buffer is for the device.
+    /// Part of a registered buffer, as a work request names it.
     struct Piece {
         const std::byte* data;
         std::uint32_t length;
         std::uint32_t lkey;
     };
 
-    /// A stop ends any wait, and the connection with it.
+    /// A request on `stop` interrupts any wait, and ends the connection.
     ConnectionImpl(const Endpoint& server, const ConnectOptions& options,
                    const std::stop_token& stop);
 
@@ -43,28 +43,29 @@ public:
 
     ibv_mr* register_buffer(MutableBytes buffer);
     void unregister_buffer(ibv_mr* region) noexcept;
-    /// The start of a registered buffer, as much as one work request can carry.
+    /// If `buffer` is registered, its first piece: as much as one work request can carry.
     [[nodiscard]] std::optional<Piece> find(Bytes buffer) const noexcept;
-    /// Registered room for up to `length` bytes, which lasts until what is added next completes.
+    /// Takes up to `length` bytes of the bounce buffer. They stay valid until the next work request
+    /// that is added has completed.
     std::pair<MutableBytes, Piece> borrow(std::size_t length);
 
     /// Adds a one-sided operation at `offset` of the region to the next doorbell.
     void add(Work work, std::uint64_t offset);
-    /// Adds a READ that stands in for a flush of what ends at `offset`.
+    /// Adds a READ of the byte at `offset`, which flushes the writes before it.
     void add_flushing_read(std::uint64_t offset);
     /// Rings the doorbell, if anything was added.
     Ticket ring();
-    /// Adds a request and rings.
+    /// Adds a request to the server, and rings the doorbell.
     Ticket request(const Header& header, Bytes payload = {});
     /// Waits until the server has stored any word in `range` that an earlier request asked it to.
     void order_after_stores(Range range);
-    /// Call it before a WRITE. A native FLUSH holds later writes back, and a commit relies on that.
-    /// This waits for the requests that stand in for one, and returns the flags that do so for
-    /// READs.
+    /// Call it before adding a WRITE, which must not overtake an earlier commit. A native FLUSH
+    /// gives that order by itself. For a commit by request, this waits for the reply. For a commit
+    /// by READ, it returns the fence flag that the WRITE needs.
     unsigned int order_after_commits();
-    /// The flags for a store, which must not pass a READ that stands in for a flush.
+    /// The send flags for a store, which must not overtake a READ that is used as a flush.
     [[nodiscard]] unsigned int fence() const noexcept;
-    /// A claim request; false if the word did not hold `expected`.
+    /// Sends a claim request, and waits. False if the word did not hold `expected`.
     bool claim(Word word, std::uint64_t expected);
 
     [[nodiscard]] bool done(Ticket ticket) const noexcept {
@@ -82,17 +83,17 @@ private:
     void await(Ready ready);
     bool sleep(const Deadline& deadline);
     void collect();
-    void note_news() noexcept;
+    void note_event() noexcept;
     void return_credits();
     void accept(const Message& message);
-    void break_off(std::error_code cause, std::string_view reason);
+    void fail_connection(std::error_code cause, std::string_view reason);
     void throw_if_broken() const;
     void throw_cause_if_broken();
 
     std::string name_;
     ConnectOptions options_;
     Interrupt interrupt_;
-    Pages bounce_; // before the queue pair, which may be writing to it until it is destroyed
+    Pages bounce_; // declared first: the queue pair may write to it until it is destroyed
     Dialed dialed_;
     QueuePair& queue_pair_;
     verbs::Mr bounce_region_;
@@ -104,7 +105,8 @@ private:
     std::uint64_t replies_ = 0;
     std::uint64_t last_flush_request_ = 0;
     std::uint64_t last_mismatch_ = 0;
-    bool stores_words_ = false; ///< so any flush may be the end of a commit
+    /// This connection has stored a word, so any flush may be part of a commit.
+    bool stores_words_ = false;
     Ticket commits_done_;
     bool writes_pass_commits_ = false;
     bool read_needs_fence_ = false;
@@ -118,8 +120,8 @@ private:
     bool refused_by_device_ = false; ///< the server's device has ended the connection
     bool inquired_ = false;
     std::optional<Error> failure_;
-    bool has_news_ = false; ///< something was taken in since progress() last returned
-    Fd news_;               ///< readable while that is so
+    bool has_pending_event_ = false; ///< an event has been consumed since progress() last returned
+    Fd pending_event_;               ///< readable while has_pending_event_ is true
     Fd watcher_;
 };
 

@@ -113,8 +113,8 @@ private:
         if (!options_.source.empty()) {
             bind_source(address.storage.ss_family);
         }
-        // The kernel misses a neighbour's answer that comes at once, and looks again only when
-        // its time-out ends. So that is short, and repeated for as long as ARP and NDP would try.
+        // The kernel can miss an immediate ARP or NDP reply, and then checks again only when the
+        // time-out ends. So use a short time-out, and retry for as long as ARP and NDP would.
         constexpr int timeout = 250;
         verbs::CmEvent event;
         for (int tries = 20; tries > 0 && (!event || event->status == -ETIMEDOUT); --tries) {
@@ -154,7 +154,8 @@ private:
         rdma_conn_param param{};
         param.private_data = &hello;
         param.private_data_len = sizeof(hello);
-        // The server's queue pair gets the rights to READ and FLUSH only if this is not 0.
+        // The server's queue pair gets the rights to READ and FLUSH only if initiator_depth is not
+        // 0.
         param.initiator_depth = limits.initiator_depth;
         param.retry_count = most_retries;
         param.rnr_retry_count = most_retries;
@@ -174,14 +175,15 @@ private:
     Dialed dialed_;
 };
 
-/// Repeats the request for as long as the server's answer asks for that, and returns the last one.
+/// Sends the connection request, and repeats it after a challenge or a transient refusal. Returns
+/// the last attempt.
 Dialed negotiate(const std::string& name, Address address, const Hello& hello,
                  const ConnectOptions& options, const Interrupt& interrupt) {
     using std::chrono::milliseconds;
     constexpr milliseconds store_pause(50);
     // A writer that was told to end a moment ago may not have left yet.
     constexpr std::array writer_pauses{milliseconds(250), milliseconds(1250)};
-    constexpr int most_challenges = 3; // one can expire, or its server restart
+    constexpr int most_challenges = 3; // a challenge can expire, or the server can restart
 
     const Deadline deadline(options.timeout);
     std::optional<Challenge> challenge;

@@ -16,20 +16,20 @@ struct Dialed {
     verbs::CompChannel completions;
     std::unique_ptr<QueuePair> queue_pair;
     Welcome welcome;
-    std::uint32_t abilities = 0; ///< the server's, less the native ones that this end lacks
+    std::uint32_t abilities = 0; ///< the server's, without the native ones that this end lacks
     std::uint32_t max_transfer = 0;
-    Address address; ///< the one of the server's that answered
+    Address address; ///< the server address that answered
     Path path;
     std::uint64_t hold = 0; ///< the number under which the client asked to hold the region
-    bool accepted = false;  ///< if not, `welcome` is the reject's
+    bool accepted = false;  ///< if false, `welcome` came with the reject
 };
 
 /// Tries each of the server's addresses in turn.
 Dialed dial(const Endpoint& server, const ConnectOptions& options,
             const Interrupt& interrupt = Interrupt({}));
 
-/// Asks the server why a connection has ended, for two seconds at most. The error's text is only
-/// the reason. Nothing if the server knows none.
+/// Asks the server why a connection has ended, and waits two seconds at most. The error's text is
+/// the bare reason, for the caller to add context to. Returns nothing if the server knows no cause.
 std::optional<Error> inquire(const Dialed& ended, bool request_failed,
                              const ConnectOptions& options, const Interrupt& interrupt);
 

@@ -26,7 +26,8 @@ public:
           callback_(stop, Ring{event_.get()}) {}
 
     [[nodiscard]] const std::stop_token& token() const noexcept { return token_; }
-    /// poll() ignores it if no stop can be requested.
+    /// An entry for poll(). If the token can never be stopped, its descriptor is -1, which poll()
+    /// ignores.
     [[nodiscard]] pollfd entry() const noexcept {
         return {.fd = event_.get(), .events = POLLIN, .revents = 0};
     }
@@ -40,7 +41,7 @@ public:
         }
         return ready;
     }
-    /// Likewise.
+    /// Sleeps, but throws once a stop is requested.
     void pause(std::chrono::milliseconds time) const {
         static_cast<void>(wait_readable(-1, Deadline(time)));
     }

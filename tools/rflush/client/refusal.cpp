@@ -105,7 +105,7 @@ std::optional<Error> cause_in(const Dialed& dialed) {
     }
 }
 
-// An answer from the server says more than one from its host, and that says more than silence.
+// A refusal by the server ranks above a refusal by its host, which ranks above a time-out.
 int weight_of(const Error& failure) noexcept {
     if (failure.code() == Errc::in_use || failure.code() == Errc::unsupported) {
         return 3;

@@ -3,16 +3,17 @@
 
 #include "dial.hpp"
 
-/// A server's answers, in words for the client's user. Each error's text is only the reason.
+/// Turns a server's answers into errors. Each error's text is the bare reason, for the caller to
+/// add context to.
 namespace rflush::detail {
 
-/// Why the answer to a connection request is of no use; nothing if it is.
+/// Why the connection request has failed, or nothing if the connection is usable.
 std::optional<Error> refusal_in(const Dialed& dialed, const ConnectOptions& options);
 
 /// What the answer to an inquiry says about the end of a connection, if anything.
 std::optional<Error> cause_in(const Dialed& dialed);
 
-/// Of the failures at several addresses of one server, the one with most weight says most.
+/// Ranks the failures at a server's several addresses. The highest is the most informative.
 int weight_of(const Error& failure) noexcept;
 
 } // namespace rflush::detail

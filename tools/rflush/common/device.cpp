@@ -67,7 +67,8 @@ bool is_our_driver() {
     return first_line("/sys/module/rdma_rxe/parameters/implementation") == "rxe-flush";
 }
 
-// iWARP has no such timer and refuses the option; TCP retransmits for it. Code 0 is no time-out.
+// The result is ignored: iWARP has no ACK timer and refuses the option, since TCP retransmits for
+// it. The code is at least 1, because 0 would turn the time-out off.
 void limit_ack_timeout(rdma_cm_id* id, const DeviceLimits& limits, int code) noexcept {
     auto first = static_cast<std::uint8_t>(std::max(code - limits.backoff, 1));
     rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &first, sizeof(first));

@@ -21,10 +21,10 @@ inline constexpr std::string_view raise_memlock_command =
 
 struct DeviceLimits {
     std::uint32_t served = 0;    ///< the native abilities that the device has
-    std::uint32_t abilities = 0; ///< those of them that this process can post
-    bool on_demand = false;      ///< it can be trusted with on-demand regions
-    bool ours = false;           ///< rxe-flush drives it, and so judges memory by itself
-    std::uint8_t backoff = 0;    ///< its later retries wait 2^backoff times the ACK time-out
+    std::uint32_t abilities = 0; ///< the subset of `served` that this process can post
+    bool on_demand = false;      ///< the device handles on-demand regions correctly
+    bool ours = false;           ///< the driver is rxe-flush, which checks persistence itself
+    std::uint8_t backoff = 0;    ///< the longest retry waits 2^backoff times the ACK time-out
     std::uint32_t max_work = 0;
     std::uint8_t initiator_depth = 0;
     std::uint8_t responder_resources = 0;
@@ -34,7 +34,7 @@ struct DeviceLimits {
 
 DeviceLimits query_limits(ibv_context* context);
 
-/// False if there are none.
+/// Whether every RDMA device supports on-demand paging. False if there is no device.
 bool all_devices_page_on_demand();
 
 /// Whether the loaded rdma_rxe is rxe-flush. That says nothing about any one device.
@@ -51,14 +51,15 @@ struct Address {
     [[nodiscard]] bool is_loopback() const noexcept;
 };
 
-/// Never empty.
+/// The endpoint's addresses, without loopback ones. Throws if none is left.
 std::vector<Address> resolve(const Endpoint& endpoint);
 
-/// The path of a server's id for a request, and that of a client's id with a resolved route.
+/// path_of_request() takes a server's id for a connection request. path_to_server() takes a
+/// client's id whose route is resolved.
 Path path_of_request(rdma_cm_id* id) noexcept;
 Path path_to_server(rdma_cm_id* id) noexcept;
 
-/// Non-blocking, as is the next.
+/// Both kinds of channel are non-blocking.
 verbs::EventChannel make_event_channel();
 verbs::CompChannel make_completion_channel(ibv_context* context);
 verbs::CmId make_id(rdma_event_channel* channel);

@@ -16,13 +16,13 @@ using Gid = std::array<std::uint8_t, 16>;
 struct Path {
     Gid client{};
     Gid server{};
-    std::uint16_t port = 0; ///< the server's
+    std::uint16_t port = 0; ///< the server's port
 };
 
 /// All zeros for a family other than IPv4 and IPv6.
 Gid gid_of(const sockaddr* address) noexcept;
 bool is_ipv4(const Gid& gid) noexcept;
-/// As people write the IPv4 or IPv6 address.
+/// The address in the usual IPv4 or IPv6 notation.
 std::string text_of(const Gid& gid);
 
 /// Whether the path's client has an address of this network namespace.

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t shortest_secret = 16;
 constexpr std::size_t longest_secret = 4096;
 
-// Whoever records a handshake can try secrets at leisure, so a short one protects nothing.
+// An attacker who records a handshake can guess the secret offline, so short secrets are refused.
 void check_secret(std::size_t length, std::string_view name) {
     if (length < shortest_secret || length > longest_secret) {
         detail::fail(detail::invalid_argument(),

@@ -20,7 +20,8 @@ struct PinBudget {
 /// Registered memory for messages. Any thread may destroy it.
 class PinnedBuffer {
 public:
-    /// A `budget` must outlive it. Throws Errc::out_of_range if that is used up.
+    /// The `budget`, if there is one, must outlive the buffer. Throws Errc::out_of_range if the
+    /// buffer would exceed the budget.
     PinnedBuffer(ibv_pd* pd, std::size_t size, PinBudget* budget = nullptr)
         : charge_(charge(budget, size), Refund{size}), pages_(size),
           region_(register_memory(pd, pages_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}

@@ -13,11 +13,11 @@ struct Signer {
     static Tag sign(const Key& key, Bytes message) noexcept;
 };
 
-/// The answer to a challenge with that nonce. It covers the path and all of the request but its
-/// own field, so it is good for no other client, server or wish.
+/// The client's answer to the challenge with this nonce. The signature covers the path and every
+/// field of `hello` except `proof`, so it cannot be reused for another client, server or request.
 Tag proof_for(const Key& key, Hello hello, const Tag& nonce, const Path& path) noexcept;
 
-/// Takes the same time wherever they differ.
+/// Compares in constant time.
 bool same_tag(const Tag& one, const Tag& other) noexcept;
 
 void fill_randomly(MutableBytes bytes);

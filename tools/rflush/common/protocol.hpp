@@ -74,7 +74,7 @@ enum class Status : std::uint8_t {
     held,          ///< Welcome::other holds the region
     other_writers, ///< Welcome::other can write, so the region cannot be held
     superseded,    ///< another writer has been admitted since this client held the region
-    again,         ///< a store of an earlier writer's has yet to finish
+    again,         ///< an earlier writer's store has not finished; try again
     no_buffers,    ///< ServerOptions::max_message_memory is used up
 };
 
@@ -98,13 +98,13 @@ inline std::string_view reason_of(Status status) noexcept {
     }
 }
 
-/// What a connection request asks for.
+/// The flags of a connection request.
 enum Wish : std::uint32_t {   // NOLINT(performance-enum-size): the width on the wire
     has_key = 1U << 0,        ///< the client can answer a challenge
-    reads_only = 1U << 1,     ///< it gives up the right to write
-    forces = 1U << 2,         ///< it cuts off the writers that stand in its way
-    resumes = 1U << 3,        ///< it has held the region before, under the same number
-    inquires = 1U << 4,       ///< it wants no connection, only the reason why its last one ended
+    reads_only = 1U << 1,     ///< the client gives up the right to write
+    forces = 1U << 2,         ///< the client disconnects any conflicting writers
+    resumes = 1U << 3,        ///< the client has held the region before, with the same `hold`
+    inquires = 1U << 4,       ///< the client only asks why its last connection ended
     request_failed = 1U << 5, ///< with `inquires`: the server's device refused a request
 };
 
@@ -139,7 +139,7 @@ struct Welcome {
     Le32 rkey{};
     Le32 abilities{};
     Status status = Status::ok;
-    Gid other{}; ///< the client that holds the region, or that stands in the way
+    Gid other{}; ///< the client that holds the region, or the conflicting writer
     Challenge challenge{};
 };
 
@@ -153,7 +153,7 @@ enum class Type : std::uint8_t {
     claim,     ///< if the word holds `expected`: cut off the last claimant, then store the word
 };
 
-/// Starts every SEND.
+/// The header at the start of every SEND.
 struct Header {
     Type type{};
     Placement placement{};

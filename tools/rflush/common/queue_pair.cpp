@@ -77,7 +77,8 @@ MutableBytes QueuePair::receive_slot(std::size_t slot) const noexcept {
 
 void QueuePair::post(std::span<const Work> batch) {
     const int result = extended_ != nullptr ? post_extended(batch) : post_classic(batch);
-    // librdmacm keeps its devices open, and the kernel takes a doorbell only from their opener.
+    // librdmacm keeps its devices open, and the kernel accepts a doorbell only from the process and
+    // user that opened the device.
     if (result == EACCES) {
         fail(std::make_error_code(std::errc::permission_denied),
              "cannot use RDMA: the process has forked or changed its user since the first "

@@ -8,7 +8,7 @@
 
 namespace rflush::detail {
 
-/// A queue of fixed capacity, which the user does not exceed.
+/// A queue of fixed capacity. The caller must not push onto a full queue.
 template <class T>
 class Fifo {
 public:
@@ -32,7 +32,7 @@ private:
 struct Work {
     ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE;
     unsigned int flags = 0;
-    const void* local = nullptr; ///< of an atomic write, the value; of a flush, unused
+    const void* local = nullptr; ///< an atomic write's value; a flush does not use it
     std::uint32_t lkey = 0;
     std::uint32_t length = 0;
     std::uint64_t remote = 0;
@@ -41,7 +41,7 @@ struct Work {
     std::uint8_t selectivity = IBV_FLUSH_RANGE;
 };
 
-/// A received SEND, whose buffer is the holder's until QueuePair::release().
+/// A received SEND. Its buffer stays valid until QueuePair::release() is called for the slot.
 struct Message {
     std::uint32_t slot = 0;
     Header header;
@@ -60,14 +60,15 @@ public:
         std::uint32_t sends;
         std::uint32_t receives;
         std::uint32_t max_message;
-        /// A server's. Buffers for long messages are charged to it, and those for sending are made
-        /// only when they are needed.
+        /// Only a server sets this. Buffers for long messages count against the budget, and send
+        /// buffers for them are allocated on first use.
         PinBudget* budget = nullptr;
         /// For a server that reads no messages: their payloads all land here, and are dropped.
         const PinnedBuffer* sink = nullptr;
     };
 
-    /// `id` must outlive it, unless detach() is called. Notifications on `channel` carry `context`.
+    /// `id` must outlive the queue pair, unless detach() is called. Notifications on `channel`
+    /// carry `context`.
     QueuePair(rdma_cm_id* id, ibv_pd* pd, ibv_comp_channel* channel, void* context,
               const Shape& shape);
 
@@ -81,18 +82,20 @@ public:
     [[nodiscard]] std::size_t room() const noexcept {
         return shape_.depth - (posted_ - completed_);
     }
-    /// The first completion that failed.
+    /// The status of the first failed completion, or IBV_WC_SUCCESS.
     [[nodiscard]] ibv_wc_status status() const noexcept { return status_; }
 
     /// Whether the queue pair is in error, even if no completion has said so yet.
     [[nodiscard]] bool has_failed() const noexcept;
 
-    /// Rings one doorbell, for which there must be room(). Only the last request signals.
+    /// Posts the batch with one doorbell. The caller must have checked room(). Only the last work
+    /// request is signalled.
     void post(std::span<const Work> batch);
 
     [[nodiscard]] std::size_t free_sends() const noexcept { return shape_.sends - sending_.size(); }
-    /// Fills one of the free_sends(). The result must end the next batch. On a server, it throws
-    /// if a long message needs a buffer that cannot be pinned.
+    /// Copies a message into a free send slot, and returns its work request, which must be the last
+    /// of the next batch. On a server, throws if a long message needs a buffer that cannot be
+    /// pinned.
     Work make_send(const Header& header, Bytes payload = {});
 
     /// Empties the completion queue.
@@ -106,14 +109,15 @@ public:
     Message take_message() noexcept { return inbox_.pop(); }
     void release(std::uint32_t slot);
 
-    /// Parts it from its id. All that remains is to destroy it, which any thread may then do.
+    /// Detaches the queue pair from its rdma_cm id. After that it can only be destroyed, and any
+    /// thread may do so.
     void detach() noexcept { detached_.reset(std::exchange(qp_.release()->qp, nullptr)); }
 
 private:
     /// A buffer for sending one message that is too long for a slot.
     struct LongSend {
         PinnedBuffer buffer;
-        std::uint64_t last_work = 0; ///< it is free once this work request has completed
+        std::uint64_t last_work = 0; ///< the buffer is free once this work request has completed
     };
 
     [[nodiscard]] MutableBytes receive_slot(std::size_t slot) const noexcept;
@@ -126,7 +130,7 @@ private:
     Shape shape_;
     std::size_t receive_size_; ///< of a slot, with its header
     std::size_t send_size_;
-    PinnedBuffer slots_; ///< the receives', then the sends'
+    PinnedBuffer slots_; ///< the receive slots, followed by the send slots
     std::vector<LongSend> long_sends_;
     verbs::Cq cq_;
     verbs::Owner<rdma_cm_id, rdma_destroy_qp> qp_;

@@ -7,8 +7,8 @@ namespace rflush::detail {
 
 bool provider_lacks_flush([[maybe_unused]] ibv_context* context) noexcept {
 #ifdef RFLUSH_VERBS_LACK_FLUSH
-    // No call tells, so it is asked for a queue pair. Any other failure will recur, and be
-    // reported.
+    // No verb reports the provider's support, so try to create a queue pair that can FLUSH. Other
+    // failures are ignored here: they recur, and are reported, when the real queue pair is created.
     const verbs::Pd pd(ibv_alloc_pd(context));
     const verbs::Cq cq(ibv_create_cq(context, 1, nullptr, nullptr, 0));
     ibv_qp_init_attr_ex attributes{};

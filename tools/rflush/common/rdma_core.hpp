@@ -5,9 +5,9 @@
 
 #include <string_view>
 
-/// All that differs with rdma-core 44, which has no FLUSH. Granting one takes only the kernel, so a
-/// server loses nothing. Posting one takes a provider of version 45 or later, and a program that
-/// was built without one uses it once it is installed.
+/// Support for rdma-core 44, which has no FLUSH. A server needs only the kernel to grant the flush
+/// rights, so it works fully. Posting a FLUSH needs a provider of version 45 or later. A program
+/// that was built against version 44 uses the newer provider once that is installed.
 namespace rflush::detail {
 
 inline constexpr std::string_view old_rdma_core =
@@ -30,8 +30,8 @@ inline constexpr unsigned int IBV_QP_EX_WITH_FLUSH = 1U << 11;
 inline constexpr uint8_t IBV_FLUSH_RANGE = RDMA_FLUSH_RANGE;
 inline constexpr uint8_t IBV_FLUSH_MR = RDMA_FLUSH_REGION;
 
-/// Only on a queue pair that was created with IBV_QP_EX_WITH_FLUSH. Its provider's ibv_qp_ex has
-/// one more member than ours, in a place that the ABI fixes.
+/// The queue pair must have been created with IBV_QP_EX_WITH_FLUSH. Its provider's ibv_qp_ex then
+/// has one more member than version 44 declares, at an offset that the ABI fixes.
 inline void ibv_wr_flush(ibv_qp_ex* qp, uint32_t rkey, uint64_t address, size_t length,
                          uint8_t type, uint8_t level) {
     struct Longer {

@@ -69,28 +69,28 @@ bool make_writable(void* address) noexcept;
 class Deadline {
 public:
     explicit Deadline(std::chrono::milliseconds timeout);
-    /// In milliseconds, as poll() takes them.
+    /// The time left in milliseconds, for poll().
     [[nodiscard]] int left() const;
 
 private:
     std::chrono::steady_clock::time_point end_;
 };
 
-/// poll(), through any signals. False when the deadline has passed.
+/// Calls poll(), and retries after signals. False when the deadline has passed.
 bool wait_for(std::span<pollfd> fds, const Deadline& deadline);
 bool wait_readable(int fd, const Deadline& deadline);
 
 void set_nonblocking(int fd);
 bool is_block_device(int fd) noexcept;
 
-/// A descriptor that is readable when any of those it watches is.
+/// An epoll descriptor, which is readable when any watched descriptor is.
 Fd make_watcher();
 void watch(const Fd& watcher, int fd);
 void unwatch(const Fd& watcher, int fd) noexcept;
 
 /// A descriptor that is readable from eventfd_write() until consume().
 Fd make_event();
-/// Reads what an event, timer or inotify descriptor holds. False if that is nothing.
+/// Drains an event, timer or inotify descriptor. False if it was empty.
 bool consume(const Fd& source) noexcept;
 
 /// Reads until `data` is full or the input ends; returns how much. `name` is for errors.

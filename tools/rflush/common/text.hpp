@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string>
 
-/// For text that people have typed or saved.
+/// Helpers for text from command lines and settings files.
 namespace rflush::detail {
 
 inline std::string_view trimmed(std::string_view text) noexcept {
@@ -18,7 +18,7 @@ inline std::string_view without_byte_order_mark(std::string_view text) noexcept 
     return text.substr(text.starts_with(mark) ? mark.size() : 0);
 }
 
-/// It changes only ASCII letters, whatever the locale.
+/// Changes only ASCII letters, whatever the locale.
 inline std::string lower_case(std::string_view text) {
     std::string lower(text);
     std::ranges::transform(lower, lower.begin(), [](char letter) {

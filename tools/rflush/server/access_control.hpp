@@ -10,8 +10,8 @@
 
 namespace rflush::detail {
 
-/// Decides whether a connection request may go any further. It keeps nothing for a client that it
-/// refuses, so a stranger cannot make it grow.
+/// Checks a connection request against the allow list and the key. It keeps no state for a refused
+/// client, so unauthorised requests cannot use up memory.
 class AccessControl {
 public:
     using Time = std::chrono::steady_clock::time_point;
@@ -36,13 +36,13 @@ private:
     bool is_scratch_;
     IsLocal is_local_;
 
-    /// Nonces are derived from it, so that challenges need not be remembered.
+    /// Nonces are derived from this secret, so the server need not store its challenges.
     Key secret_;
-    /// A challenge's serial number is its time of issue in nanoseconds, plus this random number.
-    /// So one from an earlier run of the server looks expired.
+    /// A challenge's serial number is its time of issue in nanoseconds, plus this random number. So
+    /// a challenge from an earlier run of the server looks expired.
     std::uint64_t offset_;
     std::uint64_t last_serial_ = 0;
-    /// The challenges that have been answered rightly, and have not yet expired.
+    /// The challenges that have been answered correctly, and have not yet expired.
     std::set<std::uint64_t> answered_;
 };
 

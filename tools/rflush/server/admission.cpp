@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// How a server's clients come and go.
+// Accepting, rejecting and removing a server's clients.
 #include "../common/fail.hpp"
 #include "server_impl.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint32_t send_slots = request_window + message_window;
 constexpr std::uint8_t unlimited_rnr_retries = 7;
 
-/// Once the client has withdrawn its request, the connection manager knows no path for it.
+/// Whether the client has withdrawn its request, after which rdma_cm has no path for the id.
 bool was_withdrawn(rdma_cm_id* id) noexcept {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_INIT;
@@ -38,7 +38,7 @@ int accept_for_reading(rdma_cm_id* id, rdma_conn_param param) {
     return result;
 }
 
-/// For the server's owner: why a client got this answer.
+/// The reason for a refusal, for the server's own log.
 std::string why_refused(const Welcome& answer, const Hello& hello, const Path& path) {
     switch (answer.status) {
     case Status::invalid:
@@ -91,7 +91,8 @@ Errc cause_of_refusal(Status status) noexcept {
 
 } // namespace
 
-// One round takes only so many, so a flood of requests cannot starve the clients.
+// Each call handles a limited number of events, so that a flood of connection requests cannot
+// starve the connected clients.
 void ServerImpl::handle_events() {
     constexpr int events_per_round = 16;
     for (int taken = 0; taken < events_per_round; ++taken) {
@@ -117,8 +118,8 @@ void ServerImpl::handle_events() {
     }
 }
 
-// An accepted queue pair reaches the memory, so the client is judged first. Until it has passed,
-// nothing is allocated for it, and it learns nothing about the memory.
+// An accepted queue pair can access the memory at once, so access control comes first. A client
+// that fails it gets no resources, and learns nothing about the memory.
 void ServerImpl::handle_request(verbs::CmEvent event) {
     const Path path = path_of_request(event->id);
     Request request{.cm = verbs::CmId(event->id),
@@ -126,8 +127,8 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
                     .path = path,
                     .hello = load<Hello>(private_data(*event)),
                     .asked = event->param.conn,
-                    .terms =
-                        std::ranges::find(listeners_, event->listen_id, &Listener::id)->terms()};
+                    .policy =
+                        std::ranges::find(listeners_, event->listen_id, &Listener::id)->policy()};
     event.reset();
     Welcome answer;
     std::string why;
@@ -138,16 +139,16 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
         why = problem.what();
     }
     if (answer.status != Status::ok) {
-        turn_away(request, answer, why);
+        reject(request, answer, why);
         return;
     }
     look_for_loss();
     if (request.hello.asks(inquires)) {
         take_inquiry(request);
     } else if (const Loss* loss = backing_.loss()) {
-        turn_away(request, {.status = loss->status}, loss->error.what());
-    } else if (const Status room = judge_room(request); room != Status::ok) {
-        turn_away(request, {.size = request.terms.max_message, .status = room});
+        reject(request, {.status = loss->status}, loss->error.what());
+    } else if (const Status room = check_capacity(request); room != Status::ok) {
+        reject(request, {.size = request.policy.max_message, .status = room});
     } else {
         admit(request);
     }
@@ -155,16 +156,16 @@ void ServerImpl::handle_request(verbs::CmEvent event) {
 
 // A client that has left holds its queue pair and buffers until the reaper is done with them. The
 // allowance lets a new client take the place of one that left a moment ago.
-Status ServerImpl::judge_room(const Request& request) const {
+Status ServerImpl::check_capacity(const Request& request) const {
     constexpr std::size_t allowance = 8;
-    if (request.hello.max_message > request.terms.max_message) {
+    if (request.hello.max_message > request.policy.max_message) {
         return Status::long_messages;
     }
     const std::size_t departed = std::max(reaper_ ? reaper_->backlog() : 0, allowance) - allowance;
     return clients_.size() + departed < options_.max_clients ? Status::ok : Status::full;
 }
 
-void ServerImpl::turn_away(const Request& request, const Welcome& answer, std::string_view why) {
+void ServerImpl::reject(const Request& request, const Welcome& answer, std::string_view why) {
     rdma_reject(request.cm.get(), &answer, sizeof(answer));
     report_refusal(request, answer, why);
 }
@@ -192,9 +193,9 @@ void ServerImpl::admit(Request& request) {
     Grant grant;
     std::string why;
     try {
-        const Offer& offer = offer_on(client.cm->verbs, request.terms.access);
+        const Offer& offer = offer_on(client.cm->verbs, request.policy.access);
         make_queue_pair(client, offer, request.hello.max_message);
-        grant = request.terms.access == Access::read_only || request.hello.asks(reads_only)
+        grant = request.policy.access == Access::read_only || request.hello.asks(reads_only)
                     ? admit_reader(backing_)
                     : admit_writer(backing_, *client.claimant, request.hello);
         if (grant.status == Status::ok) {
@@ -233,7 +234,7 @@ void ServerImpl::make_queue_pair(Client& client, const Offer& offer, std::uint32
     client.queue_pair = std::make_unique<QueuePair>(
         client.cm.get(), offer.pd.get(), offer.completions.get(), tag_of(client.id),
         QueuePair::Shape{.abilities = 0,
-                         .depth = send_slots + 1, // and a probe
+                         .depth = send_slots + 1, // one more for the keepalive probe
                          .sends = send_slots,
                          .receives = request_window,
                          .max_message = max_message,
@@ -254,9 +255,9 @@ void ServerImpl::accept(Client& client, const Offer& offer, const Request& reque
     // A client that has asked only to read is still told what a writer would get.
     std::uint32_t abilities =
         grant.may_write || request.hello.asks(reads_only) ? welcome.abilities.get() : only_reads;
-    abilities |= grant.may_write && request.terms.is_benchmark_target ? benchmark_target : 0U;
+    abilities |= grant.may_write && request.policy.is_benchmark_target ? benchmark_target : 0U;
     abilities |= grant.may_write && request.hello.hold != 0 ? holding : 0U;
-    abilities |= grant.other && request.terms.access == Access::read_write ? held_by_other : 0U;
+    abilities |= grant.other && request.policy.access == Access::read_write ? held_by_other : 0U;
     abilities |= may_tear_sectors_ ? torn_sectors : 0U;
     welcome.abilities = abilities;
     welcome.other = grant.other.value_or(Gid{});
@@ -266,20 +267,22 @@ void ServerImpl::accept(Client& client, const Offer& offer, const Request& reque
     param.responder_resources =
         std::min(request.asked.responder_resources, offer.limits.responder_resources);
     param.rnr_retry_count = unlimited_rnr_retries;
-    // At a read-only address, the key itself allows nothing else.
-    const bool key_is_too_strong = !grant.may_write && request.terms.access == Access::read_write;
+    // The rkey of a read-only address allows only READ. At a writable address the rkey allows more,
+    // so the queue pair has to restrict a reader.
+    const bool key_is_too_strong = !grant.may_write && request.policy.access == Access::read_write;
     verbs::check(key_is_too_strong ? accept_for_reading(cm, param) : rdma_accept(cm, &param),
                  "accept a client");
 }
 
-// A client's first request can arrive before the connection manager's last word does.
+// Calls on_connect once. A client's first request can arrive before rdma_cm's ESTABLISHED event.
 void ServerImpl::announce(Client& client) {
     if (!std::exchange(client.announced, true) && options_.on_connect) {
         options_.on_connect(client.id, client.peer);
     }
 }
 
-// An empty WRITE needs no key, and fails if the client's machine is gone.
+// The keepalive probe is an empty WRITE. It needs no rkey, and fails if the client's machine is
+// gone.
 void ServerImpl::probe_clients() {
     for (auto& [id, client] : clients_) {
         if (client.announced && client.queue_pair->posted() == client.queue_pair->completed()) {
@@ -295,7 +298,8 @@ void ServerImpl::remove(ClientId id) {
         return;
     }
     const bool announced = client->announced;
-    // What the device cannot place or flush ends the connection, and tells the server no more.
+    // When the device fails a WRITE or a FLUSH, the server sees only that the queue pair is in
+    // error.
     const bool unexplained = backing_.file && client->queue_pair && client->is_served() &&
                              client->queue_pair->has_failed();
     cut_off(backing_, *client->claimant);

@@ -20,7 +20,7 @@ public:
 private:
     struct Prefix {
         Gid address;
-        unsigned int bits; ///< of all 128, for IPv4 too
+        unsigned int bits; ///< the prefix length out of 128 bits, for IPv4 too
     };
 
     void add(const std::string& item);

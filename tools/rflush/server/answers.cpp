@@ -5,8 +5,8 @@
 
 namespace rflush::detail {
 
-// One round takes at most a window of requests, so a busy client cannot starve the others. What is
-// queued behind a failed request was sent in the belief that it would succeed, and never runs.
+// Each call handles at most one window of requests, so a busy client cannot starve the others.
+// Requests behind a failed one never run, since the client sent them assuming its success.
 void ServerImpl::serve(Client& client) {
     QueuePair& queue_pair = *client.queue_pair;
     queue_pair.arm();
@@ -29,7 +29,7 @@ void ServerImpl::serve(Client& client) {
     }
 }
 
-/// The answer to the client's oldest request; nothing while that is with the worker.
+/// The answer to the client's oldest request, or nothing while the disk worker has that request.
 std::optional<Status> ServerImpl::answer(Client& client) {
     if (client.handed_over != 0) {
         const std::optional<Status> verdict = client.verdict;
@@ -46,14 +46,14 @@ std::optional<Status> ServerImpl::answer(Client& client) {
         return Status::read_only;
     }
     try {
-        return carry_out(client, request);
+        return dispatch(client, request);
     } catch (const Error& problem) {
         client.failed = true;
         return status_for(problem);
     }
 }
 
-std::optional<Status> ServerImpl::carry_out(Client& client, const Message& request) {
+std::optional<Status> ServerImpl::dispatch(Client& client, const Message& request) {
     const Header& header = request.header;
     switch (header.type) {
     case Type::message:
@@ -78,8 +78,8 @@ std::optional<Status> ServerImpl::carry_out(Client& client, const Message& reque
     }
 }
 
-/// Gives the worker the client's oldest request. A flush takes along those right behind it, which
-/// change nothing if it fails.
+/// Gives the client's oldest request to the disk worker. Consecutive flushes form one job, which is
+/// safe because a flush changes no data.
 void ServerImpl::hand_over(Client& client) {
     const Fifo<Message>& inbox = client.queue_pair->inbox();
     const Header& first = inbox.front().header;
@@ -104,12 +104,12 @@ void ServerImpl::hand_over(Client& client) {
     client.handed_over = count;
 }
 
-// One at a time, so that the others stay in the mailbox if a callback throws.
+// Takes the outcomes one at a time, so that the rest stay in the mailbox if a callback throws.
 void ServerImpl::take_outcomes() {
     for (std::size_t left = mailbox_->size(); left > 0; --left) {
         const Outcome outcome = mailbox_->take();
         if (outcome.client == ClientId{}) {
-            tell_cause(outcome.problem);
+            answer_inquiries(outcome.problem);
             continue;
         }
         Client* client = find(outcome.client);
@@ -124,7 +124,8 @@ void ServerImpl::take_outcomes() {
     }
 }
 
-/// Reports the problem, unless it is a loss, which heed_loss() reports once.
+/// Reports the problem, and returns the status for the client. Data loss is reported by
+/// handle_loss() instead, only once.
 Status ServerImpl::status_for(const Error& problem) const {
     if (const Loss* loss = backing_.loss()) {
         return loss->status;

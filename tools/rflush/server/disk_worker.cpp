@@ -49,56 +49,58 @@ DiskWorker::~DiskWorker() {
         const std::scoped_lock lock(mutex_);
         stopping_ = true;
     }
-    ordered_.notify_one();
+    work_added_.notify_one();
     thread_.join();
 }
 
 void DiskWorker::submit(Job job) {
     {
         const std::scoped_lock lock(mutex_);
-        // While the disk stalls, clients that ask and leave would pile up here.
-        if (orders_.jobs.size() == orders_.jobs.capacity()) {
-            std::erase_if(orders_.jobs, [](const Job& old) { return old.claimant->fenced.load(); });
+        // Drop the jobs of departed clients, which would otherwise pile up while the disk stalls.
+        if (pending_.jobs.size() == pending_.jobs.capacity()) {
+            std::erase_if(pending_.jobs,
+                          [](const Job& old) { return old.claimant->fenced.load(); });
         }
-        orders_.jobs.push_back(std::move(job));
+        pending_.jobs.push_back(std::move(job));
     }
-    ordered_.notify_one();
+    work_added_.notify_one();
 }
 
 void DiskWorker::look_for_loss() {
     {
         const std::scoped_lock lock(mutex_);
-        orders_.look_for_loss = true;
+        pending_.look_for_loss = true;
     }
-    ordered_.notify_one();
+    work_added_.notify_one();
 }
 
 void DiskWorker::explain_failure(std::shared_ptr<Mailbox> mailbox) {
     {
         const std::scoped_lock lock(mutex_);
-        if (std::ranges::count(orders_.want_explanation, mailbox) == 0) {
-            orders_.want_explanation.push_back(std::move(mailbox));
+        if (std::ranges::count(pending_.want_explanation, mailbox) == 0) {
+            pending_.want_explanation.push_back(std::move(mailbox));
         }
     }
-    ordered_.notify_one();
+    work_added_.notify_one();
 }
 
-/// Nothing once the worker is to stop.
-std::optional<DiskWorker::Orders> DiskWorker::take_orders(bool wait) {
+/// Takes all pending work. Returns nothing once the worker has to stop.
+std::optional<DiskWorker::PendingWork> DiskWorker::take_pending(bool wait) {
     std::unique_lock lock(mutex_);
-    ordered_.wait(lock, [&] {
-        return !wait || stopping_ || !orders_.jobs.empty() || orders_.look_for_loss ||
-               !orders_.want_explanation.empty();
+    work_added_.wait(lock, [&] {
+        return !wait || stopping_ || !pending_.jobs.empty() || pending_.look_for_loss ||
+               !pending_.want_explanation.empty();
     });
-    return stopping_ ? std::nullopt : std::optional(std::exchange(orders_, {}));
+    return stopping_ ? std::nullopt : std::optional(std::exchange(pending_, {}));
 }
 
-// A commit takes two rounds, so its word shares a sync with the data of those that came later.
+// A commit needs two syncs: one for its data, then one for its word. The second is shared with the
+// data of later jobs.
 void DiskWorker::run() {
     std::vector<Job> jobs;
-    while (std::optional<Orders> orders = take_orders(jobs.empty())) {
-        inspect(*orders);
-        std::ranges::move(orders->jobs, std::back_inserter(jobs));
+    while (std::optional<PendingWork> work = take_pending(jobs.empty())) {
+        inspect(*work);
+        std::ranges::move(work->jobs, std::back_inserter(jobs));
         sync(jobs);
         std::vector<Job> unfinished;
         for (Job& job : jobs) {
@@ -110,17 +112,17 @@ void DiskWorker::run() {
     }
 }
 
-void DiskWorker::inspect(const Orders& orders) {
-    if (orders.look_for_loss) {
+void DiskWorker::inspect(const PendingWork& work) {
+    if (work.look_for_loss) {
         // If the file cannot even be examined, the next request fails with the reason.
         problem_of([&] { backing_.look_for_loss(); });
     }
-    for (const std::shared_ptr<Mailbox>& mailbox : orders.want_explanation) {
+    for (const std::shared_ptr<Mailbox>& mailbox : work.want_explanation) {
         mailbox->put({.problem = problem_of([&] { detail::explain_failure(backing_); })});
     }
 }
 
-/// Persists what the jobs are waiting for. If that fails, all who waited fail, and are removed.
+/// Syncs the ranges of all jobs. If the sync fails, every job that needed it fails and is removed.
 void DiskWorker::sync(std::vector<Job>& jobs) {
     std::erase_if(jobs, [](const Job& job) { return job.claimant->fenced.load(); });
     std::vector<Range> ranges;
@@ -141,7 +143,8 @@ void DiskWorker::sync(std::vector<Job>& jobs) {
     }
 }
 
-/// Takes the step that follows a sync. True if the job needs another, and false if it has ended.
+/// Does the job's next step after a sync. True if the job needs another sync, and false if it has
+/// ended.
 bool DiskWorker::advance(Job& job) {
     Outcome outcome{.client = job.client};
     if (const std::optional<Header> request = std::exchange(job.store, std::nullopt)) {

@@ -10,9 +10,9 @@
 
 namespace rflush::detail {
 
-/// What the worker has to tell a server.
+/// The result of a job, which the disk worker sends to a server.
 struct Outcome {
-    /// Whose requests have ended; nobody's, for the outcome of explain_failure().
+    /// The client whose job has ended. It is empty for the result of explain_failure().
     ClientId client{};
     Status status = Status::ok;
     std::optional<Error> problem{};
@@ -21,11 +21,11 @@ struct Outcome {
 /// Carries outcomes to one server's thread.
 class Mailbox {
 public:
-    /// Readable while it is not empty.
+    /// Readable while the mailbox is not empty.
     [[nodiscard]] int fd() const noexcept { return event_.get(); }
     [[nodiscard]] std::size_t size() const;
     void put(Outcome outcome);
-    /// The oldest, of which there must be one.
+    /// Removes the oldest outcome. The mailbox must not be empty.
     Outcome take();
 
 private:
@@ -34,8 +34,8 @@ private:
     std::deque<Outcome> outcomes_;
 };
 
-/// The thread that waits for a Memory's disk, on behalf of all its servers. It works in rounds:
-/// everything that is waiting to be persisted shares the next sync, and that sync's verdict.
+/// The thread that waits for a Memory's disk, for all of that memory's servers. It does group
+/// commit: all waiting ranges share the next sync, and succeed or fail together.
 class DiskWorker {
 public:
     /// One checked request, or a run of flushes. A client has one job at a time.
@@ -49,7 +49,7 @@ public:
         std::optional<Header> store{};
     };
 
-    /// The memory's worker, which runs for as long as somebody holds it.
+    /// The memory's worker. It runs until the last pointer to it is dropped.
     static std::shared_ptr<DiskWorker> of(const Memory& memory);
 
     explicit DiskWorker(const Memory& memory);
@@ -59,30 +59,30 @@ public:
     ~DiskWorker();
 
     void submit(Job job);
-    /// Has Backing::look_for_loss() called soon.
+    /// Asks the worker to call Backing::look_for_loss().
     void look_for_loss();
-    /// Has explain_failure() called soon.
+    /// Asks the worker to call explain_failure(), and to put the result into the mailbox.
     void explain_failure(std::shared_ptr<Mailbox> mailbox);
 
 private:
-    struct Orders {
+    struct PendingWork {
         std::vector<Job> jobs;
         bool look_for_loss = false;
         std::vector<std::shared_ptr<Mailbox>> want_explanation;
     };
 
     void run();
-    std::optional<Orders> take_orders(bool wait);
-    void inspect(const Orders& orders);
+    std::optional<PendingWork> take_pending(bool wait);
+    void inspect(const PendingWork& work);
     bool advance(Job& job);
     void sync(std::vector<Job>& jobs);
 
     const Memory& memory_;
     Backing& backing_;
     std::mutex mutex_; ///< guards the next two members
-    Orders orders_;
+    PendingWork pending_;
     bool stopping_ = false;
-    std::condition_variable ordered_;
+    std::condition_variable work_added_;
     std::thread thread_;
 };
 

@@ -33,12 +33,13 @@ void ServerImpl::look_for_cause() {
     if (worker_) {
         worker_->explain_failure(mailbox_);
     } else {
-        tell_cause(problem_of([&] { explain_failure(backing_); }));
+        answer_inquiries(problem_of([&] { explain_failure(backing_); }));
     }
 }
 
-/// Takes what explain_failure() has thrown. A loss is not reported here, but once, by heed_loss().
-void ServerImpl::tell_cause(const std::optional<Error>& problem) {
+/// Answers the waiting inquiries, given the error that explain_failure() threw, if any. Data loss
+/// is reported by handle_loss() instead, only once.
+void ServerImpl::answer_inquiries(const std::optional<Error>& problem) {
     const Loss* loss = backing_.loss();
     const bool is_full = problem && problem->code() == std::errc::no_space_on_device;
     const std::vector<Request> inquiries = std::exchange(inquiries_, {});

@@ -31,15 +31,15 @@ constexpr int backlog = 1024;
     throw_errno(number, "listen on " + name);
 }
 
-/// The connection manager gives one error for an address that this machine lacks, and for a port
-/// that is taken where either side is a wildcard. Only in the second case does another port work.
+/// rdma_cm returns EADDRNOTAVAIL both for an address that this machine lacks, and for a port that
+/// is taken when either bind is to a wildcard. Binding any other port tells the two apart.
 bool has_free_port(rdma_event_channel* events, const std::string& host) {
     return std::ranges::any_of(resolve({host, 0}), [&](Address address) {
         return rdma_bind_addr(make_id(events).get(), address.get()) == 0;
     });
 }
 
-void apply_setting(Terms& terms, const Setting& setting) {
+void apply_setting(ListenerPolicy& policy, const Setting& setting) {
     switch (setting.name) {
     case Setting::Name::max_message:
         if (setting.value > message_limit) {
@@ -47,29 +47,30 @@ void apply_setting(Terms& terms, const Setting& setting) {
                  "cannot allow messages of {} bytes: the protocol's limit is {}", setting.value,
                  message_limit);
         }
-        terms.max_message = setting.value;
+        policy.max_message = setting.value;
         return;
     case Setting::Name::benchmark_target:
-        terms.is_benchmark_target = setting.value != 0;
+        policy.is_benchmark_target = setting.value != 0;
         return;
     case Setting::Name::read_only:
-        terms.access = setting.value != 0 ? Access::read_only : Access::read_write;
+        policy.access = setting.value != 0 ? Access::read_only : Access::read_write;
         return;
     }
 }
 
 } // namespace
 
-Terms Terms::with(const Settings& settings) const {
-    Terms changed = *this;
+ListenerPolicy ListenerPolicy::with(const Settings& settings) const {
+    ListenerPolicy changed = *this;
     for (const Setting& setting : settings) {
         apply_setting(changed, setting);
     }
     return changed;
 }
 
-Listener::Listener(rdma_event_channel* events, const Endpoint& endpoint, const Terms& terms)
-    : endpoint_(endpoint), terms_(terms) {
+Listener::Listener(rdma_event_channel* events, const Endpoint& endpoint,
+                   const ListenerPolicy& policy)
+    : endpoint_(endpoint), policy_(policy) {
     int problem = 0;
     for (Address& address : resolve(endpoint)) {
         id_ = make_id(events);

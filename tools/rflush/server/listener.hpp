@@ -5,10 +5,10 @@
 
 namespace rflush::detail {
 
-/// What the clients of one address get.
-struct Terms {
-    /// These terms, changed by the settings. Throws if one is out of range.
-    [[nodiscard]] Terms with(const Settings& settings) const;
+/// The limits and rights for the clients of one listening address.
+struct ListenerPolicy {
+    /// A copy with the settings applied. Throws if a setting is out of range.
+    [[nodiscard]] ListenerPolicy with(const Settings& settings) const;
 
     std::uint64_t max_message = message_limit;
     bool is_benchmark_target = false;
@@ -18,19 +18,19 @@ struct Terms {
 /// One address of a server.
 class Listener {
 public:
-    /// Takes the address. Requests arrive on `events` once start() has been called.
-    Listener(rdma_event_channel* events, const Endpoint& endpoint, const Terms& terms);
+    /// Binds the address. Requests arrive on `events` once start() has been called.
+    Listener(rdma_event_channel* events, const Endpoint& endpoint, const ListenerPolicy& policy);
     void start();
 
     [[nodiscard]] const rdma_cm_id* id() const noexcept { return id_.get(); }
-    [[nodiscard]] const Terms& terms() const noexcept { return terms_; }
+    [[nodiscard]] const ListenerPolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] std::uint16_t port() const noexcept;
     /// The device that has the address or, for a wildcard, every device.
     [[nodiscard]] std::vector<ibv_context*> devices() const;
 
 private:
     Endpoint endpoint_;
-    Terms terms_;
+    ListenerPolicy policy_;
     verbs::CmId id_;
 };
 

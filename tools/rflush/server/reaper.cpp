@@ -23,9 +23,9 @@ void Reaper::add_thread() {
     threads_.push_back(start_thread("rflush-reaper", [this] { run(); }));
 }
 
-// While every thread is taken it starts another, so a queue pair that is stuck holds up no other.
+// Starts another thread if all are busy, so that a stuck queue pair does not delay the others.
 void Reaper::destroy(std::unique_ptr<QueuePair> queue_pair) {
-    // More than the driver lets one region have waiting in its disk.
+    // This exceeds the number of disk operations that the driver runs at once for one region.
     constexpr std::size_t most_threads = 64;
     std::unique_lock lock(mutex_);
     waiting_.push_back(std::move(queue_pair));
@@ -36,7 +36,7 @@ void Reaper::destroy(std::unique_ptr<QueuePair> queue_pair) {
         try {
             add_thread();
         } catch (const Error&) {
-            return; // those that run will get to it
+            return; // an existing thread will destroy the queue pair later
         }
     }
 }

@@ -9,19 +9,19 @@
 
 namespace rflush::detail {
 
-/// Destroys queue pairs on threads of its own. The driver makes that wait for any sync or page
-/// fault that the queue pair has begun, so it lasts as long as the disk stalls.
+/// Destroys queue pairs on background threads. Destroying one waits for any sync or page fault that
+/// it has begun, and so blocks for as long as the disk stalls.
 class Reaper {
 public:
     Reaper();
     Reaper(const Reaper&) = delete;
     Reaper& operator=(const Reaper&) = delete;
-    /// Waits until all are destroyed.
+    /// Waits until every queue pair is destroyed.
     ~Reaper();
 
-    /// Takes one that is in error, and detached from its id.
+    /// The queue pair must be in the error state, and detached from its id.
     void destroy(std::unique_ptr<QueuePair> queue_pair);
-    /// How many are not yet destroyed.
+    /// How many queue pairs are not yet destroyed.
     [[nodiscard]] std::size_t backlog() const;
 
 private:

@@ -18,20 +18,20 @@ inline bool persists(const Header& request) noexcept {
            request.placement == Placement::persistent;
 }
 
-// The rest is for a flush, a store, a commit or a claim.
+// The functions below take a flush, store, commit or claim request.
 
 /// Throws if the request is invalid, or the memory cannot persist it. It does not wait.
 void check_request(const Memory& memory, const Header& request);
 
-/// Stores the word of a checked request, in turn with the memory's other servers, unless the
-/// client has been fenced. Throws if the memory fails.
+/// Stores the word of a checked request, unless the client has been fenced. Stores are serialised
+/// across all servers of the memory. Throws if the memory fails.
 Status store_word(const Memory& memory, Claimant& client, const Header& request);
 
 /// Checks the request, and carries all of it out on this thread.
 Status execute(const Memory& memory, Claimant& client, const Header& request);
 
-/// Looks for what may have ended a connection without a word to the server: a native FLUSH that
-/// failed, which is recorded as a loss, or a WRITE that found no space, for which this throws.
+/// Looks for the reason why the device ended a connection. A failed native FLUSH is recorded as
+/// data loss. For a WRITE that found the filesystem full, this throws.
 void explain_failure(Backing& backing);
 
 } // namespace rflush::detail

@@ -52,12 +52,12 @@ ServerImpl::~ServerImpl() {
 }
 
 std::uint16_t ServerImpl::listen(const Endpoint& endpoint, const Settings& settings) {
-    Terms inherited = listeners_.empty() ? Terms{} : listeners_.front().terms();
+    ListenerPolicy inherited = listeners_.empty() ? ListenerPolicy{} : listeners_.front().policy();
     inherited.access = Access::read_write;
     Listener listener(events_.get(), endpoint, inherited.with(settings));
     // Register now, so that memory which cannot be offered fails here and not at some client.
     for (ibv_context* context : listener.devices()) {
-        offer_on(context, listener.terms().access);
+        offer_on(context, listener.policy().access);
     }
     listener.start();
     return listeners_.emplace_back(std::move(listener)).port();
@@ -138,7 +138,7 @@ void ServerImpl::poll(std::chrono::milliseconds timeout) {
             handle_completions(source, event.events);
         }
     }
-    heed_loss();
+    handle_loss();
 }
 
 void ServerImpl::handle_completions(int source, std::uint32_t events) {
@@ -168,11 +168,12 @@ void ServerImpl::look_for_loss() {
     }
 }
 
-// A native FLUSH does not pass through the server, so only the end of the connections keeps one
-// from being acknowledged. A client that is waiting for the worker is told the reason first.
-void ServerImpl::heed_loss() {
+// After data loss, no flush may succeed. A native FLUSH bypasses the server, so the only way to
+// stop one is to end every connection. A client that is waiting for the disk worker first gets the
+// reason as its reply.
+void ServerImpl::handle_loss() {
     const Loss* loss = backing_.loss();
-    if (loss == nullptr || std::exchange(loss_heeded_, true)) {
+    if (loss == nullptr || std::exchange(loss_handled_, true)) {
         return;
     }
     unwatch(watcher_, backing_.loss_event.get());

@@ -49,10 +49,10 @@ private:
         std::uint32_t credits = message_window;
         /// How many requests at the front of its inbox were given to the worker as one job.
         std::size_t handed_over = 0;
-        /// The answer to each of those, once the job has ended.
+        /// The status for all of those requests, once the job has ended.
         std::optional<Status> verdict;
         bool announced = false;
-        bool failed = false; ///< a request did: the client goes once the reply has reached it
+        bool failed = false; ///< a request has failed; the client is removed once it has the reply
     };
 
     /// A connection request that has not been answered.
@@ -61,12 +61,12 @@ private:
         Endpoint peer;
         Path path;
         Hello hello;
-        rdma_conn_param asked; ///< less its private data
-        Terms terms;
+        rdma_conn_param asked; ///< without its private data
+        ListenerPolicy policy;
     };
 
-    /// What a client's id and completion queue carry. It is no pointer, since a queue can outlive
-    /// its client and still notify.
+    /// The context of a client's rdma_cm id and completion queue. It is a number and not a pointer,
+    /// since a queue can outlive its client and still notify.
     static void* tag_of(ClientId id) noexcept { return std::bit_cast<void*>(std::uintptr_t(id)); }
     static ClientId id_of(void* tag) noexcept {
         return ClientId{std::bit_cast<std::uintptr_t>(tag)};
@@ -77,16 +77,16 @@ private:
     Client* find(ClientId id) noexcept;
     void handle_completions(int source, std::uint32_t events);
     void look_for_loss();
-    void heed_loss();
+    void handle_loss();
     void report(const Error& problem) const;
     void report_throttled(const Error& problem);
     void report_throttled_count();
 
-    // admission.cpp: clients come and go
+    // admission.cpp: accepting and removing clients
     void handle_events();
     void handle_request(verbs::CmEvent event);
-    [[nodiscard]] Status judge_room(const Request& request) const;
-    void turn_away(const Request& request, const Welcome& answer, std::string_view why = {});
+    [[nodiscard]] Status check_capacity(const Request& request) const;
+    void reject(const Request& request, const Welcome& answer, std::string_view why = {});
     void report_refusal(const Request& request, const Welcome& answer, std::string_view why);
     void admit(Request& request);
     void make_queue_pair(Client& client, const Offer& offer, std::uint32_t max_message);
@@ -98,12 +98,12 @@ private:
     // inquiries.cpp: why a connection has ended
     void take_inquiry(Request& request);
     void look_for_cause();
-    void tell_cause(const std::optional<Error>& problem);
+    void answer_inquiries(const std::optional<Error>& problem);
 
     // answers.cpp: requests and messages
     void serve(Client& client);
     std::optional<Status> answer(Client& client);
-    std::optional<Status> carry_out(Client& client, const Message& request);
+    std::optional<Status> dispatch(Client& client, const Message& request);
     void hand_over(Client& client);
     void take_outcomes();
     [[nodiscard]] Status status_for(const Error& problem) const;
@@ -114,16 +114,16 @@ private:
     bool may_tear_sectors_;
     AccessControl access_;
     PinBudget budget_;
-    Throttle throttle_; ///< of the reports that anyone on the network can cause
+    Throttle throttle_; ///< limits the reports that anyone on the network can cause
     verbs::EventChannel events_;
     std::vector<Listener> listeners_;
     std::map<std::pair<ibv_context*, Access>, Offer> offers_;
     std::map<const Offer*, PinnedBuffer> sinks_; ///< see QueuePair::Shape::sink
     std::map<ClientId, Client> clients_;
-    std::vector<Request> inquiries_;   ///< those that wait for tell_cause()
-    bool has_unexplained_end_ = false; ///< the device has ended a connection since then
+    std::vector<Request> inquiries_;   ///< inquiries that wait for answer_inquiries()
+    bool has_unexplained_end_ = false; ///< the device has ended a connection, for no known cause
     std::uint64_t accepted_ = 0;
-    bool loss_heeded_ = false;
+    bool loss_handled_ = false;
     Fd watcher_;
     Fd timer_;
     Fd wake_;
@@ -131,7 +131,7 @@ private:
     // These three exist only if the memory may stall.
     std::shared_ptr<Mailbox> mailbox_;
     std::shared_ptr<DiskWorker> worker_;
-    std::unique_ptr<Reaper> reaper_; // after the offers, which its queue pairs use
+    std::unique_ptr<Reaper> reaper_; // declared after offers_, which its queue pairs use
 };
 
 } // namespace rflush::detail

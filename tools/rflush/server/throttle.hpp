@@ -6,7 +6,7 @@
 
 namespace rflush::detail {
 
-/// Lets a burst of events through in each period, and counts the rest.
+/// A rate limit: it allows `burst` events in each period, and counts the rest.
 class Throttle {
 public:
     using Clock = std::chrono::steady_clock;
@@ -24,7 +24,7 @@ public:
         return passes;
     }
 
-    /// How many it has held back since the last call.
+    /// How many events have been suppressed since the last call.
     std::uint64_t take_count() noexcept { return std::exchange(held_back_, 0); }
 
 private:

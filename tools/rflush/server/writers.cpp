@@ -15,7 +15,7 @@ int stop_queue_pair(const Claimant& client) noexcept {
     return qp != nullptr ? ibv_modify_qp(qp, &attributes, IBV_QP_STATE) : 0;
 }
 
-void let_go(Backing& backing, Claimant& client) noexcept {
+void disconnect_writer(Backing& backing, Claimant& client) noexcept {
     rdma_disconnect(client.connection);
     client.fenced = true;
     if (backing.claimant == &client) {
@@ -26,20 +26,20 @@ void let_go(Backing& backing, Claimant& client) noexcept {
     }
 }
 
-// Once its queue pair is in error, nothing that the client sent can land. Its own server, which
-// may be on another thread, learns of that from the flushed receives and removes it.
+// Once the client's queue pair is in error, none of its writes can land. The server that owns the
+// client may run on another thread: it sees the flushed receives, and removes the client.
 void fence(Backing& backing, Claimant& client) {
     client.fenced = true;
     verbs::check(stop_queue_pair(client), "cut off an earlier writer");
-    let_go(backing, client);
+    disconnect_writer(backing, client);
 }
 
 bool has_later_writer(const Writers& writers, std::uint64_t hold) noexcept {
     return writers.last_hold.value_or(hold) != hold;
 }
 
-/// What keeps a client that does not force from writing, if anything.
-std::optional<Grant> find_obstacle(const Writers& writers, const Hello& hello) {
+/// The conflict, if any, that keeps the client from writing unless it forces.
+std::optional<Grant> find_conflict(const Writers& writers, const Hello& hello) {
     const bool exclusive = hello.hold != 0;
     if (exclusive && hello.asks(resumes) && has_later_writer(writers, hello.hold)) {
         return Grant{.status = Status::superseded};
@@ -64,7 +64,7 @@ Grant admit_reader(Backing& backing) {
 Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello) {
     const std::scoped_lock lock(backing.fencing);
     Writers& writers = backing.writers;
-    if (auto obstacle = find_obstacle(writers, hello); obstacle && !hello.asks(forces)) {
+    if (auto obstacle = find_conflict(writers, hello); obstacle && !hello.asks(forces)) {
         return *std::move(obstacle);
     }
     Grant grant;
@@ -109,12 +109,11 @@ bool become_claimant(Backing& backing, Claimant& client) {
     return true;
 }
 
-// The queue pair is in error before its rights are given up, since nobody could fence it
-// afterwards.
+// Stop the queue pair first: once the client is off the list of writers, nobody could fence it.
 void cut_off(Backing& backing, Claimant& client) noexcept {
     const std::scoped_lock lock(backing.fencing);
     stop_queue_pair(client);
-    let_go(backing, client);
+    disconnect_writer(backing, client);
 }
 
 } // namespace rflush::detail

@@ -6,11 +6,11 @@
 /// Which clients may write to a memory, and how one is stopped. Any thread may call these.
 namespace rflush::detail {
 
-/// What the memory's other clients leave for a new one.
+/// The access that a new client gets, given the memory's other clients.
 struct Grant {
     Status status = Status::ok; ///< anything else refuses the client
     bool may_write = false;
-    /// The client that holds the region, or the writer that stands in the way.
+    /// The client that holds the region, or the conflicting writer.
     std::optional<Gid> other{};
     /// The writers that were cut off because the client forced its way in.
     std::vector<Gid> forced_out{};
@@ -26,11 +26,12 @@ Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello);
 /// Whether another writer has been admitted since the client with that hold.
 bool is_superseded(Backing& backing, std::uint64_t hold);
 
-/// Makes the client the claimant, and cuts the last one off. False if the client has left.
+/// Makes the client the claimant, which is the writer of the memory's log, and fences the previous
+/// claimant. False if the client has left.
 bool become_claimant(Backing& backing, Claimant& client);
 
-/// Ends the client's connection. Nothing that it has sent lands afterwards, except a word that is
-/// being stored at this moment, and that lands before any later claim or hold.
+/// Ends the client's connection. None of its writes lands afterwards, except for a word that is
+/// being stored at this moment. That word lands before any later claim or hold succeeds.
 void cut_off(Backing& backing, Claimant& client) noexcept;
 
 } // namespace rflush::detail
