@@ -16,7 +16,7 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 add_compile_options(-Wall -Wextra)
 
-set(parts rflush etcd programs examples bench powercut nbdkit)
+set(parts rflush etcd programs examples nbdkit)
 if(RFLUSH_PYTHON)
   list(APPEND parts python)
 endif()

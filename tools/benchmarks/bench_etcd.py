@@ -15,7 +15,7 @@ from harness.guest import Guest, Pmem
 from harness.host import BUILD, say
 from kselftest import etcd
 from scenarios.failover.lab import Lab
-from scenarios.memory import make_disk
+from scenarios.storage.memory import make_disk
 
 # etcd allocates two WAL files of 64 MB in advance.
 NVDIMM_SIZE = 256 << 20

@@ -9,7 +9,7 @@ from benchmarks.bench_links import LINKS
 from benchmarks.bench_rows import Figures, nvdimm
 from harness.guest import Guest
 from harness.host import BUILD, say
-from scenarios.memory import make_disk
+from scenarios.storage.memory import make_disk
 
 LINK = next(link for link in LINKS if link.name == "virtio")
 MEDIA = {"NVDIMM": "-o dax=always", "disk": ""}

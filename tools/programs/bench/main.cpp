@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench.hpp"
 
-#include <programs/program.hpp>
+#include <programs/common/program.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/memory/backing.hpp>
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "program.hpp"
-
+#include <programs/common/program.hpp>
 #include <rflush/client/options.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 #include <rflush/log_admin.hpp>
+
+#include <algorithm>
 
 /// The commands of rdma_flush_client.
 namespace rflush::client {

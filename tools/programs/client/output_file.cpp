@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "output_file.hpp"
 
-#include "program.hpp"
-
+#include <programs/common/program.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/verbs.hpp>
 

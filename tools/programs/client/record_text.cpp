@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "record_text.hpp"
 
-#include "program.hpp"
-
+#include <programs/common/program.hpp>
 #include <rflush/common/system.hpp>
 
 #include <fmt/core.h>

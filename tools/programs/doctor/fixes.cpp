@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "fixes.hpp"
 
-#include "shell.hpp"
-
+#include <programs/common/shell.hpp>
 #include <rflush/common/device.hpp>
 #include <rflush/verbs.hpp>
 

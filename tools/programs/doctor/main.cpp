@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "examine.hpp"
-#include "program.hpp"
+
+#include <programs/common/program.hpp>
 
 #include <CLI/CLI.hpp>
 #include <fmt/ranges.h>

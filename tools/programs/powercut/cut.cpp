@@ -3,7 +3,7 @@
 
 #include "updates.hpp"
 
-#include <programs/program.hpp>
+#include <programs/common/program.hpp>
 
 #include <fmt/core.h>
 

@@ -5,8 +5,8 @@
 #include "cut.hpp"
 #include "updates.hpp"
 
-#include <programs/program.hpp>
-#include <programs/shell.hpp>
+#include <programs/common/program.hpp>
+#include <programs/common/shell.hpp>
 #include <rflush/common/fail.hpp>
 
 #include <algorithm>

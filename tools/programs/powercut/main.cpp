@@ -3,7 +3,7 @@
 #include "explore.hpp"
 #include "updates.hpp"
 
-#include <programs/program.hpp>
+#include <programs/common/program.hpp>
 #include <rflush/common/fail.hpp>
 
 #include <CLI/CLI.hpp>

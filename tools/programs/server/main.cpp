@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "program.hpp"
 #include "server_state.hpp"
 #include "settings_file.hpp"
 
+#include <programs/common/program.hpp>
 #include <rflush/common/device.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/memory/backing.hpp>

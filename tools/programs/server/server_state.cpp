@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "server_state.hpp"
 
-#include "number.hpp"
-
+#include <programs/common/number.hpp>
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
 

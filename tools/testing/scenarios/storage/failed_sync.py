@@ -6,7 +6,7 @@ import pytest
 from harness import build, kernels
 from harness.guest import Guest, Pmem
 from harness.host import echo
-from memory import SELFTESTS, SMALL, make_disk
+from scenarios.storage.memory import SELFTESTS, SMALL, make_disk
 
 SWITCH = "trust_memmap"
 CALLS = {"drivers/infiniband/sw/rxe/mem/sync.c": "vfs_fsync_range(",

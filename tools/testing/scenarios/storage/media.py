@@ -5,7 +5,7 @@ import pytest
 
 from harness.guest import Guest, Pmem
 from harness.host import echo
-from memory import SELFTESTS, SMALL, make_disk
+from scenarios.storage.memory import SELFTESTS, SMALL, make_disk
 
 
 def test_no_flush_succeeds_over_a_known_bad_block(tmp_path):

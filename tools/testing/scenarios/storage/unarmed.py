@@ -2,7 +2,7 @@
 """An NVDIMM that its firmware calls unarmed keeps nothing through a power cut."""
 
 from harness.guest import Guest, Pmem
-from memory import SELFTESTS, make_disk
+from scenarios.storage.memory import SELFTESTS, make_disk
 
 REGISTER = """
 import mmap, os, ctypes
