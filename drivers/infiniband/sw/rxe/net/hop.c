@@ -5,12 +5,16 @@
 
 #include "net/hop.h"
 
-/* In bytes of skb. */
+/* The limits of a hop's budget, in bytes of skb truesize. */
 #define MIN_BUDGET	SZ_8K
 #define FIRST_BUDGET	SZ_128K
 #define MAX_BUDGET	SZ_1M
 
-/* How long a full hop should take to drain by half. CoDel drops beyond 5 ms of standing queue. */
+/*
+ * A full hop should drain by half in between QUICK_NS and SLOW_NS, since CoDel drops packets beyond
+ * 5 ms of standing queue. The budget doubles or halves to keep that so. A hop that drains nothing
+ * for STUCK_NS is stuck.
+ */
 #define QUICK_NS	(1500 * NSEC_PER_USEC)
 #define SLOW_NS		(4 * NSEC_PER_MSEC)
 #define STUCK_NS	(200 * NSEC_PER_MSEC)
@@ -24,7 +28,9 @@ static void watch_for_progress(struct rxe_hop *hop)
 	hrtimer_start(&hop->timer, STUCK_NS, HRTIMER_MODE_REL_SOFT);
 }
 
-/* Whether one more turn may begin. If not, something will call call_next() when it may. */
+/*
+ * Whether another turn may begin. If not, a timer or the socket's wake-up calls call_next() later.
+ */
 static bool has_room(struct rxe_hop *hop)
 {
 	if (!hop->full_since && sk_wmem_alloc_get(hop->sk) >= hop->sk->sk_sndbuf) {
@@ -44,7 +50,7 @@ static bool has_room(struct rxe_hop *hop)
 	return false;
 }
 
-/* With many in the line, turns are short, so that a round ends well within an ACK time-out. */
+/* The more senders wait, the shorter the turns, so that each sends well within its ACK time-out. */
 static int turn_length(const struct rxe_hop *hop)
 {
 	u32 bytes = min_not_zero((u32)hop->sk->sk_sndbuf, hop->pace.rate);
@@ -123,7 +129,7 @@ void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitte
 		if (hop->uses_ecn)
 			rxe_pace_sent(&hop->pace, skb->len, ktime_get_ns());
 	}
-	/* Or it would never drain. */
+	/* A stuck hop is not charged for more packets, or it could never recover. */
 	if (likely(!READ_ONCE(hop->stuck)))
 		skb_set_owner_w(skb, hop->sk);
 }
@@ -174,7 +180,7 @@ static void on_hop_tasklet(struct tasklet_struct *tasklet)
 	review_hop(container_of(tasklet, struct rxe_hop, tasklet), false);
 }
 
-/* Whoever frees an skb calls this, in any context, once half of the budget is free. */
+/* The socket's wake-up, once half the budget is free. It runs wherever an skb is freed. */
 static int on_socket_room(wait_queue_entry_t *entry, unsigned int mode, int flags, void *key)
 {
 	tasklet_schedule(&container_of(entry, struct rxe_hop, on_room)->tasklet);
@@ -239,7 +245,7 @@ void rxe_hop_put(struct rxe_hop *hop)
 			return;
 		hash_del(&hop->node);
 	}
-	/* With nobody in the line it cannot become full again, so nothing restarts these. */
+	/* No sender is left, so nothing can restart the timer or the tasklet after this. */
 	spin_lock_bh(&hop->lock);
 	if (hop->full_since)
 		end_fullness(hop);

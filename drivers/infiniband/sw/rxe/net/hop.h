@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * A hop stands for the queues below us on the way to one peer: the neighbour's, the
- * qdisc and the NIC. They drop silently when they are full, so a hop lets in only what
- * they pass on in a few milliseconds. Senders that find no room take turns.
+ * A hop gives backpressure for the local queues on the way to one peer: the neighbour's queue, the
+ * qdisc and the NIC. Those drop packets silently when they are full, so a hop admits only as many
+ * bytes as they drain in a few milliseconds. When the hop is full, senders wait in a line, and take
+ * turns.
  *
- * The write accounting of an unused socket counts the bytes. So no skb points into
- * this module, which can be unloaded while they wait. That socket also shows the stack
- * whose packets they are, so only QPs of the same cgroups share a hop.
+ * The bytes are counted by the write accounting of an otherwise unused socket. So no queued skb
+ * points into this module, and the module can be unloaded while skbs wait. The stack also finds a
+ * packet's cgroups through that socket, so only QPs of the same cgroups share a hop.
  */
 #ifndef RXE_NET_HOP_H
 #define RXE_NET_HOP_H
@@ -21,11 +22,11 @@
 /* A sender's place in the line. The hop's lock guards it. */
 struct rxe_ticket {
 	struct rxe_hop *hop;
-	/* Its turn has come. Called with bottom halves off and the hop locked. */
+	/* Called when the sender's turn comes, with bottom halves off and the hop locked. */
 	void (*wake)(struct rxe_ticket *ticket);
 	struct list_head node;
 	bool has_turn;
-	int turn;	/* bytes left of it */
+	int turn;	/* the bytes left in this turn */
 };
 
 struct rxe_hop {
@@ -37,9 +38,9 @@ struct rxe_hop {
 	struct list_head line;
 	unsigned int tickets;	/* in the line, or having the turn */
 	bool turn_is_out;
-	u64 full_since;		/* 0 if it is not */
+	u64 full_since;		/* when the hop became full, or 0 */
 	u32 queued_at_check;
-	bool stuck;		/* nothing leaves, so nobody waits for it */
+	bool stuck;		/* the queues do not drain, so senders stop waiting */
 	struct rxe_pace pace;
 
 	struct hrtimer timer;
@@ -53,10 +54,13 @@ struct rxe_hop {
 	struct socket *socket;
 };
 
-/* Both sleep. Without a @path, it is the one that datagrams share. NULL without memory. */
+/*
+ * Both sleep. Without a @path, this returns the hop that all datagrams share. NULL if out of
+ * memory.
+ */
 struct rxe_hop *rxe_hop_get(const struct rxe_link *link, const struct rxe_path *path,
 			    const struct sock_cgroup_data *cgroup);
-/* The caller's tickets have left. */
+/* The caller must first call rxe_hop_leave() for each of its tickets. */
 void rxe_hop_put(struct rxe_hop *hop);
 
 /* From process context, for a sender that is stopped: gives up its place and its turn. */
@@ -65,9 +69,12 @@ void rxe_hop_leave(struct rxe_ticket *ticket);
 /* The rest is called with bottom halves off, and may wake other tickets. */
 
 u32 rxe_hop_queue_up(struct rxe_ticket *ticket);
-/* Whoever has the turn at the start of a run calls this at its end. */
+/* A sender that has the turn when its engine starts a run must call this when the run ends. */
 void rxe_hop_end_turn(struct rxe_ticket *ticket);
-/* Counts @skb until the queues have passed it on. Turns and rates count only what was @admitted. */
+/*
+ * Counts @skb against the budget until it is freed. Only an skb that rxe_hop_admit() has @admitted
+ * also counts against the turn and the rate.
+ */
 void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted);
 /* The peer has sent a congestion notification. False if the path does not use ECN. */
 bool rxe_hop_slow_down(struct rxe_hop *hop);
@@ -82,7 +89,9 @@ static inline void rxe_hop_claim(const struct rxe_hop *hop, struct sk_buff *skb)
 	skb->destructor = sock_efree;
 }
 
-/* How many bytes the next batch should have at most; or 0, and the ticket will be woken. */
+/*
+ * The most bytes for the next batch. If 0, the sender waits in line, and its ticket is woken later.
+ */
 static inline u32 rxe_hop_admit(struct rxe_ticket *ticket)
 {
 	const struct rxe_hop *hop = ticket->hop;

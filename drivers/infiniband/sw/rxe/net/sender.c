@@ -84,7 +84,10 @@ static void note_refusal(struct rxe_sender *sender, u32 psn, bool too_long)
 	sender->refused_psn = psn;
 }
 
-/* Windows and credits bound the others, and answers should not wait behind data. */
+/*
+ * Only data and unreliable packets wait for the hop. Windows and credits already limit the other
+ * packets, and ACKs should not wait behind data.
+ */
 static bool needs_turn(const struct rxe_packet *pkt)
 {
 	return (pkt->payload_size && pkt->opcode != RXE_CNP) ||
@@ -173,9 +176,10 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 }
 
 /*
- * The ICRCs assume IPv4 IDs that rise by one, which NICs do not promise when they
- * segment. Virtual netdevs pass SCTP's kind of batch on, no NIC takes it, and the
- * kernel's own segmentation ignores the mark. So that runs, just above the last netdev.
+ * The ICRCs assume that IPv4 IDs rise by one per packet, which NICs do not promise when they
+ * segment. So the batch is also marked SKB_GSO_SCTP. Virtual netdevs pass such a batch on, no NIC
+ * offloads it, and software segmentation ignores the mark. The kernel therefore segments the batch
+ * itself, just above the last netdev.
  */
 static void mark_batch(struct sk_buff *skb, u32 count, u32 packet_size)
 {
@@ -211,7 +215,10 @@ static void loop_back(struct rxe_sender *sender, struct sk_buff *skb)
 	rxe_link_ops->deliver(sender->link, skb);
 }
 
-/* Segmentation copies a linear batch. A short one that may stay whole is cheaper as it is. */
+/*
+ * Segmentation copies linear data, but shares page fragments. Making a fragment does not pay for
+ * small packets, or for a short batch that the netdev takes whole.
+ */
 static bool pays_to_page(const struct sk_buff *skb, const struct net_device *dev)
 {
 	const struct skb_shared_info *batch = skb_shinfo(skb);
@@ -220,7 +227,10 @@ static bool pays_to_page(const struct sk_buff *skb, const struct net_device *dev
 	       (batch->gso_segs > 4 || !net_gso_ok(dev->features, batch->gso_type));
 }
 
-/* A NIC may have a queue for each CPU, and engines move. Packets must not change queues. */
+/*
+ * A NIC may have a transmit queue for each CPU, and engines move between CPUs. A QP's packets must
+ * stay on one queue, or they would be reordered.
+ */
 static void keep_to_one_queue(const struct rxe_sender *sender, struct sk_buff *skb)
 {
 #ifdef CONFIG_XPS
@@ -246,7 +256,10 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 		rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
 	/* A veth's GRO keeps packets in order only if they belong to the same socket. */
 	sender->is_charged |= sender->metered || sender->has_batched;
-	/* Datagrams share their hop, where those for a dead peer would hold up the others. */
+	/*
+	 * All datagrams share one hop. Do not charge those that wait for ARP or neighbour
+	 * discovery, or a dead peer would block the others.
+	 */
 	if (sender->is_charged &&
 	    (!sender->ticket.hop->for_datagrams || rxe_route_is_resolved(dst, &sender->path)))
 		rxe_hop_charge(&sender->ticket, skb, sender->metered);

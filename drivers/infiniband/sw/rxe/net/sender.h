@@ -18,37 +18,37 @@ struct rxe_sender {
 	u16 source_port;
 	u16 ip_id;
 	bool to_self;
-	bool has_batched;	/* on this path, so that a receiver's GRO may be holding packets */
+	bool has_batched;	/* a batch has used this path, so GRO may hold packets */
 	bool is_charged;	/* its packets count against the hop, small ones too */
-	u32 era;		/* the watch's, when it was connected; else 0 */
+	u32 era;		/* the watch's era when the QP connected, or 0 */
 	struct rxe_ticket ticket;
 	struct rxe_icrc icrc;
 
 	struct sk_buff *skb;
 	bool same_device;	/* the batch will not leave the device */
-	bool metered;		/* it needs room at the hop */
+	bool metered;		/* the batch needs admission by the hop */
 	u16 count, room;	/* packets in the batch, and how many more may follow */
-	u32 packet_size;	/* the first one's */
+	u32 packet_size;	/* the size of the batch's first packet */
 	u32 first_psn;
 
 	/*
-	 * The netdev or the allocator had no room. All packets from refused_psn
-	 * on are turned away until the owner clears this.
+	 * The netdev or the allocator had no room. All packets from refused_psn on are refused
+	 * until the owner clears this.
 	 */
 	bool refused;
 	bool too_long;		/* with refused: that packet exceeds the MTU, so waiting is no use */
 	u32 refused_psn;
 };
 
-/* Sleeps. -ENOMEM; it may be destroyed even so. */
+/* Sleeps. May return -ENOMEM, after which rxe_sender_destroy() is still safe. */
 int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
 		    void (*on_turn)(struct rxe_ticket *ticket));
 void rxe_sender_destroy(struct rxe_sender *sender);
 
-/* Where the next packets go. If that is elsewhere, the open batch is sent first. */
+/* Sets the path of the next packets. If the path changes, the open batch is sent first. */
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port);
 
-/* For a stopped sender, before its first packet. The next aim then counts as elsewhere. */
+/* Call it on a stopped sender, before its first packet. It makes the sender forget its path. */
 static inline void rxe_sender_reset(struct rxe_sender *sender, struct rxe_hop *hop)
 {
 	sender->source_port = 0;
@@ -70,9 +70,9 @@ static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
 }
 
 /*
- * Starts a packet and returns where its payload belongs; or NULL, if it is refused or
- * has to wait for a turn at the hop. It is sent only if rxe_sender_commit() follows. If
- * it opens a batch, that gets room for @followers more. A train is cut to that room.
+ * Starts a packet, and returns where to write its payload. Returns NULL if the packet is refused,
+ * or has to wait for a turn at the hop. The packet is sent only if rxe_sender_commit() follows. A
+ * new batch gets room for @followers more packets. A train is shortened to fit the batch.
  */
 u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 followers);
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt);
