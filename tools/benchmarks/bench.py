@@ -91,8 +91,8 @@ def main() -> None:
                            *(path.name for path in bench_congestion.PATHS)])
                + f". A driver or tcp row also runs as LINK-ROW, on: {' '.join(_LINKS)}")
     parser.add_argument("rows", nargs="*", help="names or groups (driver, tcp, library, methods, "
-                        "scale, loss, congestion, disk, log, etcd, nbd, wall, or a link), with * as "
-                        "a wildcard; without any, everything")
+                        "scale, loss, congestion, disk, log, etcd, nbd, wall, or a link), with * "
+                        "as a wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
                              "the plot of Documentation/performance.md")
