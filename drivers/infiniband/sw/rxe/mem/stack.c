@@ -115,10 +115,37 @@ enum rxe_refusal rxe_stack_add_disk(struct rxe_stack *stack, unsigned int major,
 	return add_disk_at(stack, at(stack, "/sys/dev/block/%u:%u", major, minor));
 }
 
+/* "raid1" also stands for raid10, raid1c3 and raid1c4. */
+static const char *const redundant_levels[] = { "raid1", "raid4", "raid5", "raid6", NULL };
+
+/* Whether all of its data is stored so that it outlives a disk. */
+static bool btrfs_has_redundancy(struct rxe_stack *stack, const char *uuid)
+{
+	static const char *const plain[] = { "single", "dup", "raid0", NULL };
+	unsigned int count = list(stack, at(stack, "/sys/fs/btrfs/%s/allocation/data", uuid));
+	bool found = false;
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (starts_with_any(stack->entries.names[i], plain))
+			return false;
+		found |= starts_with_any(stack->entries.names[i], redundant_levels);
+	}
+	return found;
+}
+
 enum rxe_refusal rxe_stack_add_btrfs(struct rxe_stack *stack, const char *uuid)
 {
+	bool redundant = btrfs_has_redundancy(stack, uuid);
+
 	if (!add_members(stack, at(stack, "/sys/fs/btrfs/%s/devices", uuid)))
 		return RXE_REFUSAL_UNKNOWN_DISK;
+	for (unsigned int i = 0; redundant && i < stack->entries.count; i++) {
+		const char *member = stack->entries.names[i];
+		int index = note(stack, &stack->disks, member, strlen(member));
+
+		if (index >= 0)
+			stack->is_redundant[index] = true;
+	}
 	return RXE_REFUSAL_NONE;
 }
 
@@ -367,10 +394,16 @@ static enum rxe_refusal judge_disk(struct rxe_stack *stack, const char *disk)
 
 static bool has_redundancy(struct rxe_stack *stack, const char *disk)
 {
-	static const char *const levels[] = { "raid1", "raid4", "raid5", "raid6", NULL };
-
-	return starts_with_any(attribute(stack, disk, "md/level"), levels) ||
+	return starts_with_any(attribute(stack, disk, "md/level"), redundant_levels) ||
 	       starts_with(attribute(stack, disk, "dm/uuid"), "mpath-");
+}
+
+/* LVM names the parts of its RAIDs and mirrors like this. */
+static bool is_part_of_lvm_raid(struct rxe_stack *stack, const char *disk)
+{
+	const char *name = attribute(stack, disk, "dm/name");
+
+	return strstr(name, "_rimage_") || strstr(name, "_rmeta_") || strstr(name, "_mimage_");
 }
 
 enum rxe_refusal rxe_stack_judge(struct rxe_stack *stack)
@@ -379,6 +412,7 @@ enum rxe_refusal rxe_stack_judge(struct rxe_stack *stack)
 		const char *disk = stack->disks.names[i];
 		enum rxe_refusal refusal;
 
+		stack->is_redundant[i] |= is_part_of_lvm_raid(stack, disk);
 		stack->adds_redundant = stack->is_redundant[i] || has_redundancy(stack, disk);
 		refusal = judge_disk(stack, disk);
 		if (refusal) {

@@ -2,6 +2,7 @@
 """Losses that the kernel reports to somebody else, or to nobody."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 from disk.case import DISK_ERRORS, DiskCase, write_back
@@ -12,7 +13,7 @@ from rig.filesystem import Filesystem, LoopDisk, Setup
 from rig.mapping import KIB, MIB, Piece
 from rig.qp import Status
 from rig.system import PARAMETERS
-from rig.volume import slice_of
+from rig.volume import Volume, slice_of
 
 
 def sync(path):
@@ -46,6 +47,11 @@ class FailedCache(DiskCase):
     def fail_a_sync(self, path):
         with self.lowest.failing(), self.assertRaises(OSError):
             sync(path)
+
+    def assert_outlives_the_lowest(self, piece):
+        region = self.region_with_write_in_the_cache(piece)
+        self.fail_a_sync(self.lowest.path)
+        self.assertEqual(self.flush(region.span(0, 100)), Status.SUCCESS)
 
     def test_one_files_flush_fails_the_other_files_on_the_disk(self):
         files = self.own(Filesystem(filesystem.EXT4_DISK, self.lowest.path))
@@ -95,9 +101,30 @@ class FailedCache(DiskCase):
         run("mdadm", "--create", "/dev/md0", "--run", "--level=1", "--raid-devices=2",
             "--assume-clean", "--bitmap=none", self.slice(0).path, self.volume().path)
         self.addCleanup(run, "mdadm", "--stop", "/dev/md0")
-        region = self.region_with_write_in_the_cache(Piece(MIB, "/dev/md0"))
-        self.fail_a_sync(self.lowest.path)
-        self.assertEqual(self.flush(region.span(0, 100)), Status.SUCCESS)
+        self.assert_outlives_the_lowest(Piece(MIB, "/dev/md0"))
+
+    def test_a_mirror_of_lvm_outlives_one_of_its_disks(self):
+        machine.expect_kernel_message("md/raid1|md: |mdX|device-mapper: raid")
+        legs = [self.own(slice_of(disk.path, f"lv_rimage_{index}", 0, 32 * MIB))
+                for index, disk in enumerate([self.lowest, self.volume()])]
+        mirror = self.own(Volume("lv", 32 * MIB,
+                                 f"raid raid1 2 0 nosync 2 - {legs[0].path} - {legs[1].path}"))
+        self.assert_outlives_the_lowest(Piece(MIB, mirror.path))
+
+    def test_btrfs_outlives_a_disk_only_if_it_mirrors_its_data(self):
+        disks = self.volume(128 * MIB), self.volume(128 * MIB)
+        for profile, status in ("raid1", Status.SUCCESS), ("single", Status.REM_OP_ERR):
+            run(*filesystem.BTRFS_DISK.make_command(), "-d", profile, "-m", "raid1",
+                *(disk.path for disk in disks))
+            setup = Setup("btrfs", options=f"device={disks[1].path}")
+            with ExitStack() as stack:
+                files = Filesystem(setup, disks[0].path, make=False)
+                stack.callback(files.unmount)
+                region = self.region_with_write_in_the_cache(files.sparse_file(MIB))
+                stack.callback(region.mapping.unmap)
+                with disks[0].failing(), self.assertRaises(OSError):
+                    sync(disks[0].path)
+                self.assertEqual(self.flush(region.span(0, 100)), status, profile)
 
     def test_a_failed_write_is_its_files_alone(self):
         first, second = (Piece(MIB, self.slice(index).path) for index in range(2))
