@@ -4,7 +4,6 @@
 #include <linux/pagemap.h>
 #include <linux/sched/mm.h>
 
-#include "mem/disk.h"
 #include "mem/file.h"
 #include "mem/sync.h"
 
@@ -133,13 +132,6 @@ static bool keeps_range(const struct inode *inode, u64 first, u64 last)
 	return first <= last && last < i_size_read(inode);
 }
 
-/* A DAX file does not depend on its filesystem's barriers: a FLUSH flushes its device itself. */
-static bool sync_keeps_range(const struct rxe_file *file, struct file *mapped, u64 first, u64 last)
-{
-	return keeps_range(mapped->f_mapping->host, first, last) &&
-	       (!rxe_file_is_cached(file) || rxe_disk_still_flushes(mapped));
-}
-
 int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length,
 		  struct rxe_stats __percpu *stats)
 {
@@ -149,12 +141,12 @@ int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 l
 
 	if (!mapped)
 		return -EIO;
-	if (sync_keeps_range(file, mapped, first, last))
+	if (keeps_range(mapped->f_mapping->host, first, last))
 		err = rxe_sync_file(mapped, first, last, stats);
 	if (filemap_check_wb_err(mapped->f_mapping, file->errors_seen) ||
 	    rxe_caches_have_failed(&file->caches))
 		WRITE_ONCE(file->sync_failed, true);
-	if (READ_ONCE(file->sync_failed) || !sync_keeps_range(file, mapped, first, last))
+	if (READ_ONCE(file->sync_failed) || !keeps_range(mapped->f_mapping->host, first, last))
 		err = -EIO;
 	fput(mapped);
 	return err;

@@ -4,6 +4,7 @@
 #include <linux/pagemap.h>
 
 #include "mem/cache.h"
+#include "mem/disk.h"
 #include "mem/sync.h"
 
 /* It lives on its caller's stack. One for each file leads: it syncs for itself and for others. */
@@ -81,7 +82,8 @@ static int sync_range(struct file *file, loff_t first, loff_t last)
 		errseq_check_and_advance(&file->f_mapping->wb_err, &before);
 	}
 	__fput_sync(own);
-	return err ? -EIO : 0;
+	/* A DAX file needs no barriers, since a FLUSH flushes its device itself. */
+	return err || !(IS_DAX(file_inode(file)) || rxe_disk_still_flushes(file)) ? -EIO : 0;
 }
 
 int rxe_sync_file(struct file *file, loff_t first, loff_t last, struct rxe_stats __percpu *stats)
