@@ -17,12 +17,12 @@ namespace rflush::detail {
 
 class DiskWorker;
 
-/// A client, as far as any server of the same memory may touch it.
+/// The part of a client's state that all servers of the same memory may access.
 struct Claimant {
     rdma_cm_id* connection = nullptr;
-    /// It was cut off or has left: store nothing more for it, and leave `connection` alone.
+    /// The client was cut off or has left. Store nothing more for it, and do not use `connection`.
     std::atomic<bool> fenced = false;
-    /// Its address, for the messages that name it to other clients.
+    /// The client's address, for messages to other clients.
     Gid gid{};
 };
 
@@ -44,14 +44,14 @@ struct Backing {
 
     static Backing& of(const Memory& memory) noexcept;
 
-    /// The first loss, which stands for as long as the Memory lives; null if there was none.
+    /// The first data loss, or null if there was none. It is never cleared.
     [[nodiscard]] const Loss* loss() const noexcept { return lost_ ? &*loss_ : nullptr; }
     void record(const Loss& loss);
     /// Looks for a loss now, and returns as loss() does.
     const Loss* look_for_loss();
-    /// Likewise, but throws it.
+    /// Looks for a loss now, and throws if there is one.
     void require_whole();
-    /// Records a write-back that failed in somebody else's sync, such as a native FLUSH's.
+    /// Records a write-back error that another caller's sync has met, such as a native FLUSH's.
     virtual void look_for_failed_write_back() = 0;
     /// Throws unless the range can be persisted. It does not wait for the disk.
     virtual void check_persistable(Range range) const = 0;
@@ -70,12 +70,12 @@ struct Backing {
     Fd descriptor;
     std::optional<ServedFile> file;
     OwnerReports reports;
-    /// Readable for ever once there is a loss.
+    /// Becomes readable at the first loss, and stays so.
     Fd loss_event = make_event();
     /// The loss's message. Read it only once loss() has returned one.
     std::string why_lost;
 
-    /// A write-back of the CPU's caches is all that durability takes.
+    /// Whether writing the CPU's caches back is enough to make the memory durable.
     bool caches_suffice = false;
     /// The verdict on the medium, in the codes that the driver uses.
     rxe_refusal refusal = RXE_REFUSAL_RAM;

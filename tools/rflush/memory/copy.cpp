@@ -14,7 +14,8 @@ namespace rflush::detail {
 namespace {
 
 constexpr std::uint64_t block_size = 4 << 10;
-/// A shorter range has most likely just been written, and reading it might wait for the disk.
+/// Shorter ranges are written without a comparison: they have most likely changed, and reading them
+/// might wait for the disk.
 constexpr std::uint64_t worth_comparing = 64 << 10;
 constexpr std::uint64_t read_size = 256 << 10;
 
@@ -44,7 +45,7 @@ void write_from_copy(int fd, Bytes copy, Range range, const std::string& name) {
     for (std::uint64_t at = range.offset; at < end;) {
         const std::uint64_t start = at;
         const std::uint64_t stop = std::min(end, start - start % block_size + read_size);
-        // What the file cannot give back counts as changed: writing may even mend it.
+        // Blocks that cannot be read count as changed. Writing them may even repair them.
         const ssize_t known = pread(fd, stored.data(), stop - start, static_cast<off_t>(start));
         while (at < stop) {
             const std::uint64_t next = std::min(stop, at - at % block_size + block_size);

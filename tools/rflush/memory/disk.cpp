@@ -35,7 +35,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Filesystems whose devices this kernel does not show. Their fsync is taken at its word.
+/// Filesystems whose devices cannot be examined. Their fsync is trusted.
 constexpr auto trusted_filesystems = std::to_array<std::uint32_t>({
     NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, V9FS_MAGIC,
     FUSE_SUPER_MAGIC,
@@ -82,7 +82,7 @@ std::vector<std::string> split_options(const std::string& text) {
     return options;
 }
 
-/// Nothing if the path is out of this process's reach.
+/// Returns nothing if this process cannot open the path.
 std::optional<Fd> open_to_examine(const std::string& path) {
     int fd = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     fd = fd >= 0 ? fd : open(path.c_str(), O_PATH | O_CLOEXEC);
@@ -106,8 +106,8 @@ bool is_file_of_loop(dev_t loop, int fd) {
            info.lo_device == file.st_dev && info.lo_inode == file.st_ino;
 }
 
-/// Looks at the machine for the driver's stack.c, and adds the filesystems that only the library
-/// can use. No exception may pass through that C code.
+/// Supplies the facts that the driver's stack.c needs, and handles the filesystems that only the
+/// library can use. No exception may pass through that C code.
 class DiskSurvey : rxe_stack {
 public:
     DiskSurvey() : rxe_stack{} {
@@ -211,7 +211,7 @@ private:
                 }
             }
         }
-        // The overlay passes this question down, and only a filesystem on blocks can answer it.
+        // An overlay passes FIEMAP down, and only a filesystem on a block device supports it.
         fiemap extents{};
         extents.fm_length = 1;
         trusted_an_overlay_ = true;
@@ -269,12 +269,13 @@ private:
     }
 
     std::string table_;
-    /// Set for a refusal that the driver has no words for.
+    /// The reason for a refusal that has no code in the driver.
     std::string reason_;
     bool trusted_an_overlay_ = false;
 };
 
-/// What rxe-flush says of the file's medium. Nothing if it is absent, or does not examine that.
+/// The driver's verdict on the file's medium. Returns nothing if rxe-flush is not loaded, or does
+/// not examine such a file.
 std::optional<rxe_refusal> ask_driver_about(int fd) {
     int count = 0;
     const verbs::DeviceList list(ibv_get_device_list(&count));
@@ -289,7 +290,7 @@ std::optional<rxe_refusal> ask_driver_about(int fd) {
         const Pages page(static_cast<std::size_t>(getpagesize()), fd);
         const PersistentRegistration trial = register_persistent(
             pd.get(), page.bytes(), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ON_DEMAND);
-        // The driver mentions its parameter only if nothing else is wrong.
+        // The driver asks for disk_flush=1 only if the medium has passed every other check.
         if (trial.region || trial.refusal == RXE_REFUSAL_NEEDS_DISK_FLUSH) {
             return RXE_REFUSAL_NONE;
         }

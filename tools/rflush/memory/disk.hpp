@@ -16,17 +16,17 @@ struct Disk {
     std::string why_not_durable{};
     /// The names of the block devices that were found, from the top down.
     std::vector<std::string> devices{};
-    /// Those on whose caches the file depends: all but the members of a RAID, and the like.
+    /// The devices whose write caches the file depends on. RAID members and the like are left out.
     std::vector<std::string> caches{};
     /// False if the verdict rests on something that this process may not examine.
     bool is_certain = true;
 };
 
-/// As far as this process can see. It changes nothing.
+/// Examines the file's devices, as far as this process can see them. It changes nothing.
 Disk disk_of(int fd);
 
-/// Likewise, but what is uncertain is settled by a trial registration with rxe-flush, if that
-/// driver is here. `fd` must be open for writing.
+/// As disk_of(), but settles an uncertain verdict by a trial registration, if rxe-flush is loaded.
+/// `fd` must be open for writing.
 Disk judge_disk(int fd);
 
 /// Whether the file's filesystem keeps its pages in RAM itself, so that they can be pinned.

@@ -22,7 +22,7 @@ struct FailureCounts {
     std::map<std::string, std::uint64_t> of_disk;
 };
 
-/// It is never destroyed, since a server's thread may outlive the static objects.
+/// The counts are never destroyed, since a server's thread may outlive the static objects.
 FailureCounts& failure_counts() {
     static auto& counts = *new FailureCounts;
     return counts;
@@ -41,8 +41,8 @@ DiskWatch::DiskWatch(int fd, std::vector<std::string> disks)
       own_failures_(count_own_failures()), driver_failures_(ask_driver()),
       mount_table_(open_if_present("/proc/self/mountinfo")) {}
 
-// The error does not say which disk of the stack failed. The driver knows; without it, any may
-// have.
+// The error does not say which disk of the stack failed. The driver knows that. Without the driver,
+// every disk counts as failed.
 void DiskWatch::report_failure() const {
     FailureCounts& counts = failure_counts();
     const std::scoped_lock lock(counts.mutex);
@@ -93,8 +93,8 @@ const std::string* DiskWatch::failed_disk() const {
     return nullptr;
 }
 
-// Judging the disk costs more than a sync, so it waits for news of a remount. One that is made in
-// another mount namespace sends none, so the disk is also judged once a second.
+// Judging the disk costs more than a sync, so that is done when the kernel reports a remount. A
+// remount in another mount namespace is not reported, so the disk is also judged once a second.
 bool DiskWatch::lacks_barriers() {
     pollfd table{mount_table_.get(), POLLPRI, 0};
     const steady_clock::time_point now = steady_clock::now();

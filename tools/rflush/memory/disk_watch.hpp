@@ -8,20 +8,21 @@
 
 namespace rflush::detail {
 
-/// What happens to the disks beneath a file that a sync of the file does not report. One thread at
-/// a time may call it.
+/// Detects failures of the disks beneath a file that a sync of the file does not report. Only one
+/// thread at a time may call it.
 ///
 /// A disk that fails to flush its write cache may have lost any write, of any file, but the kernel
 /// tells only the one caller. So this process keeps its own count of such failures, and reads the
 /// count that the rxe-flush driver keeps for the whole machine.
 class DiskWatch {
 public:
-    /// `fd` must outlive it. `disks` are the names of those whose caches its writes pass through.
+    /// `fd` must outlive the watch. `disks` names the disks whose caches the file's writes pass
+    /// through.
     DiskWatch(int fd, std::vector<std::string> disks);
 
     /// Tells the other files on these disks that a sync failed, though no write of this file did.
     void report_failure() const;
-    /// The name of a disk whose cache has failed since this began; or null.
+    /// The name of a disk whose cache has failed since the watch was created, or null.
     [[nodiscard]] const std::string* failed_disk() const;
     /// Whether the filesystem has been remounted so that a sync leaves data in the disk's cache.
     [[nodiscard]] bool lacks_barriers();
@@ -29,7 +30,7 @@ public:
 private:
     /// For each disk, a number that changes with each failure.
     [[nodiscard]] std::vector<std::uint64_t> count_own_failures() const;
-    /// Likewise. Empty without the driver.
+    /// The same numbers, as the driver counts them. Empty without the driver.
     [[nodiscard]] std::vector<std::uint64_t> ask_driver() const;
 
     int fd_;

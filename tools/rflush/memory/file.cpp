@@ -32,12 +32,12 @@ struct stat status_of(int fd, const std::string& name) {
     return status;
 }
 
-/// Leads to the open file, whatever has become of its name.
+/// A path to the open file, which works even after a rename or an unlink.
 std::string path_of(int fd) {
     return fmt::format("/proc/self/fd/{}", fd);
 }
 
-/// Lets the kernel compare, because a load raises SIGBUS beyond the end of a file.
+/// Has the kernel compare the word, because a load beyond the end of a file raises SIGBUS.
 bool word_holds(std::uint32_t* word, std::uint32_t value) noexcept {
     return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, value) >= 0;
 }
@@ -58,7 +58,7 @@ ServedFile::ServedFile(int fd, std::string name, std::uint64_t size, bool create
     : fd_(fd), name_(std::move(name)), size_(size), first_length_(length_of(fd, name_)),
       created_(created && first_length_ == 0), is_device_(is_block_device(fd)) {}
 
-// What cannot fit is not tried: that would fill the disk under its other users, if only briefly.
+// Check the free space first. A failing allocation would briefly fill the disk for its other users.
 void ServedFile::allocate(std::uint64_t start) const {
     if (start >= size_) {
         return;
@@ -114,14 +114,15 @@ void ServedFile::settle() {
 
 void ServedFile::guard() {
     // A failed write-back leaves its pages cached and clean. Clients would read them, and a flush
-    // would find nothing to write, although the disk never got them. Those that another process
-    // has mapped cannot be dropped, so they are written again.
+    // would find nothing to write, although the disk never got them. So drop the cached pages.
+    // Pages that another process has mapped cannot be dropped, so they are written again.
     posix_fadvise(fd_, 0, 0, POSIX_FADV_DONTNEED);
     if (dirty_cached_pages(fd_, size_, name_)) {
         settle();
     }
-    // The kernel reports such a failure once to each open file. Any msync() of the mapping, such
-    // as the application's own, uses up the report to `fd_`.
+    // The kernel reports such a failure once to each open file. Any msync() of the mapping, such as
+    // the application's own, consumes the report on `fd_`. So open the file a second time, only to
+    // check for errors.
     witness_ = Fd(open(path_of(fd_).c_str(), O_RDONLY | O_CLOEXEC), "reopen", name_);
     if (!is_device_) {
         plant_canary();
@@ -129,7 +130,8 @@ void ServedFile::guard() {
 }
 
 // A file that is truncated and grows again, as when cp overwrites it, has its old length. But
-// truncation also discards private copies of the pages that it cuts off, so keep one of the last.
+// truncation also discards private copies of the pages that it cuts off, so keep a private copy of
+// the last page as a canary.
 void ServedFile::plant_canary() {
     const auto page = static_cast<std::uint64_t>(getpagesize());
     void* copy = mmap(nullptr, sizeof(canary_value_), PROT_READ | PROT_WRITE, MAP_PRIVATE, fd_,
@@ -147,7 +149,7 @@ void ServedFile::plant_canary() {
 }
 
 std::optional<Loss> ServedFile::inspect() const {
-    if (is_device_) { // which does not depend on its node
+    if (is_device_) { // a block device survives the removal of its node
         if (length_of(fd_, name_) >= size_) {
             return std::nullopt;
         }

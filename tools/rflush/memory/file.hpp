@@ -17,36 +17,40 @@ struct Loss {
 /// The length of a regular file or a block device. `name` is for errors.
 std::uint64_t length_of(int fd, const std::string& name);
 
-/// A regular file or a block device behind a Memory: its room on the disk, and whether it is still
-/// whole.
+/// A regular file or a block device behind a Memory. It allocates the file's space, and detects
+/// data loss.
 class ServedFile {
 public:
-    /// `fd` must outlive it. Its first `size` bytes are served; `created` says that it is new.
+    /// `fd` must outlive this object. The file's first `size` bytes are served, and `created` says
+    /// that the file is new.
     ServedFile(int fd, std::string name, std::uint64_t size, bool created);
 
     [[nodiscard]] bool was_created() const noexcept { return created_; }
-    /// How many bytes were added to it, to reach the served size.
+    /// How many bytes the file has grown by, to reach the served size.
     [[nodiscard]] std::uint64_t added() const noexcept {
         return size_ - std::min(size_, first_length_);
     }
 
     /// Allocates from `start` to the served size.
     void allocate(std::uint64_t start) const;
-    /// Removes the file if it was new, and else gives it its first length again.
+    /// Removes the file if it was new. Otherwise, restores its original length.
     void restore() const noexcept;
     /// Makes the file and its name durable.
     void settle();
-    /// For a settled file on a disk: starts from what the disk holds, and notices losses after.
+    /// Call it after settle(), for a file on a disk. It makes the page cache match the disk, and
+    /// starts to watch for data loss.
     void guard();
 
-    /// Whether it has been deleted or truncated.
+    /// Reports a loss if the file has been deleted or truncated.
     [[nodiscard]] std::optional<Loss> inspect() const;
-    /// The errno value of a write-back that failed since guard(), whoever has been told; or 0.
+    /// The errno value of a write-back that has failed since guard(), or 0. It is reported here
+    /// even if another caller has already seen it.
     [[nodiscard]] int write_back_error() const noexcept;
     /// Whether a write to it needs new blocks, for which its filesystem has no room.
     [[nodiscard]] bool lacks_space() const noexcept;
     [[nodiscard]] Error no_space() const;
-    /// An inotify descriptor that is readable when inspect() may have news; none if none is left.
+    /// An inotify descriptor that becomes readable when inspect() should be called. It is empty if
+    /// the inotify limit has been reached.
     [[nodiscard]] Fd watch_changes() const;
 
 private:

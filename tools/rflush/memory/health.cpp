@@ -94,7 +94,8 @@ void BadBlocks::read_list() {
     }
 }
 
-// A system call would cost much beside a write-back, and the coarse clock needs none.
+// The list is polled at most once per clock tick, since a system call costs far more than a cache
+// write-back. Reading the coarse clock needs no system call.
 bool BadBlocks::found() {
     timespec now{};
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

@@ -20,9 +20,9 @@ public:
     /// A `size` of 0 stands for the whole node.
     explicit BadBlocks(dev_t device, std::uint64_t size = 0);
 
-    /// Whether one has been found, by now or by the last tick of the kernel's clock. Only root may
-    /// see where a node lies in its region, so for anyone else every block of the region counts.
-    /// Any thread may call it.
+    /// Whether a bad block is known. The answer may be one clock tick old. Only root may see where
+    /// a node lies in its region, so for other users every bad block of the region counts. Any
+    /// thread may call it.
     [[nodiscard]] bool found();
 
 private:

@@ -164,7 +164,7 @@ struct Memory::Impl final : detail::Backing {
         return msync(bytes.data() + start, end - start, MS_SYNC) != 0 ? errno : 0;
     }
 
-    /// Likewise for a copy, of which only the ranges themselves reach the file.
+    /// As sync_mapping(), for a copy in RAM. Only the given ranges are written to the file.
     [[nodiscard]] int sync_copy(std::span<const Range> ranges) {
         require_whole(); // the write would hide a truncation
         const int fd = descriptor.get();
@@ -189,7 +189,8 @@ struct Memory::Impl final : detail::Backing {
     /// Takes the errno value of the sync that has just ended, or 0.
     void record_failures(int sync_error) {
         const int write_error = file->write_back_error();
-        // A lack of room is the file's own affair, and so is a write that failed.
+        // A full disk or a failed write concerns only this file. Any other error may be a failed
+        // cache flush, which concerns every file on the disk.
         if (write_error == 0 && sync_error != 0 && sync_error != ENOSPC && sync_error != EDQUOT &&
             sync_error != ENOMEM) {
             disks->report_failure();

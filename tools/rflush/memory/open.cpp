@@ -43,8 +43,8 @@ fs::path sysfs_folder(const std::string& node) {
         fmt::format("/sys/dev/block/{}:{}", major(status.st_rdev), minor(status.st_rdev)), ignored);
 }
 
-/// Looks in a table whose lines start with a node for the device, one of its partitions, or the
-/// disk that it is a partition of. Returns the first two words of that line.
+/// Searches a table such as /proc/mounts for the device, one of its partitions, or its parent disk.
+/// Each line starts with a device node. Returns the first two words of the matching line.
 std::optional<std::pair<std::string, std::string>> find_user(const char* table,
                                                              const fs::path& device) {
     std::ifstream lines(table);
@@ -99,8 +99,9 @@ Opened open_to_map(const std::string& path, Memory::Use use, bool may_create) {
         fd = open(path.c_str(), O_RDWR | O_CLOEXEC | O_CREAT, S_IRUSR | S_IWUSR);
     }
     Opened opened{Fd(fd, "open", path), number == ENOENT};
-    // Two servers could not cut off each other's writers, nor see each other's copy of a file. A
-    // block device is claimed already, and udev locks one for a moment whenever it probes it.
+    // Only one server may have the file: two could not fence each other's writers, nor see each
+    // other's copy. A block device is not locked, since O_EXCL has claimed it, and udev briefly
+    // locks a device whenever it probes one.
     if (serve && !is_block_device(fd) && flock(fd, LOCK_EX | LOCK_NB) != 0 &&
         errno == EWOULDBLOCK) {
         fail(std::make_error_code(std::errc::device_or_resource_busy),

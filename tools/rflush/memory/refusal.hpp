@@ -11,7 +11,8 @@
 /// The codes with which rxe-flush and this library refuse to call memory persistent.
 namespace rflush::detail {
 
-/// Whether the code condemns the medium, and not only the native FLUSH.
+/// Whether the code means that the medium is not durable, and not only that a native FLUSH cannot
+/// be used.
 constexpr bool is_about_medium(rxe_refusal refusal) noexcept {
     return refusal >= RXE_REFUSAL_FIRST_OF_MEDIUM;
 }
@@ -25,7 +26,7 @@ struct PersistentRegistration {
     rxe_refusal refusal = RXE_REFUSAL_NONE;
 };
 
-/// Asks for the persistent right besides `access`.
+/// Registers the memory with the persistent right in addition to `access`.
 PersistentRegistration register_persistent(ibv_pd* pd, MutableBytes bytes, unsigned int access);
 
 } // namespace rflush::detail

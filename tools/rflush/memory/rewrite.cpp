@@ -28,7 +28,7 @@ std::uint64_t page_below(std::uint64_t offset) {
     return offset - offset % static_cast<std::uint64_t>(getpagesize());
 }
 
-/// An overlay does not tell what it lies on. A DAX file has no pages to write back.
+/// An overlay counts, since its lower filesystem is unknown. A DAX file has no cached pages.
 bool may_be_cached_by_ext4(int fd) {
     struct statfs system{};
     struct statx status{};
@@ -38,7 +38,8 @@ bool may_be_cached_by_ext4(int fd) {
            (status.stx_attributes & STATX_ATTR_DAX) == 0;
 }
 
-/// The quick way, for whole pages that hold nothing yet. Without direct I/O it does nothing.
+/// Zeroes whole pages that hold no data yet, by direct I/O. Does nothing if the file does not
+/// support that.
 void write_zeros(int fd, std::uint64_t start, std::uint64_t end, const std::string& name) {
     const int reopened =
         open(fmt::format("/proc/self/fd/{}", fd).c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC);
@@ -61,10 +62,10 @@ void write_zeros(int fd, std::uint64_t start, std::uint64_t end, const std::stri
     }
 }
 
-/// Makes the pages dirty as they are, so that it cannot undo what another process writes.
+/// Dirties the pages without storing to them, so that another process's writes are never undone.
 void populate(MutableBytes pages, const std::string& name) {
     const int number = madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE) != 0 ? errno : 0;
-    if (number != 0 && number != EINVAL) { // which is Linux before 5.14
+    if (number != 0 && number != EINVAL) { // EINVAL comes from Linux before 5.14
         throw_errno(number == EFAULT ? EIO : number, "rewrite part of " + name);
     }
 }

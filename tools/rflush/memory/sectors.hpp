@@ -5,8 +5,8 @@
 
 namespace rflush::detail {
 
-/// Whether the CPU's own stores reach the medium, which keeps only 8 bytes at a time whole. A disk,
-/// and an NVDIMM in sector mode, write a sector whole or not at all.
+/// Whether a power cut can tear a sector. That is so for DAX memory, where only 8-byte stores are
+/// atomic. A disk, and an NVDIMM in sector mode, write a sector whole or not at all.
 bool may_tear_sectors(const Memory& memory);
 
 } // namespace rflush::detail

@@ -22,8 +22,8 @@ Offer::Offer(ibv_context* context, const Memory& memory, const ServerOptions& op
                .abilities = abilities};
 }
 
-// Pages that are pinned only for reading may be the shared page of zeros, which later writes leave
-// behind. The right to write locally prevents that, and gives a client nothing.
+// A read-only pin may get the shared zero page, and would then miss later writes. The local write
+// right prevents that, and grants a client nothing.
 std::uint32_t Offer::register_for_reading(const Memory& memory) {
     const unsigned int paging =
         memory.kind() == Memory::Kind::file ? IBV_ACCESS_ON_DEMAND : IBV_ACCESS_LOCAL_WRITE;
@@ -43,8 +43,9 @@ std::uint32_t Offer::register_for_writing(const Memory& memory, const ServerOpti
         access |= IBV_ACCESS_ON_DEMAND;
     }
     const Backing& backing = Backing::of(memory);
-    // Our driver knows more of a DAX node than this process may see. Any other is trusted only to
-    // write caches back: stock rxe grants the flag where that is not enough.
+    // rxe-flush checks a DAX node itself, with facts that this process may not be able to read. Any
+    // other driver is trusted only to write CPU caches back: stock rxe grants the right even where
+    // that does not make data durable.
     const bool may_ask =
         limits.ours ? dax || backing.refusal == RXE_REFUSAL_NONE : backing.caches_suffice;
     if ((dax || on_demand) && may_ask && (limits.served & native_persistent) != 0) {
