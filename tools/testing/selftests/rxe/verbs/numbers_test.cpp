@@ -21,40 +21,46 @@ void expect_random_below(uint64_t limit, const std::vector<uint32_t>& values) {
     EXPECT_GT(std::ranges::max(values), limit / 2);
 }
 
-std::vector<Endpoint> create_qps(const Host& host, ibv_cq* cq, size_t count) {
-    std::vector<Endpoint> qps;
-    qps.reserve(count);
-    while (qps.size() < count) {
-        qps.emplace_back(host, QpOptions{.depth = 1, .send_cq = cq, .receive_cq = cq});
+struct Numbers : testing::Test {
+    /// They share all that they can, so that many fit in memory.
+    [[nodiscard]] std::vector<Endpoint> create_qps(size_t count) const {
+        const QpOptions options{
+            .depth = 1, .srq = srq.get(), .send_cq = cq.get(), .receive_cq = cq.get()};
+        std::vector<Endpoint> qps;
+        qps.reserve(count);
+        while (qps.size() < count) {
+            qps.emplace_back(host, options);
+        }
+        return qps;
     }
-    return qps;
-}
 
-TEST(Numbers, QpNumbersAreRandomAndFit16Bits) {
-    const Host host;
-    const auto cq = host.create_cq(1);
+    Host host;
+    verbs::Cq cq = host.create_cq(1);
+    verbs::Srq srq = host.create_srq(1);
+};
+
+TEST_F(Numbers, QpNumbersAreRandomAndFit16Bits) {
     std::vector<uint32_t> numbers;
-    for (const auto& qp : create_qps(host, cq.get(), samples)) {
+    for (const auto& qp : create_qps(samples)) {
         numbers.push_back(qp.number());
     }
     expect_random_below(1U << 16, numbers);
 }
 
-TEST(Numbers, QpNumbersWidenOnlyOnce16BitsAreUsedUp) {
+TEST_F(Numbers, QpNumbersWidenOnlyOnce16BitsAreUsedUp) {
     need_slow();
     need_scratch();
-    const Host host;
-    const auto cq = host.create_cq(1);
-    const auto is_narrow = [](const Endpoint& qp) { return qp.number() < 1U << 16; };
-    auto qps = create_qps(host, cq.get(), (1U << 16) + samples);
-    EXPECT_TRUE(std::all_of(qps.begin(), qps.begin() + 65500, is_narrow));
-    EXPECT_FALSE(is_narrow(qps.back()));
+    // Each QP's send queue is a mapping.
+    run_program({"sysctl", "vm.max_map_count=1048576"});
+    const auto is_short = [](const Endpoint& qp) { return qp.number() < 1U << 16; };
+    auto qps = create_qps((1U << 16) + samples);
+    EXPECT_TRUE(std::all_of(qps.begin(), qps.begin() + 65500, is_short));
+    EXPECT_FALSE(is_short(qps.back()));
     qps.front().destroy();
-    EXPECT_TRUE(is_narrow(create_qps(host, cq.get(), 1).front()));
+    EXPECT_TRUE(is_short(create_qps(1).front()));
 }
 
-TEST(Numbers, KeysAreRandomAndFit31Bits) {
-    const Host host;
+TEST_F(Numbers, KeysAreRandomAndFit31Bits) {
     std::vector<uint32_t> of_regions;
     std::vector<uint32_t> of_windows;
     for (size_t i = 0; i < samples; i++) {
