@@ -84,6 +84,7 @@ class Unarmed(VerdictCase):
         if not (disk := os.environ.get("RXE_UNARMED_DISK")):
             self.skipTest("RXE_UNARMED_DISK names no disk; the unarmed scenario has one")
         volume = self.own(slice_of(disk, "unarmed", 0, 48 * MIB))
-        self.assert_verdict(Refusal.UNARMED, Piece(MIB, volume.path))
+        with self.subTest("its page cache"), setting(PARAMETERS / "disk_flush", "Y"):
+            self.assert_verdict(Refusal.UNARMED, Piece(MIB, volume.path))
         self.assert_verdict(Refusal.UNARMED,
                             self.own(Filesystem(EXT4, volume.path)).sparse_file(MIB))
