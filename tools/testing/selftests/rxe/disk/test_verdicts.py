@@ -2,6 +2,7 @@
 """The table of media. The driver, the library and the doctor must agree on each row."""
 
 import os
+import subprocess
 import threading
 from pathlib import Path
 
@@ -63,6 +64,7 @@ class Media(VerdictCase):
         return self.volume().path
 
     def mirror(self, second):
+        machine.expect_kernel_message("^md: async del_gendisk|^md_update_sb")
         run("mdadm", "--build", "/dev/md77", "--level=1", "--raid-devices=2", "--assume-clean",
             "--bitmap=none", self.volume().path, second)
         self.addCleanup(run, "mdadm", "--stop", "/dev/md77")
@@ -107,8 +109,9 @@ class Media(VerdictCase):
         return disk
 
     def nvme_loop(self):
+        if subprocess.run(["modprobe", "-q", "nvme-loop"]).returncode:
+            self.skipTest("this kernel has no nvme-loop")
         disk = self.ram_disk()
-        run("modprobe", "nvme-loop")
         if not NVMET.exists():
             run("mount", "-t", "configfs", "none", NVMET.parent)
         subsystem, port = NVMET / "subsystems" / NQN, NVMET / "ports/77"
