@@ -109,7 +109,7 @@ static void release_output(struct subprocess_info *helper)
 /* True if the program has succeeded. It runs as root, in the initial namespaces. */
 static bool run_helper(char **argv, struct file *output)
 {
-	static char *environment[] = { "LC_ALL=C", NULL };
+	static char *environment[2] = { "LC_ALL=C", NULL };
 	struct subprocess_info *helper = call_usermodehelper_setup(argv[0], argv, environment,
 								   GFP_KERNEL, redirect_output,
 								   release_output, output);
@@ -128,7 +128,7 @@ static char *read_table(struct rxe_stack *stack, unsigned int major, unsigned in
 {
 	struct survey *survey = container_of(stack, struct survey, stack);
 	char major_text[12], minor_text[12];
-	char *argv[] = { "/sbin/dmsetup", "table", "-j", major_text, "-m", minor_text, NULL };
+	char *argv[7] = { "/sbin/dmsetup", "table", "-j", major_text, "-m", minor_text, NULL };
 	struct file *output = rxe_create_ram_file("dmsetup");
 	loff_t position = 0, size;
 	bool whole = false;

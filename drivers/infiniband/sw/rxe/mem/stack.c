@@ -8,7 +8,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
-#define __printf(string, first)	__attribute__((__format__(__printf__, string, first)))
+/* The kernel's build checks the formats. */
+#define __printf(...)
 #endif
 
 #include "mem/stack.h"
