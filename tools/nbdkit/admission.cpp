@@ -55,10 +55,10 @@ ExportInfo admit(Connection& connection, const Options& options) {
     }
     if (!options.allow_torn_sectors && connection.may_tear_sectors()) {
         throw Error(Errc::unsupported,
-                    fmt::format("cannot export {}: it is DAX memory, where a power cut can tear a "
-                                "sector; serve a namespace in sector mode (ndctl create-namespace "
-                                "-m sector), or if the disk's users survive torn sectors, give "
-                                "torn-sectors=true",
+                    fmt::format("cannot export {}: it lies in DAX memory, where a power cut can "
+                                "tear a sector; serve a namespace in sector mode (ndctl "
+                                "create-namespace -m sector), or if the disk's users survive torn "
+                                "sectors, give torn-sectors=true",
                                 server));
     }
     try {
