@@ -107,6 +107,10 @@ public:
         core();
         devices();
         memlock();
+        note("access", serving ? "a server admits other machines only with --allow PREFIX or "
+                                 "--key-file FILE (in a service's settings, allow or key-file)"
+                               : "a server on another machine needs --allow with one of these "
+                                 "addresses, or the same --key-file as its client");
         for (const std::string& path : paths) {
             memory(path);
         }
@@ -260,7 +264,7 @@ private:
                      ? fmt::format("{} -r {}", create_devdax_command, region.name)
                      : "");
             for (const PmemNamespace& space : region.namespaces) {
-                if (space.mode == "devdax") {
+                if (!space.device.empty()) {
                     memory(space.device);
                 } else if (region.medium == Medium::unarmed) {
                     note(space.name, why_not_durable(region.medium), dimm_health_command,
@@ -271,7 +275,8 @@ private:
                 } else {
                     note(
                         space.name,
-                        fmt::format("it is in {} mode, which no FLUSH makes durable", space.mode),
+                        fmt::format("it is in {} mode, and not in devdax or sector mode",
+                                    space.mode),
                         fmt::format("{} -f -e {}  # erases it", create_devdax_command, space.name));
                 }
             }

@@ -48,8 +48,8 @@ int main(int argc, char** argv) {
     const auto describe = [&](CLI::App& app) {
         app.description(
             "Says whether this machine can do a durable RDMA FLUSH, and if not, what to run.");
-        auto* path = app.add_option(
-            "path", paths, "Files, directories, block devices or DAX nodes [all device DAX]");
+        auto* path = app.add_option("path", paths,
+                                    "Files, directories, block devices or DAX nodes [all NVDIMMs]");
         app.add_flag("--client", client, "This machine only sends, and needs no such memory")
             ->excludes(path);
     };

@@ -43,9 +43,12 @@ PmemNamespace describe(ndctl_namespace* space) {
     if (device == nullptr) {
         const ndctl_namespace_mode mode = ndctl_namespace_get_mode(space);
         const bool fsdax = mode == NDCTL_NS_MODE_FSDAX;
-        result.mode = ndctl_namespace_get_btt(space) != nullptr ? "sector"
-                      : fsdax                                   ? "fsdax"
-                                                                : "raw";
+        ndctl_btt* btt = ndctl_namespace_get_btt(space);
+        result.mode = btt != nullptr ? "sector" : fsdax ? "fsdax" : "raw";
+        if (const char* disk = btt != nullptr ? ndctl_btt_get_block_device(btt) : nullptr;
+            disk != nullptr && *disk != '\0') {
+            result.device = fmt::format("/dev/{}", disk);
+        }
     } else if (daxctl_dev_get_memory(device) != nullptr) {
         result.mode = "system-ram";
     } else {

@@ -24,7 +24,7 @@ enum class Medium : std::uint8_t {
 struct PmemNamespace {
     std::string name;
     std::string mode;   ///< "devdax", "system-ram", "fsdax", "sector" or "raw"
-    std::string device; ///< the node's path, in devdax mode
+    std::string device; ///< the node's path, in devdax and sector mode
     dev_t number = 0;
     std::uint64_t size = 0;
 };

@@ -44,6 +44,8 @@ def test_only_sector_mode_keeps_an_nvdimms_sectors_whole(tmp_path):
         assert not is_exported("/dev/pmem0")
         guest.run("ndctl create-namespace -f -e namespace0.0 -m sector")
         assert exported_on("/dev/pmem0s") == [True] * 3
+        advice = guest.run("rflush-doctor").output
+        assert "/dev/pmem0s: durable by native FLUSH" in advice and "erases it" not in advice
 
 
 @pytest.mark.slow

@@ -131,7 +131,8 @@ class Doctor(Case):
         *findings, verdict = self.objects("rflush-doctor", machine.dax(),
                                           status=healthy if native else 4)
         self.assertEqual(verdict, {"can_send": native, "can_serve": native})
-        self.assertIn(self.address, " ".join(one["text"] for one in findings))
+        self.assertRegex(" ".join(one["text"] for one in findings),
+                         f"{self.address}.*--allow.*--key-file")
 
     def test_it_refuses_ram(self):
         with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
