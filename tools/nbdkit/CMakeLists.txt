@@ -6,7 +6,8 @@ if(NOT NBDKIT_FOUND)
   return()
 endif()
 
-add_library(nbdkit-rflush-plugin MODULE admission.cpp disk.cpp options.cpp pipeline.cpp plugin.cpp)
+add_library(nbdkit-rflush-plugin MODULE
+  admission.cpp disk.cpp options.cpp peer.cpp pipeline.cpp plugin.cpp)
 set_target_properties(nbdkit-rflush-plugin PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_compile_definitions(nbdkit-rflush-plugin PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
 target_compile_options(nbdkit-rflush-plugin PRIVATE -O2)

@@ -24,6 +24,7 @@ const char* const options_help =
     "readonly=true             Take no writes, and so accept any region.\n"
     "volatile=true             Accept memory that does not survive a power cut.\n"
     "torn-sectors=true         Accept DAX memory, where a power cut can tear a sector.\n"
+    "remote-clients=true       Admit NBD clients on other machines.\n"
     "force=true                Cut off other writers, and accept a region that holds a log.";
 
 bool Options::set(const char* key, const char* value) {
@@ -32,6 +33,7 @@ bool Options::set(const char* key, const char* value) {
     for (const auto& [flag_name, flag] : {std::pair{"readonly", &read_only},
                                           {"volatile", &allow_volatile},
                                           {"torn-sectors", &allow_torn_sectors},
+                                          {"remote-clients", &allow_remote_clients},
                                           {"force", &force}}) {
         if (name == flag_name) {
             const int parsed = nbdkit_parse_bool(value);

@@ -13,6 +13,7 @@ struct Options {
     bool flush_region = false;
     bool allow_volatile = false;
     bool allow_torn_sectors = false;
+    bool allow_remote_clients = false;
     bool force = false;
     bool read_only = false;
 

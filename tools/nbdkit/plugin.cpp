@@ -3,6 +3,7 @@
 // writes.
 #include "disk.hpp"
 #include "nbdkit.hpp"
+#include "peer.hpp"
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -66,6 +67,11 @@ int on_get_ready() {
     return status == 0 ? 0 : -1;
 }
 
+// By default nbdkit listens on every address, and would pass a guarded region on to anybody.
+int on_preconnect(int /*read_only*/) {
+    return options.allow_remote_clients ? 0 : reported(require_local_peer);
+}
+
 /// All NBD connections share one handle, which points to the ExportInfo.
 void* on_open(int /*read_only*/) {
     const ExportInfo* info = nullptr;
@@ -105,6 +111,7 @@ nbdkit_plugin describe() noexcept {
     plugin.get_ready = on_get_ready;
     plugin.after_fork = [] { return reported([] { disk.emplace(options, *hold); }); };
     plugin.cleanup = [] { disk.reset(); };
+    plugin.preconnect = on_preconnect;
     plugin.open = on_open;
     // Flush on close. Unflushed writes would otherwise end the export when the server next
     // restarts.

@@ -8,6 +8,7 @@ import subprocess
 
 import nbd
 from kselftest import machine, shell
+from kselftest.namespace import Namespace
 from kselftest.waiting import wait_until
 from nbdkit.case import Case, Export
 
@@ -59,6 +60,32 @@ class Starting(Case):
         wait_until(lambda: os.path.exists("pid") and os.path.getsize("pid"))
         self.addCleanup(os.kill, int((self.folder / "pid").read_text()), signal.SIGKILL)
         self.assertEqual(shell.run("nbdinfo", "--size", "nbd+unix://?socket=socket"), "1048576\n")
+
+    def test_over_tcp_other_machines_must_be_asked_for(self):
+        machine.need_scratch()
+        other = Namespace("nbd-client")
+        shell.run("sh", "-ec", other.create())
+        self.addCleanup(shell.run, "sh", "-ec", f"ip link delete nbd-outer; {other.delete()}")
+        shell.run("sh", "-ec", other.plug_in("eth0", "198.51.100.2/24", "2001:db8:1::2/64",
+                                             outer="nbd-outer", index=4710)
+                  + "; ip address add 198.51.100.1/24 dev nbd-outer"
+                  + "; ip address add 2001:db8:1::1/64 dev nbd-outer nodad")
+        address = self.serve_file().address
+
+        def ask(clients, *parameters):
+            """How many of the clients were served, and what nbdkit said."""
+            said = shell.run("nbdkit", "-p", 10809, "rflush", address, *parameters, "--run",
+                             "; ".join([*clients, "true"]))
+            return said.splitlines().count("1048576"), said
+
+        local = [f"nbdinfo --size 'nbd://{host}'"
+                 for host in ("198.51.100.1", "[2001:db8:1::1]", "127.0.0.1", "[::1]")]
+        remote = [other.inside(client) for client in local[:2]]
+        self.assertEqual(ask(local)[0], 4)
+        served, said = ask(remote)
+        self.assertEqual(served, 0)
+        self.assertRegex(said, "198.51.100.2: .*remote-clients=true(?s:.*)2001:db8:1::2: ")
+        self.assertEqual(ask(remote, "remote-clients=true")[0], 2)
 
     def test_a_log_is_spared(self):
         address = self.serve_file().address
