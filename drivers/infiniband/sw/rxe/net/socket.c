@@ -3,6 +3,7 @@
 #include <net/ipv6.h>
 #include <net/udp.h>
 
+#include "net/cgroup.h"
 #include "net/socket.h"
 #include "wire/headers.h"
 
@@ -80,6 +81,16 @@ static int set_multicast(struct socket *sock, bool on)
 	return set_option(sock, SOL_IPV6, IPV6_MULTICAST_ALL, on);
 }
 
+/* The socket receives for everybody, so the filter of whoever adds the link must not apply. */
+static void move_to_root_cgroups(struct sock *sk)
+{
+	struct sock_cgroup_data root;
+
+	rxe_cgroup_get(&root, &init_task);
+	rxe_cgroup_adopt(&root, sk);
+	rxe_cgroup_put(&root);
+}
+
 /* @cpu is -1 for a socket that is alone on the port. */
 static int open_socket(struct net *net, int family, int cpu, bool is_first,
 		       struct receiver *receiver)
@@ -89,6 +100,7 @@ static int open_socket(struct net *net, int family, int cpu, bool is_first,
 
 	if (err)
 		return err;
+	move_to_root_cgroups((*sock)->sk);
 	sock_set_rcvbuf((*sock)->sk, RECEIVE_BUFFER);
 	(*sock)->sk->sk_user_data = receiver;
 	(*sock)->sk->sk_data_ready = on_socket_data;

@@ -44,8 +44,13 @@ public:
         return endpoint;
     }
 
-    /// Attaches a filter like that of systemd's IPAddressDeny=any.
-    void drop_all_egress() const {
+    /// Runs shell commands in the cgroup.
+    void run(const std::string& commands) const {
+        sh("echo 0 >" + (folder_ / "cgroup.procs").string() + "; " + commands);
+    }
+
+    /// Attaches a filter like one of the two of systemd's IPAddressDeny=any.
+    void drop_all(bpf_attach_type direction) const {
         std::array<bpf_insn, 2> return_zero{};
         return_zero[0].code = BPF_ALU64 | BPF_MOV | BPF_K;
         return_zero[1].code = BPF_JMP | BPF_EXIT;
@@ -60,7 +65,7 @@ public:
         bpf_attr attach{};
         attach.target_fd = folder.get();
         attach.attach_bpf_fd = program.get();
-        attach.attach_type = BPF_CGROUP_INET_EGRESS;
+        attach.attach_type = direction;
         check(bpf(BPF_PROG_ATTACH, attach), "attach a filter");
     }
 
@@ -99,7 +104,7 @@ TEST_P(EgressFilter, StopsTheRequestsOfItsOwnQpsAlone) {
     const auto inside = cgroup.create_qp(near, hasty);
     const Endpoint peer(far);
     join(inside, peer);
-    cgroup.drop_all_egress();
+    cgroup.drop_all(BPF_CGROUP_INET_EGRESS);
 
     EXPECT_EQ(inside.run(Work::write(local, remote)), IBV_WC_RETRY_EXC_ERR);
     EXPECT_TRUE(all_zero(remote));
@@ -107,7 +112,7 @@ TEST_P(EgressFilter, StopsTheRequestsOfItsOwnQpsAlone) {
 }
 
 TEST_P(EgressFilter, StopsAcksAndResponses) {
-    cgroup.drop_all_egress();
+    cgroup.drop_all(BPF_CGROUP_INET_EGRESS);
     for (const auto& work : {Work::write(local.first(8), remote), Work::flush(remote),
                              Work::read(local.first(8), remote)}) {
         const auto inside = cgroup.create_qp(far, {});
@@ -119,7 +124,7 @@ TEST_P(EgressFilter, StopsAcksAndResponses) {
 }
 
 TEST_P(EgressFilter, StopsDatagrams) {
-    cgroup.drop_all_egress();
+    cgroup.drop_all(BPF_CGROUP_INET_EGRESS);
     const auto inside = cgroup.create_qp(near, datagrams);
     const auto [outside, receiver] = connect(datagrams);
     const auto path = near.ah_to(far.gid());
@@ -131,6 +136,18 @@ TEST_P(EgressFilter, StopsDatagrams) {
         EXPECT_EQ(outside.run(datagram), IBV_WC_SUCCESS);
         EXPECT_EQ(receiver.received().src_qp, outside.number());
     }
+}
+
+struct LinksCreator : testing::Test, Lab {
+    Cgroup cgroup{"cgroup2", ""};
+};
+
+TEST_F(LinksCreator, ItsFilterStopsNobodyElse) {
+    cgroup.drop_all(BPF_CGROUP_INET_INGRESS);
+    cgroup.run("for lab in lab0 lab1; do "
+               "nsenter --net=/run/netns/$lab rdma link add $lab type rxe netdev wire; done");
+    EXPECT_TRUE(carries_data(pair_at("198.51.100.")));
+    EXPECT_TRUE(carries_data(pair_at("2001:db8:5::")));
 }
 
 /// Its rules see the packets that `near` sends, just before the qdisc does.
