@@ -189,6 +189,21 @@ static void empty_inbox(struct rxe_engine *engine)
 	spin_unlock(&engine->inbox.lock);
 }
 
+/* A QP that has no hop yet is not connected, and takes no packet. */
+static void filter_batches(struct rxe_engine *engine)
+{
+	const struct rxe_hop *hop = engine->sender.ticket.hop;
+	struct sk_buff *skb, *next;
+
+	skb_queue_walk_safe(&engine->batches, skb, next) {
+		if (hop && rxe_cgroup_admits(hop->sk, skb))
+			continue;
+		__skb_unlink(skb, &engine->batches);
+		kfree_skb(skb);
+		engine->budget--;
+	}
+}
+
 /* A client on the same device hears what one on another would have heard. */
 static bool left_before_cut(struct sk_buff *skb, const struct rxe_packet *pkt)
 {
@@ -204,6 +219,8 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 			if (skb_queue_empty_lockless(&engine->inbox))
 				break;
 			empty_inbox(engine);
+			if (rxe_cgroups_filter_ingress())
+				filter_batches(engine);
 			continue;
 		}
 		engine->budget--;

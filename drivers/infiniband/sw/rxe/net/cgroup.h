@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * The cgroups whose rules apply to a QP's packets: an egress filter, a class and a priority.
+ * The cgroups whose rules apply to a QP's packets: its filters, a class and a priority.
  * The stack finds them through a packet's socket. A QP gets its socket only when it is
  * connected, so it keeps what a socket of its creator would have had until then.
  */
@@ -60,6 +60,18 @@ static inline bool rxe_cgroup_filters_egress(struct sock *sk)
 #else
 	return false;
 #endif
+}
+
+/* False, at no cost, unless some cgroup of this machine has an ingress filter. */
+static __always_inline bool rxe_cgroups_filter_ingress(void)
+{
+	return cgroup_bpf_enabled(CGROUP_INET_INGRESS);
+}
+
+/* Whether the ingress filters of @sk's cgroups let a received batch pass. */
+static inline bool rxe_cgroup_admits(struct sock *sk, struct sk_buff *skb)
+{
+	return !BPF_CGROUP_RUN_PROG_INET_INGRESS(sk, skb);
 }
 
 #endif

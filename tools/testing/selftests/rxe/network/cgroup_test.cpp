@@ -50,14 +50,17 @@ public:
     }
 
     /// Attaches a filter like one of the two of systemd's IPAddressDeny=any.
-    void drop_all(bpf_attach_type direction) const {
-        std::array<bpf_insn, 2> return_zero{};
-        return_zero[0].code = BPF_ALU64 | BPF_MOV | BPF_K;
-        return_zero[1].code = BPF_JMP | BPF_EXIT;
+    void drop_all(bpf_attach_type direction) const { filter(direction, false); }
+
+    void filter(bpf_attach_type direction, bool admits) const {
+        std::array<bpf_insn, 2> code{};
+        code[0].code = BPF_ALU64 | BPF_MOV | BPF_K;
+        code[0].imm = admits ? 1 : 0;
+        code[1].code = BPF_JMP | BPF_EXIT;
         bpf_attr load{};
         load.prog_type = BPF_PROG_TYPE_CGROUP_SKB;
-        load.insn_cnt = return_zero.size();
-        load.insns = reinterpret_cast<uintptr_t>(return_zero.data());
+        load.insn_cnt = code.size();
+        load.insns = reinterpret_cast<uintptr_t>(code.data());
         load.license = reinterpret_cast<uintptr_t>("GPL");
         const Descriptor program(bpf(BPF_PROG_LOAD, load), "load a filter");
 
@@ -136,6 +139,31 @@ TEST_P(EgressFilter, StopsDatagrams) {
         EXPECT_EQ(outside.run(datagram), IBV_WC_SUCCESS);
         EXPECT_EQ(receiver.received().src_qp, outside.number());
     }
+}
+
+struct IngressFilter : EgressFilter {};
+
+INSTANTIATE_TEST_SUITE_P(, IngressFilter, testing::Values(two_devices, ipv6, one_device),
+                         testing::PrintToStringParamName());
+
+TEST_P(IngressFilter, KeepsWritesFromItsOwnQpsAlone) {
+    const auto inside = cgroup.create_qp(far, {});
+    const Endpoint peer(near, hasty);
+    join(inside, peer);
+    cgroup.drop_all(BPF_CGROUP_INET_INGRESS);
+
+    local.fill(1);
+    EXPECT_EQ(peer.run(Work::write(local, remote)), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_TRUE(all_zero(remote));
+    EXPECT_TRUE(carries_data(*this, connect().requester));
+}
+
+TEST_P(IngressFilter, WhatItAdmitsArrivesWhole) {
+    cgroup.filter(BPF_CGROUP_INET_INGRESS, true);
+    const auto inside = cgroup.create_qp(far, {});
+    const auto peer = cgroup.create_qp(near, {});
+    join(inside, peer);
+    EXPECT_TRUE(carries_data(*this, peer));
 }
 
 struct LinksCreator : testing::Test, Lab {
