@@ -26,6 +26,7 @@ LOG_DISK, SPARE_DISK = "/dev/vdd", "/dev/vde"
 NETDEV = "ens5"
 LINK, SERVICE = f"rxe-link@{NETDEV}", "rflush-server@log"
 LOG, STATE = "/var/lib/rflush/log/log", "/var/lib/rflush/log/server.state"
+KEY = "/etc/rflush/log.key"
 
 
 def run(guest: Guest, script: str) -> str:
@@ -102,13 +103,14 @@ def install(server: Guest, packages: list[Path], folder: Path) -> None:
     run(server, shlex.join(["dpkg", "--install", *(str(in_guest(one)) for one in packages)]))
 
 
-def enable(server: Guest) -> None:
+def enable(server: Guest, client: Guest) -> None:
     """As Documentation/service.md has it, but for the fixes, which are the doctor's."""
     follow_the_doctor(server, LINK, "--client")
     run(server, "install -d -o alice /var/lib/rflush/alice")
     follow_the_doctor(server, "disk_flush=1", "/var/lib/rflush/alice")
     write(server, "/etc/rflush/log.conf", f"address = {server.address}",
-          f"read-only = {server.address6}", "memory = log", "size = 16M", "persistent = true")
+          f"read-only = {server.address6}", "allow = 198.51.100.0/24",
+          f"allow = {client.address6}", "memory = log", "size = 16M", "persistent = true")
     run(server, f"systemctl enable --now {SERVICE}; sync")
 
 
@@ -126,7 +128,7 @@ def pair(tmp_path_factory):
     with linked(machine, Guest("client", kernel=kernels.DEFAULT, cpus=1)) as (server, client):
         prepare(server)
         install(server, [packages[name] for name in PACKAGES], folder)
-        enable(server)
+        enable(server, client)
         yield server, client
 
 
@@ -206,10 +208,13 @@ def test_the_doctors_fixes_last_and_only_the_link_unit_brings_the_link(pair):
     follow_the_doctor(server, "usermod", dax)
     follow_the_doctor(server, "limits.d", dax)
     follow_the_doctor(server, "udev", SPARE_DISK)
+    run(server, "head -c 32 /dev/urandom | base64 | "
+                f"install -m 640 -g rflush /dev/stdin {KEY}")
+    write(client, KEY, run(server, f"cat {KEY}").strip())
     others = {"dax": (dax, 7472), "disk": (SPARE_DISK, 7473)}
     for name, (path, port) in others.items():
         write(server, f"/etc/rflush/{name}.conf", f"address = {server.address}:{port}",
-              f"memory = {path}")
+              f"memory = {path}", f"key-file = {KEY}")
         run(server, f"systemctl enable rflush-server@{name}")
     run(server, f"systemctl disable --now {LINK}; systemctl stop 'rflush-server@*'\n"
                 "udevadm settle; rmmod rdma_ucm")
@@ -223,7 +228,9 @@ def test_the_doctors_fixes_last_and_only_the_link_unit_brings_the_link(pair):
     assert wait_until_served(client, server)["persistent"] == "native"
     for name, (path, port) in others.items():
         run(server, f"until systemctl -q is-active rflush-server@{name}; do sleep 1; done")
-        run(client, f"echo x | {log_stream.client([server])} -p {port} --method native append")
+        append = f"echo x | {log_stream.client([server])} -p {port} --method native append"
+        assert "requires a key" in client.run(append, check=False).output
+        run(client, f"{append} --key-file {KEY}")
         assert doctor(server, path) == ([], True)
     assert run(server, f"stat -c %G {SPARE_DISK} {LOG_DISK}") == "rflush\ndisk\n"
 
