@@ -62,3 +62,26 @@ def test_the_released_examples_run_unchanged(tmp_path):
             tools/testing/selftests/rxe/run.py 'programs/*xample*' '''
         report = guest.run(["sh", "-ec", script, "examples", tmp_path, library], timeout=900)
         assert re.search(r"pass:[1-9]\d* fail:0 skip:0", report.output), report.output
+
+
+@pytest.mark.slow
+def test_a_released_client_works_wherever_no_key_is_required(tmp_path):
+    programs = released_tree("rdma_flush_client") / "bin"
+    key, data = tmp_path / "key", CHECKOUT / "LICENSE"
+    key.write_text("0123456789abcdef")
+    server = Guest("server", cpus=1, pmem=[Pmem(tmp_path / "nvdimm", 64 << 20)])
+    released = Guest("client", cpus=1, driver=build.module_at(server.kernel, EARLIER))
+    with linked(server, released):
+        def put(*options):
+            serving = server.spawn(["exec", "rdma_flush_server", "-s", server.address,
+                                    "-m", server.dax[0].path, *options])
+            serving.wait_for("listening")
+            status = released.run([programs / "rdma_flush_client", "-s", server.address,
+                                   "put", data], check=False).status
+            serving.kill()
+            serving.wait(check=False)
+            return status, server.dax[0].read(0, data.stat().st_size) == data.read_bytes()
+
+        assert put() == (3, False)
+        assert put("--key-file", key) == (3, False)
+        assert put("--allow", released.address) == (0, True)
