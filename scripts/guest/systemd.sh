@@ -3,7 +3,6 @@
 # systemd.sh DISK: the rest of init, for a guest that boots like a real machine.
 # systemd is process 1, and changes to the root are kept on DISK, an ext4.
 set -eu
-insmod /root/kernel/usr/lib/modules/*/kernel/fs/overlayfs/overlay.ko
 mkdir -p /changes /merged
 mount -t ext4 -o noatime "$1" /changes
 mkdir -p /changes/upper /changes/work
@@ -19,6 +18,7 @@ mkdir -p $units/multi-user.target.wants
 cat >$units/commands.service <<'UNIT'
 [Service]
 ExecStart=/usr/bin/python3 -IS /checkout/scripts/guest/commands.py
+LimitNOFILE=65536
 UNIT
 ln -s ../commands.service $units/multi-user.target.wants
 # What other tests have brought into the root would only slow an emulated boot.

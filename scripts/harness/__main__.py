@@ -38,6 +38,7 @@ TARGETS: dict[str, Callable[[], int | None]] = {
     **{name: functools.partial(scenarios.program, name) for name in scenarios.PROGRAMS},
     # The stages of `make test`.
     "root": root.prepare,
+    "kit": root.KIT.prepare,
     "kernel": _kernel,
     "tools": build.tools,
     "host-tests": runners.host_tests,

@@ -1,29 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Debian's archive: packages for the host, and downloads from any suite."""
 
+import functools
 import os
 import re
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .host import CACHE, Argv, Failure, locked, output, say, step
+from .host import CACHE, Argv, Failure, jobs, locked, output, say, step
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-HOST_PACKAGES = ["binutils", "bubblewrap", "debian-archive-keyring",
-                 "e2fsprogs", "git", "kmod", "mmdebstrap", "python3-pytest",
-                 "uidmap", "xz-utils", "zstd"]
+# What every guest needs; the rxe-vm package depends on these.
+GUEST_PACKAGES = ("binutils", "bubblewrap", "debian-archive-keyring", "e2fsprogs", "kmod",
+                  "xz-utils", "zstd")
+HOST_PACKAGES = (*GUEST_PACKAGES, "git", "mmdebstrap", "python3-pytest", "uidmap")
 
 
-def install_host_packages() -> None:
+@functools.cache
+def install_host_packages(names: tuple[str, ...] = HOST_PACKAGES) -> None:
     try:
         known = subprocess.run(
             ["dpkg-query", "-Wf", "${Package} ${db:Status-Status}\n",
-             *HOST_PACKAGES], text=True, capture_output=True).stdout
+             *names], text=True, capture_output=True).stdout
     except FileNotFoundError:
         raise Failure("the guests need a Debian 12 or 13 host; elsewhere, use "
                       "`make load` and `make check` in a test VM") from None
-    missing = [name for name in HOST_PACKAGES
+    missing = [name for name in names
                if f"{name} installed" not in known.splitlines()]
     if not missing:
         return
@@ -93,5 +97,7 @@ class Suite:
             fetch = (["install", "-y", "--download-only", "--no-install-recommends",
                       f"-oDir::Cache::Archives={folder}"] if with_dependencies else ["download"])
             step(title, self._apt("apt-get", *fetch, *packages), cwd=Path(folder))
-            for package in Path(folder).glob("*.deb"):
-                output(["dpkg-deb", "-x", package, tree])
+            tree.mkdir(parents=True, exist_ok=True)
+            with ThreadPoolExecutor(jobs()) as pool:
+                list(pool.map(lambda package: output(["dpkg-deb", "-x", package, tree]),
+                              Path(folder).glob("*.deb")))

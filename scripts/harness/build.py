@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from . import kernels, root
-from .host import BUILD, CHECKOUT, Argv, Failure, jobs, locked, output, setting
+from .host import BUILD, CHECKOUT, Argv, Failure, jobs, locked, output, say, setting, step
 
 TOOLS = BUILD / "tools"
 PROGRAMS = TOOLS / "bin"
 NBDKIT_PLUGIN = TOOLS / "nbdkit/nbdkit-rflush-plugin.so"
 PYTHON_SITE = TOOLS / "python/site"
+RELOCATED = BUILD / "kit/relocated"
 WITH_PYTHON = "-DRFLUSH_PYTHON=ON"
 STRICT = ("W=1", "KCFLAGS=-Werror")
 _MODULE_SOURCES = ("Kbuild", "drivers/infiniband/sw", "include/compat", "uapi")
@@ -33,6 +34,13 @@ def sources(*paths: str) -> list[str]:
     return sorted({name for name in listed if (CHECKOUT / name).is_file()})
 
 
+def _module_sources() -> list[str]:
+    """Found without git, since neither the package nor a release's archive is a repository."""
+    return ["Kbuild", *sorted(
+        str(file.relative_to(CHECKOUT)) for folder in _MODULE_SOURCES
+        for file in (CHECKOUT / folder).glob("**/[!.]*.[ch]"))]
+
+
 def copy_checkout(tree: Path) -> None:
     """A fresh copy of the sources, so that nothing stale gets into a build."""
     shutil.rmtree(tree, ignore_errors=True)
@@ -41,9 +49,8 @@ def copy_checkout(tree: Path) -> None:
         shutil.copy(CHECKOUT / name, tree / name)
 
 
-def _copy_sources(tree: Path, edits: Edits, *paths: str) -> None:
+def _copy_sources(tree: Path, edits: Edits, names: Sequence[str]) -> None:
     """Each build has its own copy, to edit, and since Kbuild writes beside the sources."""
-    names = sources(*paths)
     if unknown := set(edits) - set(names):
         raise Failure(f"not among the sources: {', '.join(unknown)}")
     manifest = tree / "copied"
@@ -63,11 +70,7 @@ def _copy_sources(tree: Path, edits: Edits, *paths: str) -> None:
 
 
 def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
-    """Kbuild on a tree, mounted where its path has no spaces."""
-    return kernel.toolchain.inside(
-        ["env", f"PATH={root.CACHING_PATH}", "make", "-s", f"-j{jobs()}",
-         "-C", kernel.headers, "M=/module", "CONFIG_DEBUG_INFO_BTF_MODULES=",
-         *arguments], {kernels.MOUNT: kernel.layer, "/module": tree})
+    return kernel.make(tree, ["-s", f"-j{jobs()}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
 def strip(built: Path, folder: Path) -> Path:
@@ -89,11 +92,20 @@ def _build(kernel: str, tree: Path, arguments: Sequence[str]) -> Path:
 def variant(kernel: str, name: str, edits: Edits = {},
             arguments: Sequence[str] = ()) -> Path:
     """A module whose sources, named from the checkout, are edited first."""
-    tree = BUILD / kernel / name
+    target, names = kernels.get(kernel), _module_sources()
+    tree = BUILD / target.name / name
     with locked(tree):
         tree.mkdir(exist_ok=True)
-        _copy_sources(tree, edits, *_MODULE_SOURCES)
-        return _build(kernel, tree, arguments)
+        _copy_sources(tree, edits, names)
+        # Kbuild takes seconds to find that it has nothing to do, and every boot asks.
+        inputs = repr([arguments, *((str(file), file.stat().st_mtime_ns) for file in [
+            target.stamp, *(tree / source for source in names)])])
+        stamp, built = tree / "inputs", tree / "stripped/rdma_rxe.ko"
+        if not (built.exists() and stamp.exists() and stamp.read_text() == inputs):
+            say(f"building the driver for {kernel} ...")
+            built = _build(kernel, tree, arguments)
+            stamp.write_text(inputs)
+        return built
 
 
 def has_commit(commit: str) -> bool:
@@ -120,31 +132,53 @@ def module_at(kernel: str, commit: str) -> Path:
 
 @functools.cache
 def module(kernel: str) -> Path:
-    return variant(kernel, "module", arguments=STRICT)
+    # A warning that only the user's compiler or configuration gives must not stop them.
+    is_own = isinstance(kernels.get(kernel), kernels.Own)
+    return variant(kernel, "module", arguments=() if is_own else STRICT)
 
 
-def cmake(tree: Path, options: Sequence[str], targets: Sequence[str]) -> None:
+def _configure(system: root.Root, tree: Path, options: Sequence[str]) -> None:
+    stamp = tree / "options"
+    if not stamp.exists() or stamp.read_text() != " ".join(options):
+        output(system.inside([
+            "cmake", "-S", "tools", "-B", tree, "-G", "Ninja",
+            "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
+            "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+            "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
+            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", *options]))
+        stamp.write_text(" ".join(options))
+
+
+def cmake(tree: Path, options: Sequence[str], targets: Sequence[str],
+          system: root.Root = root.DEBIAN_13) -> None:
     """Build tools/ in a tree, which is configured again if the options change."""
     with locked(tree):
-        stamp = tree / "options"
-        if not stamp.exists() or stamp.read_text() != " ".join(options):
-            output(root.inside([
-                "cmake", "-S", "tools", "-B", tree, "-G", "Ninja",
-                "-DCMAKE_CXX_FLAGS=-O1", "-DCMAKE_C_FLAGS=-O1",
-                "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
-                "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
-                "-DCMAKE_C_COMPILER_LAUNCHER=ccache",
-                "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", *options]))
-            stamp.write_text(" ".join(options))
-        _shown("tools/", root.inside(
+        _configure(system, tree, options)
+        _shown("tools/", system.inside(
             ["ninja", "-C", tree, f"-j{jobs()}", *targets]))
+
+
+@functools.cache
+def relocated(*targets: str) -> None:
+    """Build these targets with the kit alone, into RELOCATED, for a guest on the host's root."""
+    tree = RELOCATED.parent
+    with locked(tree):
+        _configure(root.KIT, tree, ["-DBUILD_TESTING=OFF"])
+        step("building the programs",
+             root.KIT.inside(["ninja", "-C", tree, f"-j{jobs()}", *targets]), quiet_seconds=5)
+        RELOCATED.mkdir(exist_ok=True)
+        for program in (tree / "bin").iterdir():
+            copy = RELOCATED / program.name
+            if not copy.exists() or copy.stat().st_mtime < program.stat().st_mtime:
+                root.KIT.relocate(program, copy)
 
 
 def tools_variant(name: str, edits: Edits, targets: Sequence[str]) -> Path:
     """The folder of programs whose sources, named from the checkout, are edited first."""
     tree = BUILD / name
     with locked(tree):
-        _copy_sources(tree, edits, "tools", "include", "uapi", "drivers")
+        _copy_sources(tree, edits, sources("tools", "include", "uapi", "drivers"))
         cmake(tree / "built", ["-S", str(tree / "tools")], targets)
     return tree / "built/bin"
 

@@ -3,12 +3,13 @@
 
 import codecs
 import contextlib
+import os
 import re
 import signal
 import socket
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from .host import Failure
 
@@ -19,15 +20,21 @@ Echo = Callable[[str], object]
 class Process:
     """A command in a guest. Its output is stdout and stderr as they come."""
 
-    def __init__(self, channel: "Channel", number: int, command: str,
-                 echo: Echo | None) -> None:
+    # How the guest connects the standard streams.
+    mode = "merged"
+
+    def __init__(self, channel: "Channel", command: str, echo: Echo | None = None) -> None:
         self.command = command
         self.status: int | None = None
         self._channel = channel
-        self._number = number
         self._echo = echo
         self._chunks: list[str] = []
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._number = channel.register(self)
+
+    def start(self, words: Sequence[str], folder: str, environment: Mapping[str, str]) -> None:
+        parts = [self.mode, folder, str(len(words)), *words, *map("=".join, environment.items())]
+        self._channel.send(b"R", self._number, b"\0".join(map(os.fsencode, parts)))
 
     @property
     def output(self) -> str:
@@ -94,20 +101,16 @@ class Channel:
         self.autopsy = autopsy
         self.changed = threading.Condition()
         self.closed = False
-        self.boot = Process(self, 0, "boot", None)
         self._port = port
         self._sending = threading.Lock()
-        self._processes = [self.boot]
+        self._processes: list[Process] = []
+        self.boot = Process(self, "boot")
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def spawn(self, command: str, prelude: str, echo: Echo | None) -> Process:
+    def register(self, process: Process) -> int:
         with self.changed:
-            number = len(self._processes)
-            process = Process(self, number, command, echo)
             self._processes.append(process)
-        self.send(b"R", number, f"{prelude}\n{command}".encode(
-            errors="surrogateescape"))
-        return process
+            return len(self._processes) - 1
 
     def send(self, kind: bytes, number: int, data: bytes) -> None:
         # Whoever waits for the answer is told that the guest has died.

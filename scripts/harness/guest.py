@@ -8,15 +8,18 @@ import re
 import shlex
 import socket
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Self, TypeVar
 
 from . import build, kernels, qemu, root, series, switch
 from .channel import Channel, Echo, Process
 from .host import CHECKOUT, LOGS, Argv, Failure, say, tail
-from .qemu import Pmem
+from .qemu import Export, Pmem
+from .streams import Attached
 
 __all__ = ["Dax", "Guest", "Pmem", "Process", "linked"]
 
@@ -83,8 +86,9 @@ class Guest:
         self._qemu: subprocess.Popen[bytes] | None = None
         self._checked = 0
         self._environment = {"HOME": "/root", "LANG": "C.UTF-8"}
+        self._folder = Path("/")
 
-    def __enter__(self) -> "Guest":
+    def __enter__(self) -> Self:
         self.boot()
         return self
 
@@ -92,7 +96,7 @@ class Guest:
         self.kill()
         if kind is None or issubclass(kind, Exception):
             self.check_kernel_log()
-        if kind is None:
+        if kind in (None, KeyboardInterrupt):
             self.console.unlink()
 
     def boot(self) -> None:
@@ -115,10 +119,28 @@ class Guest:
         """Start a shell command, or a list of words, in the checkout."""
         if not isinstance(command, str):
             command = shlex.join(map(str, command))
-        variables = shlex.join(map("=".join, self._environment.items()))
-        return self._channel.spawn(
-            command, f"export {variables}; "
-            f"cd {shlex.quote(str(CHECKOUT))} 2>/dev/null", echo)
+        process = Process(self._channel, command, echo)
+        process.start(["/bin/sh", "-c", command], str(self._folder), self._environment)
+        return process
+
+    def attach(self, words: Sequence[str], terminal: bool) -> Attached:
+        """Start a program whose output goes to this process's own."""
+        process = Attached(self._channel, shlex.join(words), terminal)
+        environment = dict(self._environment)
+        if terminal:
+            environment.setdefault("TERM", os.environ.get("TERM", "linux"))
+        process.start(words, str(self._folder), environment)
+        return process
+
+    def settle(self) -> None:
+        """Write the guest's caches back, and judge all that its kernel has said so far."""
+        mark = f"settled {next(_NUMBERS)}"
+        self.run(f"sync; echo '<0>{mark}' >/dev/kmsg")
+        # Newer kernels write to the console from a thread, a moment later.
+        deadline = time.monotonic() + 10
+        while mark not in tail(self.console, 1000) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.check_kernel_log()
 
     def run(self, command: Command, timeout: float | None = 300,
             check: bool = True, echo: Echo | None = None) -> Process:
@@ -176,7 +198,7 @@ class Guest:
         if self.kernel in kernels.ARM64:
             raise Failure(f"no guest boots {self.kernel}; try: make build KERNEL={self.kernel} "
                           "TARGET=module")
-        root.prepare()
+        root.KIT.prepare()
         self.userspace.prepare()
         kernel = kernels.get(self.kernel)
         self._replacements = self._modules()
@@ -186,7 +208,7 @@ class Guest:
         argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
                 *qemu.processor(kernel, self.cpus, self.icount, self.waits),
                 *qemu.memory(self.memory_mib, self.pmem),
-                *qemu.system(kernel, self.userspace, self.kernel_args,
+                *qemu.system(kernel, self.userspace, self.kernel_args, self._exports(),
                              self.console, theirs.fileno()),
                 *qemu.disks(self.disks), *self.qemu_args]
         if self._port:
@@ -197,7 +219,7 @@ class Guest:
                      f"mac={switch.mac(number).hex(':')}"]
         with self.console.open("ab") as log:
             self._qemu = _LAUNCHER.submit(lambda: subprocess.Popen(
-                argv, stderr=log,
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 pass_fds=[end.fileno() for end in sockets])).result()
         for end in sockets:
             end.close()
@@ -215,29 +237,40 @@ class Guest:
             self._power_on()
             self._channel.boot.wait(BOOT_SECONDS)
 
-    def _configure(self) -> Process:
-        self._await_boot()
+    def _exports(self) -> dict[str, Export]:
+        return {"checkout": Export(CHECKOUT, writable=True)}
+
+    def _seen(self, path: Path) -> Path:
+        """Where the guest finds a file of the checkout, or one that was built."""
+        return path
+
+    def _furnish(self) -> list[Argv]:
+        """Set the commands' environment, and give the steps that provide their files."""
         programs = f"{build.PROGRAMS}:" if self.userspace == root.DEBIAN_13 else ""
-        self._environment.update(
-            PATH=programs + root.PATH, RXE_SCRATCH="1",
-            RXE_DEV="rxe0", RXE_PEER_DEV="rxe0" if self._port else "rxe1")
-        self._environment["PYTHONPATH"] = str(build.PYTHON_SITE)
-        if self.disks:
-            self._environment["RXE_DISK"] = "/dev/vdc"
+        self._environment.update(PATH=programs + root.PATH, PYTHONPATH=str(build.PYTHON_SITE))
         if os.environ.get("RXE_SLOW"):
             self._environment["RXE_SLOW"] = "1"
-        scripts = CHECKOUT / "scripts/guest"
-        steps: list[Argv] = [["mkdir", "-p", CHECKOUT],
-                             ["mount", "--bind", "/checkout", CHECKOUT]]
+        self._folder = CHECKOUT
+        steps: list[Argv] = [["mkdir", "-p", CHECKOUT], ["mount", "--bind", "/checkout", CHECKOUT]]
+        if self.driver and programs:
+            steps.append(["ln", "-s", build.NBDKIT_PLUGIN, root.NBDKIT_PLUGINS])
+        return steps
+
+    def _configure(self) -> Process:
+        self._await_boot()
+        steps = self._furnish()
+        self._environment.update(RXE_SCRATCH="1", RXE_DEV="rxe0",
+                                 RXE_PEER_DEV="rxe0" if self._port else "rxe1")
+        if self.disks:
+            self._environment["RXE_DISK"] = "/dev/vdc"
+        scripts = self._seen(CHECKOUT / "scripts/guest")
         if self._port:
             steps.append([scripts / "link.sh", self.address, self.address6])
         if self.driver:
             steps.append([scripts / "driver.sh", " ".join(self.module_args),
-                          *self._replacements])
+                          *map(self._seen, self._replacements)])
             steps.append("rdma link add rxe0 type rxe netdev eth0".split()
                          if self._port else [f"{scripts}/veth.sh"])
-        if self.driver and programs:
-            steps.append(["ln", "-s", build.NBDKIT_PLUGIN, root.NBDKIT_PLUGINS])
         if self.driver and self.driver != "stock":
             steps.append(["grep", "-q", "rxe-flush",
                           "/sys/module/rdma_rxe/parameters/implementation"])
@@ -245,8 +278,10 @@ class Guest:
             steps.append([scripts / "dax.sh", str(len(self.pmem)), *sorted({
                 "virtio_pmem" if one.virtio else "nfit"
                 for one in self.pmem})])
-        return self.spawn(" &&\n".join(shlex.join(map(str, words))
-                                       for words in steps))
+        script = " &&\n".join(shlex.join(map(str, words)) for words in steps)
+        process = Process(self._channel, f"the set-up of {self.name}")
+        process.start(["/bin/sh", "-c", script], "/", {"PATH": f"{root.KIT.TOOLS}:{root.PATH}"})
+        return process
 
     def _await(self, configuration: Process) -> None:
         # QEMU lays the devices out in the order of its command line.
@@ -261,8 +296,11 @@ class Guest:
         self.check_kernel_log()
 
 
+AnyGuest = TypeVar("AnyGuest", bound=Guest)
+
+
 @contextlib.contextmanager
-def linked(*guests: Guest) -> Iterator[tuple[Guest, ...]]:
+def linked(*guests: AnyGuest) -> Iterator[tuple[AnyGuest, ...]]:
     """Boot guests side by side, each with rxe0 on eth0, on one switch."""
     hub = switch.Switch()
     with contextlib.ExitStack() as stack:

@@ -3,6 +3,8 @@
 
 import contextlib
 import fcntl
+import hashlib
+import itertools
 import os
 import shlex
 import subprocess
@@ -12,11 +14,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-BUILD = CHECKOUT / "build"
-LOGS = BUILD / "logs"
+# The rxe-vm package holds the harness and the driver's sources, but not tools/.
+IS_INSTALLED = not (CHECKOUT / "tools").exists()
 CACHE = Path(os.environ.get("RXE_CACHE")
              or Path(os.environ.get("XDG_CACHE_HOME")
                      or Path.home() / ".cache") / "rxe-flush").resolve()
+BUILD = (CHECKOUT / "build" if os.access(CHECKOUT, os.W_OK) and not IS_INSTALLED
+         else CACHE / "build" / hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:12])
+LOGS = BUILD / "logs"
 PROGRESS_SECONDS = 30
 
 Argv = Sequence[str | Path]
@@ -69,21 +74,27 @@ def output(argv: Argv, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def step(title: str, argv: Argv, cwd: Path | None = None) -> None:
+def step(title: str, argv: Argv, cwd: Path | None = None, quiet_seconds: float = 0) -> None:
     """Run a long command, showing a sign of life instead of its output."""
     LOGS.mkdir(parents=True, exist_ok=True)
     log = LOGS / (title.replace(" ", "-") + ".log")
-    say(f"{title} ...")
+    if not quiet_seconds:
+        say(f"{title} ...")
     start = time.monotonic()
+    pauses = itertools.chain([quiet_seconds or PROGRESS_SECONDS],
+                             itertools.repeat(PROGRESS_SECONDS))
     with log.open("w") as sink, subprocess.Popen(
             argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sink,
             stderr=sink) as process:
         while process.returncode is None:
             try:
-                process.wait(PROGRESS_SECONDS)
+                process.wait(next(pauses))
             except subprocess.TimeoutExpired:
                 say(f"{title}, {time.monotonic() - start:.0f} s: "
                     f"{tail(log, 1)[:70]}")
+            except KeyboardInterrupt:
+                process.terminate()
+                raise
     if process.returncode:
         raise Failure(f"{tail(log)}\n{title} failed; see {log}")
 
@@ -108,11 +119,14 @@ def as_root(argv: Argv) -> Argv:
             "--kill-child", *argv]
 
 
-def make_disk(title: str, tree: Path, image: Path, size: str) -> None:
-    """Pack a tree into a sparse image. Running guests keep the old one."""
+def make_disk(title: str, tree: Path, image: Path, size: str, by_root: bool = False) -> None:
+    """Pack a tree into a sparse image. Running guests keep the old one.
+
+    by_root is for a tree that was made under as_root().
+    """
     fresh = image.with_suffix(".new")
     fresh.unlink(missing_ok=True)
-    step(title, as_root(["/sbin/mke2fs", "-q", "-t", "ext4", "-O",
-                         "^has_journal,^metadata_csum,uninit_bg", "-d", tree,
-                         fresh, size]))
+    pack: Argv = ["/sbin/mke2fs", "-q", "-t", "ext4", "-O",
+                  "^has_journal,^metadata_csum,uninit_bg", "-d", tree, fresh, size]
+    step(title, as_root(pack) if by_root else pack)
     fresh.replace(image)

@@ -2,28 +2,19 @@
 """`make run` and `make shell`: one guest, described by make's variables."""
 
 import contextlib
-import os
-import re
-import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from . import build
+from . import build, session
 from .guest import Guest, Pmem
-from .host import BUILD, CHECKOUT, Failure, echo, number_setting, say, setting
-
-
-def parse_size(text: str) -> int:
-    found = re.fullmatch(r"(\d+) ?(?:([KMGT])i?)?B?", text, re.IGNORECASE)
-    if not found:
-        raise Failure(f"'{text}' is not a size such as 512M or 4GiB")
-    return int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper())
+from .host import BUILD, CHECKOUT, Failure, number_setting, say, setting
+from .options import parse_size
 
 
 @contextlib.contextmanager
-def described_guest(qemu_args: Sequence[str] = ()) -> Iterator[Guest]:
+def described_guest() -> Iterator[Guest]:
     build.chosen_tools()
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
@@ -38,8 +29,7 @@ def described_guest(qemu_args: Sequence[str] = ()) -> Iterator[Guest]:
                    if size_bytes else [],
                    disks=[Path(scratch, "disk")],
                    kernel_args=setting("KERNEL_ARGS").split(),
-                   module_args=setting("MODULE_ARGS").split(),
-                   qemu_args=qemu_args) as guest:
+                   module_args=setting("MODULE_ARGS").split()) as guest:
             yield guest
 
 
@@ -48,24 +38,14 @@ def run() -> int:
         raise Failure("say what to run: make run CMD='rdma link'")
     timeout = number_setting("TIMEOUT", 1800)
     with described_guest() as guest:
-        return guest.run(["bash", "-c", command], timeout, check=False,
-                         echo=echo).status or 0
+        return session.run([guest], ["bash", "-c", command], timeout)
 
 
 def shell() -> int:
     if not sys.stdin.isatty():
         raise Failure("make shell needs a terminal; try make run CMD='...'")
     say("booting; `exit` ends the guest")
-    columns, rows = os.get_terminal_size(sys.stdin.fileno())
-    try:
-        with described_guest(["-chardev", "stdio,id=terminal,signal=off", "-device",
-                              "virtconsole,chardev=terminal"]) as guest:
-            guest.run([CHECKOUT / "scripts/guest/disk.sh"])
-            guest.run("exec </dev/hvc0 >/dev/hvc0 2>&1; "
-                      f"stty rows {rows} columns {columns}; "
-                      f"TERM={shlex.quote(setting('TERM', 'linux'))} "
-                      "bash -i", timeout=None, check=False)
-    finally:
-        # QEMU was killed with the terminal raw.
-        os.system("stty sane")
+    with described_guest() as guest:
+        guest.run([CHECKOUT / "scripts/guest/disk.sh"])
+        session.run([guest], ["bash"], is_shell=True)
     return 0

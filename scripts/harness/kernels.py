@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import apt, root
-from .host import CACHE, CHECKOUT, Failure, jobs, locked, make_disk, output, step
+from .host import CACHE, CHECKOUT, Argv, Failure, jobs, locked, make_disk, output, step
+from .kernel_tree import KernelTree
 
 SUITES = {"6.12": "trixie", "7.3": "trixie-backports", "6.1": "bookworm"}
 DEFAULT = "6.12"
@@ -65,7 +66,18 @@ class Kernel:
     @property
     def toolchain(self) -> root.Root:
         """The root that has the compiler with which it was built."""
-        return root.UNSTABLE if self.name == UNSTABLE else root.DEBIAN_13
+        return root.UNSTABLE if self.name == UNSTABLE else root.KIT
+
+    @property
+    def stamp(self) -> Path:
+        """A file that is written anew whenever the kernel changes."""
+        return self.disk
+
+    def make(self, tree: Path, arguments: Argv) -> Argv:
+        """Kbuild on a module's tree, mounted where its path has no spaces."""
+        return self.toolchain.inside(
+            ["env", f"PATH={root.CACHING_PATH}", "make", "-C", self.headers, "M=/module",
+             *arguments], {MOUNT: self.layer, "/module": tree}, cwd="/")
 
     def source(self) -> Path:
         """The tarball of Debian's source at this very version."""
@@ -149,7 +161,7 @@ def _finish_layer(kernel: Kernel) -> None:
     """Index the modules and pack the layer, which marks it as complete."""
     (kernel.layer / "lib").symlink_to("usr/lib")
     output(["/sbin/depmod", "-b", kernel.layer, kernel.release])
-    make_disk(f"packing kernel {kernel.name}", kernel.layer, kernel.disk, "2G")
+    make_disk(f"packing kernel {kernel.name}", kernel.layer, kernel.disk, "4G")
 
 
 def _fetch(kernel: Kernel) -> None:
@@ -181,6 +193,10 @@ class Arm64(Kernel):
     def toolchain(self) -> root.Root:
         return root.ARM64
 
+    @property
+    def stamp(self) -> Path:
+        return self.home / "whole"
+
     def fetch(self) -> None:
         suite = apt.Suite(self.toolchain.suite, "arm64")
         headers = suite.names(rf"linux-headers-\d.*\d-{self.name}")[-1]
@@ -199,6 +215,34 @@ def _arm64(flavour: str) -> Kernel:
             kernel.home.mkdir()
             kernel.fetch()
             whole.touch()
+    return kernel
+
+
+@dataclass(frozen=True)
+class Own(Kernel):
+    """A kernel that the user has built. The host's compiler builds our module for it."""
+
+    tree: KernelTree
+
+    def make(self, tree: Path, arguments: Argv) -> Argv:
+        return ["bwrap", "--die-with-parent", "--unshare-pid", "--ro-bind", "/", "/",
+                "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run", "--dir", "/run/tmp",
+                "--ro-bind", self.tree.path, self.tree.path, "--bind", tree, "/run/module",
+                "--clearenv", "--setenv", "TMPDIR", "/run/tmp",
+                "--setenv", "PATH", os.environ.get("PATH", root.PATH),
+                "make", "-C", self.tree.path, "M=/run/module", *self.tree.compiler, *arguments]
+
+
+def _own(path: Path) -> Kernel:
+    tree = KernelTree(path)
+    kernel = Own(f"own-{hashlib.sha256(bytes(path)).hexdigest()[:12]}", tree)
+    apt.install_host_packages(apt.GUEST_PACKAGES)
+    with locked(kernel.home):
+        if not kernel.disk.exists() or kernel.disk.stat().st_mtime < tree.last_change():
+            shutil.rmtree(kernel.home, ignore_errors=True)
+            tree.install_modules(kernel.layer / "usr/lib/modules")
+            shutil.copy(tree.image, kernel.image)
+            _finish_layer(kernel)
     return kernel
 
 
@@ -233,17 +277,19 @@ def _is_whole(kernel: Kernel) -> bool:
 
 @functools.cache
 def get(name: str) -> Kernel:
-    """A kernel by its series, fetched on first use."""
+    """A kernel by its series, fetched on first use; or by its build directory."""
     if name == "debug":
         return _debug()
     if name in ARM64:
         return _arm64(name)
     if name not in (*SUITES, UNSTABLE):
-        raise Failure(f"unknown kernel '{name}'; choose one of "
-                      f"{', '.join(SUITES)}, {UNSTABLE}, debug")
+        if Path(name).is_dir():
+            return _own(Path(name).resolve())
+        raise Failure(f"unknown kernel '{name}'; choose one of {', '.join(SUITES)}, "
+                      f"{UNSTABLE}, debug, or name a kernel's build directory")
     kernel = Kernel(name)
     if not _is_whole(kernel):
-        apt.install_host_packages()
+        apt.install_host_packages(apt.GUEST_PACKAGES)
         with locked(kernel.home):
             if not _is_whole(kernel):
                 shutil.rmtree(kernel.home, ignore_errors=True)

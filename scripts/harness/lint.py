@@ -15,7 +15,7 @@ from .host import BUILD, CHECKOUT, Argv, Failure, jobs, output, say, setting
 _LICENCE = "SPDX-License-Identifier: "
 _CPP = r"\.[ch]pp$"
 _KERNEL_C = r"^(drivers|include/compat|uapi)/.*\.[ch]$"
-_PYTHON = r"\.py$"
+_PYTHON = r"\.py$|^scripts/rxe-vm$"
 _SHELL = r"\.sh$|^\.ci/run$|^scripts/guest/init$"
 _SOURCE = rf"\.[ch]$|{_CPP}|{_PYTHON}|{_SHELL}|(Makefile|Kbuild|Lists\.txt)$"
 

@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,17 +15,16 @@ from . import root
 from .host import CHECKOUT, Argv, Failure, locked, output
 from .kernels import Kernel
 
-_LIBRARIES = root.TREE / "usr/lib/x86_64-linux-gnu"
-# The root's, with the root's libraries. In 7.2, a CPU may run a stale translation
+_KIT = root.KIT.tree
+# The kit's, whatever the host has. In 7.2, a CPU may run a stale translation
 # of code that another is patching, and the kernel then dies of an int3.
-QEMU: Argv = ["env", f"QEMU_MODULE_DIR={_LIBRARIES}/qemu", _LIBRARIES / "ld-linux-x86-64.so.2",
-              "--library-path", _LIBRARIES, root.TREE / "usr/bin/qemu-system-x86_64",
-              "-L", root.TREE / "usr/share/qemu", "-L", root.TREE / "usr/share/seabios",
+QEMU: Argv = [*root.KIT.on_host("qemu-system-x86_64"),
+              "-L", _KIT / "usr/share/qemu", "-L", _KIT / "usr/share/seabios",
               "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot"]
 ALIGNMENT = 2 << 20
 DISK_SIZE = 2 << 30
 _BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
-                 "9pnet_virtio", "9p"]
+                 "9pnet_virtio", "9p", "overlay"]
 # The watchdogs allow for a host that is busy with other guests.
 _KERNEL_ARGUMENTS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic "
                      "mitigations=off no5lvl no_timer_check tsc=reliable "
@@ -51,6 +50,14 @@ class Pmem:
                 backing.truncate(self.size)
 
 
+@dataclass(frozen=True)
+class Export:
+    """A folder of the host that a guest can mount."""
+
+    path: Path
+    writable: bool = False
+
+
 def escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -66,7 +73,7 @@ def _initramfs(kernel: Kernel) -> Path:
         for folder in ("bin", "modules"):
             (tree / folder).mkdir(parents=True)
         shutil.copy(init, tree)
-        shutil.copy(root.TREE / "usr/bin/busybox", tree / "bin")
+        shutil.copy(_KIT / "usr/bin/busybox", tree / "bin")
         plan = output(["/sbin/modprobe", "-C", "/dev/null", "-d", kernel.layer,
                        "-S", kernel.release, "-aD", *_BOOT_MODULES])
         for index, line in enumerate(dict.fromkeys(plan.splitlines())):
@@ -82,10 +89,12 @@ def _initramfs(kernel: Kernel) -> Path:
 @functools.cache
 def _accelerator(kernel: Kernel) -> str:
     """KVM only if a kernel gets as far as missing its root with it."""
-    if chosen := os.environ.get("ACCEL"):
+    if chosen := os.environ.get("ACCEL", "").lower():
         if chosen not in ("kvm", "tcg"):
             raise Failure(f"ACCEL must be kvm or tcg, not '{chosen}'")
         return chosen
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return "tcg"
     try:
         console = output(["timeout", "-sKILL", "8", *QEMU, "-accel", "kvm",
                           "-cpu", "host", "-m", "512", "-serial", "stdio",
@@ -137,7 +146,7 @@ def disks(files: Sequence[Path]) -> list[str]:
 
 
 def system(kernel: Kernel, userspace: root.Root, kernel_args: Sequence[str],
-           console: Path, port: int) -> list[str]:
+           exports: Mapping[str, Export], console: Path, port: int) -> list[str]:
     """The kernel, its disks (whose changes are lost) and its ports."""
     arguments = ["-kernel", str(kernel.image),
                  "-initrd", str(_initramfs(kernel)),
@@ -145,9 +154,11 @@ def system(kernel: Kernel, userspace: root.Root, kernel_args: Sequence[str],
     for disk in (userspace.disk, kernel.disk):
         arguments += ["-drive", f"file={escape(disk)},format=raw,if=virtio,"
                       "snapshot=on,cache=unsafe"]
+    for tag, export in exports.items():
+        arguments += ["-fsdev", f"local,id={tag},path={escape(export.path)},security_model=none,"
+                      f"multidevs=remap,readonly={'off' if export.writable else 'on'}",
+                      "-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
     return [*arguments,
-            "-virtfs", f"local,path={escape(CHECKOUT)},mount_tag=checkout,"
-            "security_model=none,multidevs=remap",
             "-chardev", f"file,id=console,path={escape(console)},append=on",
             "-serial", "chardev:console", "-device", "virtio-rng-pci",
             "-device", "virtio-serial-pci",

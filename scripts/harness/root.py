@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Debian roots: each is a tree to build in, and the same as a guest's disk."""
 
-import functools
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import apt
-from .host import (CACHE, CHECKOUT, Argv, as_root, locked, make_disk, output,
-                   step, words)
+from .host import (BUILD, CACHE, CHECKOUT, IS_INSTALLED, Argv, as_root, locked, make_disk,
+                   output, step, words)
 
 CCACHE = CACHE / "ccache"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -18,12 +17,6 @@ CACHING_PATH = f"/usr/lib/ccache:{PATH}"
 NBDKIT_PLUGINS = "/usr/lib/x86_64-linux-gnu/nbdkit/plugins"
 _NETWORK = [word for path in ("/etc/hosts", "/etc/resolv.conf")
             for word in ("--ro-bind", path, path)]
-
-
-@functools.cache
-def _prepare_host() -> None:
-    apt.install_host_packages()
-    CCACHE.mkdir(parents=True, exist_ok=True)
 
 
 def _listed(file: Path) -> frozenset[str]:
@@ -68,7 +61,7 @@ class Root:
 
     def prepare(self) -> None:
         """Make the root, or add to it what the package list has gained."""
-        _prepare_host()
+        apt.install_host_packages()
         installed, packed = self.tree.with_name("installed"), self.tree.with_name("packed")
         if self.packages <= _listed(packed):
             return
@@ -78,7 +71,8 @@ class Root:
                 (self._add if have else self._bootstrap)(missing)
                 installed.write_text("\n".join(sorted(have | self.packages)))
             if not self.packages <= _listed(packed):
-                make_disk(f"packing the {self.name} root", self.tree, self.disk, "8G")
+                make_disk(f"packing the {self.name} root", self.tree, self.disk, "8G",
+                          by_root=True)
                 packed.write_text(installed.read_text())
 
     def inside(self, argv: Argv, mounts: Mapping[str, Path] = {},
@@ -89,6 +83,8 @@ class Root:
         mounts, and leaves neither a process nor a mount behind.
         """
         self.prepare()
+        for folder in (CCACHE, BUILD):
+            folder.mkdir(parents=True, exist_ok=True)
         command: list[str | Path] = [
             "bwrap", "--die-with-parent", "--unshare-pid",
             "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--clearenv"]
@@ -100,8 +96,9 @@ class Root:
         # Places where a checkout may be, and so where a mount point is made.
         for name in ("/usr/src", "/usr/local", "/var/tmp"):
             command += ["--tmpfs", name]
-        for target, source in {str(CHECKOUT): CHECKOUT, "/ccache": CCACHE,
-                               **mounts}.items():
+        checkout = {} if IS_INSTALLED else {str(CHECKOUT): CHECKOUT}
+        build = {} if BUILD.is_relative_to(CHECKOUT) else {str(BUILD): BUILD}
+        for target, source in {**checkout, **build, "/ccache": CCACHE, **mounts}.items():
             command += ["--bind", source, target]
         for name, value in {"PATH": PATH, "HOME": "/tmp", "LANG": "C.UTF-8",
                             "CCACHE_DIR": "/ccache", "CCACHE_NOHASHDIR": "1",
@@ -112,12 +109,14 @@ class Root:
         return [*command, "--chdir", cwd, *argv]
 
 
-class Toolchain(Root):
-    """A root that only builds the module. Its packages are unpacked, and not set up."""
+class Unpacked(Root):
+    """A root whose packages are unpacked, and not set up. That is quick, and needs no root."""
 
     def prepare(self) -> None:
-        _prepare_host()
+        apt.install_host_packages(apt.GUEST_PACKAGES)
         unpacked = self.tree.with_name("unpacked")
+        if self.packages <= _listed(unpacked):
+            return
         with locked(self.tree):
             if self.packages <= _listed(unpacked):
                 return
@@ -125,18 +124,69 @@ class Toolchain(Root):
             shutil.rmtree(self.tree, ignore_errors=True)
             for name in ("etc", "var/tmp", "usr/src", "usr/local"):
                 (self.tree / name).mkdir(parents=True)
-            apt.Suite(self.suite).unpack(f"downloading the {self.name} toolchain",
+            apt.Suite(self.suite).unpack(f"downloading the {self.name} root",
                                          sorted(self.packages), self.tree, with_dependencies=True)
             (self.tree / "usr/bin/awk").symlink_to("mawk")
+            self._finish()
             unpacked.write_text("\n".join(sorted(self.packages)))
+
+    def _finish(self) -> None:
+        """Do what the packages' own scripts would have done, as far as it is needed."""
+
+
+class Kit(Unpacked):
+    """The emulator, the compilers, and the tools for a guest whose root is the host's.
+
+    Such a guest has the kit at MOUNT.
+    """
+
+    MOUNT = "/run/rxe-vm"
+    TOOLS = f"{MOUNT}/tools"
+    _LIBRARIES = "usr/lib/x86_64-linux-gnu"
+    _LOADER = f"{_LIBRARIES}/ld-linux-x86-64.so.2"
+    _LENT = ("depmod", "ibv_devices", "ibv_devinfo", "ibv_rc_pingpong", "ip", "modinfo",
+             "modprobe", "ndctl", "rdma", "rmmod", "ss", "tc")
+
+    def on_host(self, name: str) -> Argv:
+        """A program of the kit, with the kit's libraries, that sees the host's files."""
+        libraries = self.tree / self._LIBRARIES
+        return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", self.tree / self._LOADER,
+                "--library-path", libraries, self.tree / "usr/bin" / name]
+
+    def relocate(self, program: Path, copy: Path) -> None:
+        """Make a copy that takes its libraries from MOUNT, whatever libc the guest's root has."""
+        libraries = f"{self.MOUNT}/{self._LIBRARIES}"
+        fresh = copy.with_name(f".{copy.name}")
+        shutil.copy(program, fresh)
+        patchelf = self.on_host("patchelf")
+        # libibverbs would look for its provider in the root, and find another release's.
+        if "libibverbs" in output([*patchelf, "--print-needed", fresh]):
+            provider = next((self.tree / self._LIBRARIES).glob("libibverbs/librxe-*.so"))
+            output([*patchelf, "--add-needed", provider.name, fresh])
+        output([*patchelf, "--force-rpath", "--set-rpath", f"{libraries}:{libraries}/libibverbs",
+                fresh])
+        output([*patchelf, "--set-interpreter", f"{self.MOUNT}/{self._LOADER}", fresh])
+        fresh.replace(copy)
+
+    def _finish(self) -> None:
+        for name in ("cc", "gcc", "gcc-12", "x86_64-linux-gnu-gcc-12", "x86_64-linux-gnu-gcc-14"):
+            (self.tree / "usr/lib/ccache" / name).symlink_to("../../bin/ccache")
+        (self.tree / "usr/bin/cc").symlink_to("gcc")
+        (self.tree / "usr/bin/c++").symlink_to("g++")
+        (self.tree / "tools").mkdir()
+        for name in self._LENT:
+            program = next(self.tree.glob(f"usr/*bin/{name}"))
+            self.relocate(program, self.tree / "tools" / name)
+        make_disk("packing the kit", self.tree, self.disk, "4G")
 
 
 DEBIAN_13 = Root("trixie", "trixie", _listed(CHECKOUT / "scripts/guest-packages.txt"))
 DEBIAN_12 = Root("bookworm", "bookworm", _listed(CHECKOUT / "scripts/debian-12-packages.txt"))
+KIT = Kit("kit", "trixie", _listed(CHECKOUT / "scripts/kit-packages.txt"))
 _KBUILD = frozenset("coreutils dash diffutils findutils grep libelf1t64 make mawk sed".split())
 # The headers bring whichever compiler their kernel was built with.
-UNSTABLE = Toolchain("unstable", "sid", _KBUILD | {"linux-headers-amd64"})
-ARM64 = Toolchain("arm64", "trixie", _KBUILD | {"gcc-14-aarch64-linux-gnu", "libc-bin", "perl"})
+UNSTABLE = Unpacked("unstable", "sid", _KBUILD | {"linux-headers-amd64"})
+ARM64 = Unpacked("arm64", "trixie", _KBUILD | {"gcc-14-aarch64-linux-gnu", "libc-bin", "perl"})
 
 # All but the tests of other systems use Debian 13.
 TREE, prepare, inside = DEBIAN_13.tree, DEBIAN_13.prepare, DEBIAN_13.inside

@@ -20,13 +20,14 @@ def source() -> Path:
 
 
 def command(patches: Path, out: Path) -> Argv:
-    """series.sh, in the Debian root."""
+    """series.sh, with the kernel's toolchain."""
     kernel = kernels.get(KERNEL)
     out.mkdir(parents=True, exist_ok=True)
-    return root.inside(
-        ["env", f"PATH={root.CACHING_PATH}", "SOURCE=/linux", f"PATCHES={patches}",
-         f"JOBS={jobs()}", _SCRIPT, kernel.headers, "/module"],
-        {kernels.MOUNT: kernel.layer, "/linux": source(), "/module": out})
+    return kernel.toolchain.inside(
+        ["env", f"PATH={root.CACHING_PATH}", "SOURCE=/linux", "PATCHES=/patches",
+         f"JOBS={jobs()}", "/series.sh", kernel.headers, "/module"],
+        {kernels.MOUNT: kernel.layer, "/linux": source(), "/module": out, "/patches": patches,
+         "/series.sh": _SCRIPT}, cwd="/")
 
 
 @functools.cache

@@ -102,7 +102,7 @@ def _run(stages: list[Stage]) -> int:
     apt.install_host_packages()
     LOGS.mkdir(parents=True, exist_ok=True)
     names = dict.fromkeys(stage.variables.get("KERNEL", kernels.DEFAULT) for stage in stages)
-    phases = [[Stage("root", "root"),
+    phases = [[Stage("root", "root"), Stage("kit", "kit"),
                *(Stage(f"kernel {name}", "kernel", {"KERNEL": name}) for name in names)],
               [Stage("build tools", "tools"),
                *(Stage(f"build {name}", "build", {"KERNEL": name, "TARGET": "module"})
