@@ -20,6 +20,8 @@ static inline int rxe_crc32_init(void)
 static inline void rxe_crc32_exit(void)
 {
 }
+#elif !IS_ENABLED(CONFIG_CRYPTO_CRC32)
+#error "on this kernel, rdma_rxe needs CONFIG_CRYPTO_CRC32"
 #else
 /* Here only the crypto API is accelerated, and only for longer runs. */
 static inline u32 rxe_crc32(u32 crc, const void *data, size_t size)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Kbuild compiles each section to learn what the kernel has. None is linked. */
+#include <compat/needs.h>
 #include <linux/blkdev.h>
 #include <linux/crc32.h>
 #include <linux/memremap.h>

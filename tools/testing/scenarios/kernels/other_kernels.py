@@ -4,7 +4,7 @@
 import pytest
 
 from harness import build, kernels
-from harness.host import output
+from harness.host import Failure, output
 
 pytestmark = [pytest.mark.slow, pytest.mark.kernel(kernels.DEFAULT)]
 
@@ -15,3 +15,11 @@ def test_the_driver_builds_and_writes_caches_back(name):
     module = build.module(name)
     assert ("AArch64" in output(["readelf", "-h", module])) == (name in kernels.ARM64)
     assert "UND arch_wb_cache_pmem" in output(["readelf", "-sW", module])
+
+
+@pytest.mark.parametrize("option", ["INFINIBAND", "INFINIBAND_USER_ACCESS", "CRC32"])
+def test_the_build_names_what_the_kernel_lacks(option, capfd):
+    lack = f"#undef CONFIG_{option}\n#undef CONFIG_{option}_MODULE\n"
+    with pytest.raises(Failure):
+        build.variant(kernels.DEFAULT, "lacking", {"include/compat/probes.c": lack.__add__})
+    assert f"rdma_rxe needs a kernel with CONFIG_{option}" in capfd.readouterr().err
