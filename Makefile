@@ -35,12 +35,14 @@ tools:
 		-DCMAKE_INSTALL_PREFIX="$$PREFIX"
 	cmake --build build/release --parallel "$${JOBS:-$$(nproc)}"
 
-##   make install         install-module and install-tools [DESTDIR=] [PREFIX=/usr/local]
-install: install-module install-tools
+##   make install         install-module, -tools and -vm [DESTDIR=] [PREFIX=/usr/local]
+install: install-module install-tools install-vm
 install-module: modules
 	$(INSTALLER) module
 install-tools: tools
 	$(INSTALLER) tools
+install-vm:
+	$(INSTALLER) vm
 
 ##   make uninstall       remove what they installed [DESTDIR=] [PREFIX=]
 uninstall:
@@ -89,4 +91,4 @@ help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
 
 .PHONY: modules series rdma-core headers tools install install-module install-tools \
-	uninstall install-dkms load check help $(IN_HARNESS)
+	install-vm uninstall install-dkms load check help $(IN_HARNESS)

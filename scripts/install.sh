@@ -5,6 +5,9 @@
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 updates=$DESTDIR/lib/modules/$RELEASE/updates/rxe-flush
+vm_tree=$DESTDIR$PREFIX/share/rxe-vm
+vm_link=$DESTDIR$PREFIX/bin/rxe-vm
+vm_page=$DESTDIR$PREFIX/share/man/man1/rxe-vm.1
 manifest=$DESTDIR$PREFIX/share/rxe-flush/installed-files
 
 index_modules() {
@@ -57,12 +60,29 @@ tools() {
 	tell_system
 }
 
+copy_sources() { # TREE PATH...
+	tree=$1
+	shift
+	mkdir -p "$tree"
+	tar -c --exclude='*.o' --exclude='.*' --exclude=dkms.conf --exclude=__pycache__ "$@" |
+		tar -xC "$tree" --no-same-owner
+}
+
+# It builds the driver for its guests' kernels, so it takes the sources along.
+vm() {
+	rm -rf "$vm_tree"
+	copy_sources "$vm_tree" Kbuild drivers/infiniband include/compat uapi scripts/rxe-vm \
+		scripts/rxe_vm scripts/harness scripts/guest scripts/kit-packages.txt scripts/series.sh
+	install -Dm644 scripts/rxe-vm.1 "$vm_page"
+	mkdir -p "${vm_link%/*}"
+	ln -sf ../share/rxe-vm/scripts/rxe-vm "$vm_link"
+}
+
 dkms_tree() { # DKMS.CONF PATH...
 	tree=$DESTDIR/usr/src/$(sed -n 's/^PACKAGE_\(NAME\|VERSION\)="\(.*\)"/\2/p' "$1" | paste -sd-)
 	install -Dm644 -t "$tree" "$1"
 	shift
-	tar -c --exclude='*.o' --exclude='.*' --exclude=dkms.conf "$@" |
-		tar -xC "$tree" --no-same-owner
+	copy_sources "$tree" "$@"
 }
 
 dkms_sources() {
@@ -76,6 +96,7 @@ uninstall() {
 		rm -rv "$folder"
 		index_modules "$(basename "${folder%/updates/*}")"
 	done
+	[ ! -d "$vm_tree" ] || rm -rf "$vm_tree" "$vm_link" "$vm_page"
 	[ -e "$manifest" ] || return 0
 	if is_live && [ -d /run/systemd/system ] && grep -q '^/usr/local/lib/systemd/' "$manifest"; then
 		systemctl stop 'rflush-server@*.service'
