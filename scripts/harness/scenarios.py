@@ -17,7 +17,8 @@ PROGRAMS = {"bench": "benchmarks.bench", "profile": "benchmarks.profile",
 
 def program(name: str) -> None:
     """Run one of PROGRAMS as a script, with ARGS."""
-    build.chosen_tools()
+    if name != "demo":  # It builds the few programs that it runs.
+        build.chosen_tools()
     sys.path[:0] = [str(CHECKOUT / folder) for folder in _IMPORT_PATH]
     sys.argv[1:] = shlex.split(setting("ARGS"))
     runpy.run_module(PROGRAMS[name], run_name="__main__")

@@ -4,9 +4,11 @@
 import tempfile
 from pathlib import Path
 
+from harness import build
 from harness.channel import Process
 from harness.guest import Guest, Pmem, linked
 from harness.host import BUILD, CHECKOUT, Failure, echo, say, setting
+from harness.nodes import Node
 from scenarios.log import log_stream
 
 FILE = CHECKOUT / "Documentation/testing.md"
@@ -86,9 +88,12 @@ def catch_a_missing_flush(server: Guest) -> None:
 
 
 def demonstrate(folder: Path, driver: str = "ours") -> None:
+    build.relocated("rdma_flush_server", "rdma_flush_client", "rflush-powercut",
+                    "examples/powercut/all")
     say("Booting two guests; the server has an emulated NVDIMM ...")
-    with linked(Guest("server", driver=driver, cpus=1, pmem=[Pmem(folder / "nvdimm", 64 << 20)]),
-                Guest("client", driver=driver, cpus=1)) as (server, client):
+    with linked(Node("server", driver=driver, cpus=1, shares=[CHECKOUT],
+                     pmem=[Pmem(folder / "nvdimm", 64 << 20)]),
+                Node("client", driver=driver, cpus=1, shares=[CHECKOUT])) as (server, client):
         serve(server, client)
         copy_a_file(server, client)
         survive_a_power_cut(server, client)
@@ -97,5 +102,6 @@ def demonstrate(folder: Path, driver: str = "ours") -> None:
 
 
 if __name__ == "__main__":
+    BUILD.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         demonstrate(Path(scratch), setting("DRIVER", "ours"))
