@@ -14,6 +14,7 @@ TOOLS = BUILD / "tools"
 PROGRAMS = TOOLS / "bin"
 NBDKIT_PLUGIN = TOOLS / "nbdkit/nbdkit-rflush-plugin.so"
 PYTHON_SITE = TOOLS / "python/site"
+ARM64_PROGRAMS = BUILD / "tools-arm64/bin"
 RELOCATED = BUILD / "kit/relocated"
 WITH_PYTHON = "-DRFLUSH_PYTHON=ON"
 STRICT = ("W=1", "KCFLAGS=-Werror")
@@ -47,6 +48,7 @@ def copy_checkout(tree: Path) -> None:
     for name in sources():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / name, tree / name)
+    shutil.copy(CHECKOUT / "scripts/rxe_vm", tree / "scripts", follow_symlinks=False)
 
 
 def _copy_sources(tree: Path, edits: Edits, names: Sequence[str]) -> None:
@@ -73,20 +75,19 @@ def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
     return kernel.make(tree, ["-s", f"-j{jobs()}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
-def strip(built: Path, folder: Path) -> Path:
+def strip(built: Path, folder: Path, tool: Argv = ("strip",)) -> Path:
     """A copy without debug information, which a guest loads much faster."""
     stripped, fresh = folder / built.name, folder / f"{built.name}.new"
-    output(["strip", "--strip-debug", "-o", fresh, built])
+    output([*tool, "--strip-debug", "-o", fresh, built])
     return fresh.replace(stripped)
 
 
 def _build(kernel: str, tree: Path, arguments: Sequence[str]) -> Path:
     _shown(f"the module for {kernel}",
            kbuild(kernels.get(kernel), tree, *arguments, "modules"))
-    if kernel in kernels.ARM64:  # No guest loads it, and the host's strip cannot read it.
-        return tree / "rdma_rxe.ko"
     (tree / "stripped").mkdir(exist_ok=True)
-    return strip(tree / "rdma_rxe.ko", tree / "stripped")
+    tool = root.ARM64.on_host("aarch64-linux-gnu-strip") if kernel in kernels.ARM64 else ["strip"]
+    return strip(tree / "rdma_rxe.ko", tree / "stripped", tool)
 
 
 def variant(kernel: str, name: str, edits: Edits = {},
@@ -99,7 +100,7 @@ def variant(kernel: str, name: str, edits: Edits = {},
         _copy_sources(tree, edits, names)
         # Kbuild takes seconds to find that it has nothing to do, and every boot asks.
         inputs = repr([arguments, *((str(file), file.stat().st_mtime_ns) for file in [
-            target.stamp, *(tree / source for source in names)])])
+            target.disk, *(tree / source for source in names)])])
         stamp, built = tree / "inputs", tree / "stripped/rdma_rxe.ko"
         if not (built.exists() and stamp.exists() and stamp.read_text() == inputs):
             say(f"building the driver for {kernel} ...")
@@ -191,5 +192,10 @@ def tools(*targets: str) -> None:
 
 def chosen_tools() -> None:
     """What `make ... TARGET=` asked for."""
-    if (target := setting("TARGET")) != "module":
+    if (target := setting("TARGET")) == "module":
+        return
+    if kernels.chosen() in kernels.ARM64:
+        cmake(ARM64_PROGRAMS.parent, ["--toolchain", str(CHECKOUT / "scripts/arm64.cmake")],
+              target.split() or ["programs/all", "rxe_test_verbs"], root.ARM64)
+    else:
         tools(*target.split())

@@ -79,6 +79,8 @@ class Guest:
     def __post_init__(self) -> None:
         if self.driver == "stock" and self.kernel == "debug":
             self.kernel = kernels.DEFAULT  # Stock's own faults are not under test.
+        if self.kernel in kernels.ARM64:
+            self.userspace = root.ARM64_GUEST
         self.dax: list[Dax] = []
         self.address, self.address6 = "192.0.2.1", "2001:db8::1"
         self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"
@@ -195,17 +197,13 @@ class Guest:
     def _power_on(self) -> None:
         if self._qemu:
             raise Failure(f"{self.name} is running already")
-        if self.kernel in kernels.ARM64:
-            raise Failure(f"no guest boots {self.kernel}; try: make build KERNEL={self.kernel} "
-                          "TARGET=module")
-        root.KIT.prepare()
         self.userspace.prepare()
         kernel = kernels.get(self.kernel)
         self._replacements = self._modules()
         LOGS.mkdir(parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
         sockets = [theirs]
-        argv = ["setpriv", "--pdeathsig", "KILL", *qemu.QEMU,
+        argv = ["setpriv", "--pdeathsig", "KILL", *qemu.emulator(kernel),
                 *qemu.processor(kernel, self.cpus, self.icount, self.waits),
                 *qemu.memory(self.memory_mib, self.pmem),
                 *qemu.system(kernel, self.userspace, self.kernel_args, self._exports(),
@@ -246,13 +244,14 @@ class Guest:
 
     def _furnish(self) -> list[Argv]:
         """Set the commands' environment, and give the steps that provide their files."""
-        programs = f"{build.PROGRAMS}:" if self.userspace == root.DEBIAN_13 else ""
+        programs = {root.DEBIAN_13: f"{build.PROGRAMS}:",
+                    root.ARM64_GUEST: f"{build.ARM64_PROGRAMS}:"}.get(self.userspace, "")
         self._environment.update(PATH=programs + root.PATH, PYTHONPATH=str(build.PYTHON_SITE))
         if os.environ.get("RXE_SLOW"):
             self._environment["RXE_SLOW"] = "1"
         self._folder = CHECKOUT
         steps: list[Argv] = [["mkdir", "-p", CHECKOUT], ["mount", "--bind", "/checkout", CHECKOUT]]
-        if self.driver and programs:
+        if self.driver and self.userspace == root.DEBIAN_13:
             steps.append(["ln", "-s", build.NBDKIT_PLUGIN, root.NBDKIT_PLUGINS])
         return steps
 

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from . import apt, root
 from .host import CACHE, CHECKOUT, Argv, Failure, jobs, locked, make_disk, output, step
@@ -36,6 +37,7 @@ _EMULATED_NICS = [f"drivers/net/ethernet/intel/{name}" for name in ("e1000e", "i
 @dataclass(frozen=True)
 class Kernel:
     name: str
+    architecture: ClassVar[str] = "amd64"
 
     @property
     def home(self) -> Path:
@@ -67,11 +69,6 @@ class Kernel:
     def toolchain(self) -> root.Root:
         """The root that has the compiler with which it was built."""
         return root.UNSTABLE if self.name == UNSTABLE else root.KIT
-
-    @property
-    def stamp(self) -> Path:
-        """A file that is written anew whenever the kernel changes."""
-        return self.disk
 
     def make(self, tree: Path, arguments: Argv) -> Argv:
         """Kbuild on a module's tree, mounted where its path has no spaces."""
@@ -164,11 +161,7 @@ def _finish_layer(kernel: Kernel) -> None:
     make_disk(f"packing kernel {kernel.name}", kernel.layer, kernel.disk, "4G")
 
 
-def _fetch(kernel: Kernel) -> None:
-    suite = apt.Suite(SUITES.get(kernel.name, kernel.toolchain.suite))
-    packages = _packages(suite, kernel.name)
-    (kernel.home / "version").write_text(suite.field(packages[0], "Version"))
-    suite.unpack(f"downloading kernel {kernel.name}", packages, kernel.layer)
+def _prepare_modules(kernel: Kernel) -> None:
     if (unmerged := kernel.layer / "lib").exists():
         (unmerged / "modules").rename(kernel.layer / "usr/lib/modules")
         shutil.rmtree(unmerged)
@@ -180,6 +173,14 @@ def _fetch(kernel: Kernel) -> None:
     step(f"decompressing the modules of {kernel.name}",
          ["sh", "-c", "find . -name '*.ko.xz' -print0 | "
           f"xargs -0r -n100 -P{jobs()} xz -d"], cwd=modules)
+
+
+def _fetch(kernel: Kernel) -> None:
+    suite = apt.Suite(SUITES.get(kernel.name, kernel.toolchain.suite))
+    packages = _packages(suite, kernel.name)
+    (kernel.home / "version").write_text(suite.field(packages[0], "Version"))
+    suite.unpack(f"downloading kernel {kernel.name}", packages, kernel.layer)
+    _prepare_modules(kernel)
     _relocate_headers(kernel)
     _unpack_image(kernel)
     _finish_layer(kernel)
@@ -187,35 +188,28 @@ def _fetch(kernel: Kernel) -> None:
 
 @dataclass(frozen=True)
 class Arm64(Kernel):
-    """Only the headers of one of Debian 13's flavours: enough to build for, not to boot."""
+    """One of Debian 13's flavours for arm64."""
+
+    architecture = "arm64"
 
     @property
     def toolchain(self) -> root.Root:
         return root.ARM64
 
-    @property
-    def stamp(self) -> Path:
-        return self.home / "whole"
 
-    def fetch(self) -> None:
-        suite = apt.Suite(self.toolchain.suite, "arm64")
-        headers = suite.names(rf"linux-headers-\d.*\d-{self.name}")[-1]
-        common, kbuild = (re.findall(rf"linux-{part}-\d[^ ,]*", suite.field(headers, "Depends"))
-                          for part in ("headers", "kbuild"))
-        suite.unpack(f"downloading the headers of {self.name}", [headers, *common], self.layer)
-        apt.Suite(suite.name).unpack("downloading their Kbuild", kbuild, self.layer)
-        _relocate_headers(self)
-
-
-def _arm64(flavour: str) -> Kernel:
-    kernel = Arm64(flavour)
-    with locked(kernel.home):
-        if not (whole := kernel.home / "whole").exists():
-            shutil.rmtree(kernel.home, ignore_errors=True)
-            kernel.home.mkdir()
-            kernel.fetch()
-            whole.touch()
-    return kernel
+def _fetch_arm64(kernel: Kernel) -> None:
+    suite = apt.Suite(kernel.toolchain.suite, "arm64")
+    headers = suite.names(rf"linux-headers-\d.*\d-{kernel.name}")[-1]
+    common, kbuild = (re.findall(rf"linux-{part}-\d[^ ,]*", suite.field(headers, "Depends"))
+                      for part in ("headers", "kbuild"))
+    suite.unpack(f"downloading kernel {kernel.name}",
+                 [headers.replace("headers", "image"), headers, *common], kernel.layer)
+    # Its tools must run on the host.
+    apt.Suite(suite.name).unpack("downloading its Kbuild", kbuild, kernel.layer)
+    _prepare_modules(kernel)
+    _relocate_headers(kernel)
+    shutil.copy(next(kernel.layer.glob("boot/vmlinuz*")), kernel.image)
+    _finish_layer(kernel)
 
 
 @dataclass(frozen=True)
@@ -280,21 +274,19 @@ def get(name: str) -> Kernel:
     """A kernel by its series, fetched on first use; or by its build directory."""
     if name == "debug":
         return _debug()
-    if name in ARM64:
-        return _arm64(name)
-    if name not in (*SUITES, UNSTABLE):
+    if name not in (*SUITES, UNSTABLE, *ARM64):
         if Path(name).is_dir():
             return _own(Path(name).resolve())
         raise Failure(f"unknown kernel '{name}'; choose one of {', '.join(SUITES)}, "
                       f"{UNSTABLE}, debug, or name a kernel's build directory")
-    kernel = Kernel(name)
+    kernel, fetch = (Arm64(name), _fetch_arm64) if name in ARM64 else (Kernel(name), _fetch)
     if not _is_whole(kernel):
         apt.install_host_packages(apt.GUEST_PACKAGES)
         with locked(kernel.home):
             if not _is_whole(kernel):
                 shutil.rmtree(kernel.home, ignore_errors=True)
                 kernel.home.mkdir()
-                _fetch(kernel)
+                fetch(kernel)
     return kernel
 
 

@@ -15,18 +15,13 @@ from . import root
 from .host import CHECKOUT, Argv, Failure, locked, output
 from .kernels import Kernel
 
-_KIT = root.KIT.tree
-# The kit's, whatever the host has. In 7.2, a CPU may run a stale translation
-# of code that another is patching, and the kernel then dies of an int3.
-QEMU: Argv = [*root.KIT.on_host("qemu-system-x86_64"),
-              "-L", _KIT / "usr/share/qemu", "-L", _KIT / "usr/share/seabios",
-              "-no-user-config", "-nodefaults", "-display", "none", "-no-reboot"]
+_PLAIN = ["-no-user-config", "-nodefaults", "-display", "none", "-no-reboot"]
 ALIGNMENT = 2 << 20
 DISK_SIZE = 2 << 30
 _BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "ext4",
                  "9pnet_virtio", "9p", "overlay"]
 # The watchdogs allow for a host that is busy with other guests.
-_KERNEL_ARGUMENTS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic "
+_KERNEL_ARGUMENTS = ("loglevel=5 panic=-1 oops=panic "
                      "mitigations=off no5lvl no_timer_check tsc=reliable "
                      "cryptomgr.notests audit=0 watchdog_thresh=30 "
                      "rcupdate.rcu_cpu_stall_timeout=60 "
@@ -62,6 +57,23 @@ def escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
+def emulator(kernel: Kernel) -> Argv:
+    """Debian 13's QEMU, whatever the host has.
+
+    In 7.2, a CPU may run a stale translation of code that another is patching, and the kernel
+    then dies of an int3.
+    """
+    home = root.ARM64 if kernel.architecture == "arm64" else root.KIT
+    home.prepare()
+    share = home.tree / "usr/share"
+    if kernel.architecture == "arm64":
+        # Only with firmware does the guest get the ACPI tables that describe an NVDIMM.
+        return [*home.on_host("qemu-system-aarch64"), "-L", share / "qemu", *_PLAIN,
+                "-M", "virt,gic-version=3", "-bios", share / "qemu-efi-aarch64/QEMU_EFI.fd"]
+    return [*home.on_host("qemu-system-x86_64"), "-L", share / "qemu", "-L", share / "seabios",
+            *_PLAIN]
+
+
 def _initramfs(kernel: Kernel) -> Path:
     init = CHECKOUT / "scripts/guest/init"
     key = hashlib.sha256(init.read_bytes() + repr(_BOOT_MODULES).encode())
@@ -73,15 +85,17 @@ def _initramfs(kernel: Kernel) -> Path:
         for folder in ("bin", "modules"):
             (tree / folder).mkdir(parents=True)
         shutil.copy(init, tree)
-        shutil.copy(_KIT / "usr/bin/busybox", tree / "bin")
+        home = root.ARM64_GUEST if kernel.architecture == "arm64" else root.KIT
+        shutil.copy(home.tree / "usr/bin/busybox", tree / "bin")
         plan = output(["/sbin/modprobe", "-C", "/dev/null", "-d", kernel.layer,
                        "-S", kernel.release, "-aD", *_BOOT_MODULES])
         for index, line in enumerate(dict.fromkeys(plan.splitlines())):
             if line.startswith("insmod "):
                 shutil.copy(line.removeprefix("insmod ").rstrip(),
                             tree / f"modules/{index:02}.ko")
-        output(["sh", "-c", "find . | bin/busybox cpio -oH newc >../cpio"],
-               cwd=tree)
+        root.KIT.prepare()
+        output(["sh", "-c", 'find . | "$0" cpio -oH newc >../cpio',
+                root.KIT.tree / "usr/bin/busybox"], cwd=tree)
         Path(name, "cpio").replace(archive)
     return archive
 
@@ -96,7 +110,7 @@ def _accelerator(kernel: Kernel) -> str:
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return "tcg"
     try:
-        console = output(["timeout", "-sKILL", "8", *QEMU, "-accel", "kvm",
+        console = output(["timeout", "-sKILL", "8", *emulator(kernel), "-accel", "kvm",
                           "-cpu", "host", "-m", "512", "-serial", "stdio",
                           "-kernel", kernel.image,
                           "-append", "console=ttyS0 panic=-1"])
@@ -106,6 +120,9 @@ def _accelerator(kernel: Kernel) -> str:
 
 
 def processor(kernel: Kernel, cpus: int, icount: bool, waits: bool) -> list[str]:
+    if kernel.architecture == "arm64":
+        # It has DC CVAP and pages of 16 KiB, and no features that are slow to emulate.
+        return ["-accel", "tcg", "-cpu", "neoverse-n1", "-smp", str(cpus)]
     if not icount and _accelerator(kernel) == "kvm":
         return ["-accel", "kvm", "-cpu", "host", "-smp", str(cpus)]
     # Emulated, the "fast" string instructions move one byte at a time.
@@ -148,9 +165,10 @@ def disks(files: Sequence[Path]) -> list[str]:
 def system(kernel: Kernel, userspace: root.Root, kernel_args: Sequence[str],
            exports: Mapping[str, Export], console: Path, port: int) -> list[str]:
     """The kernel, its disks (whose changes are lost) and its ports."""
+    serial = "ttyAMA0" if kernel.architecture == "arm64" else "ttyS0"
     arguments = ["-kernel", str(kernel.image),
                  "-initrd", str(_initramfs(kernel)),
-                 "-append", " ".join([_KERNEL_ARGUMENTS, *kernel_args])]
+                 "-append", " ".join([f"console={serial}", _KERNEL_ARGUMENTS, *kernel_args])]
     for disk in (userspace.disk, kernel.disk):
         arguments += ["-drive", f"file={escape(disk)},format=raw,if=virtio,"
                       "snapshot=on,cache=unsafe"]

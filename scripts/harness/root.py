@@ -15,6 +15,8 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 CACHING_PATH = f"/usr/lib/ccache:{PATH}"
 # The only place where nbdkit looks for a plugin by its name.
 NBDKIT_PLUGINS = "/usr/lib/x86_64-linux-gnu/nbdkit/plugins"
+_LIBRARIES = "usr/lib/x86_64-linux-gnu"
+_LOADER = f"{_LIBRARIES}/ld-linux-x86-64.so.2"
 _NETWORK = [word for path in ("/etc/hosts", "/etc/resolv.conf")
             for word in ("--ro-bind", path, path)]
 
@@ -28,6 +30,7 @@ class Root:
     name: str
     suite: str
     packages: frozenset[str]
+    architecture: str = "amd64"
 
     @property
     def tree(self) -> Path:
@@ -74,6 +77,12 @@ class Root:
                 make_disk(f"packing the {self.name} root", self.tree, self.disk, "8G",
                           by_root=True)
                 packed.write_text(installed.read_text())
+
+    def on_host(self, name: str) -> Argv:
+        """A program of the root, with the root's libraries, that sees the host's files."""
+        libraries = self.tree / _LIBRARIES
+        return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", self.tree / _LOADER,
+                "--library-path", libraries, self.tree / "usr/bin" / name]
 
     def inside(self, argv: Argv, mounts: Mapping[str, Path] = {},
                cwd: Path | str = CHECKOUT, network: bool = False) -> Argv:
@@ -124,14 +133,47 @@ class Unpacked(Root):
             shutil.rmtree(self.tree, ignore_errors=True)
             for name in ("etc", "var/tmp", "usr/src", "usr/local"):
                 (self.tree / name).mkdir(parents=True)
-            apt.Suite(self.suite).unpack(f"downloading the {self.name} root",
-                                         sorted(self.packages), self.tree, with_dependencies=True)
+            apt.Suite(self.suite, self.architecture).unpack(
+                f"downloading the {self.name} root", sorted(self.packages), self.tree,
+                with_dependencies=True)
             (self.tree / "usr/bin/awk").symlink_to("mawk")
             self._finish()
             unpacked.write_text("\n".join(sorted(self.packages)))
 
     def _finish(self) -> None:
         """Do what the packages' own scripts would have done, as far as it is needed."""
+
+
+class Foreign(Unpacked):
+    """A guest's root for another CPU, whose packages' scripts the host could not run."""
+
+    def _finish(self) -> None:
+        for name in ("passwd", "group"):
+            shutil.copy(self.tree / f"usr/share/base-passwd/{name}.master",
+                        self.tree / "etc" / name)
+        # An emulated CPU would compile each module at each boot. The bytecode suits any CPU.
+        DEBIAN_13.prepare()
+        output([*DEBIAN_13.on_host("python3"), "-I", "-m", "compileall", "-qq",
+                *self.tree.glob("usr/lib/python3*")])
+        make_disk(f"packing the {self.name} root", self.tree, self.disk, "4G")
+
+
+class Cross(Unpacked):
+    """The compiler and the emulator for arm64."""
+
+    _BORROWED = ("usr/include", "usr/lib/aarch64-linux-gnu", "usr/share/cmake",
+                 "usr/share/pkgconfig")
+
+    def _finish(self) -> None:
+        for name in self._BORROWED:
+            (self.tree / name).mkdir(parents=True, exist_ok=True)
+
+    def inside(self, argv: Argv, mounts: Mapping[str, Path] = {},
+               cwd: Path | str = CHECKOUT, network: bool = False) -> Argv:
+        """The guests' libraries are where a multiarch system would have them."""
+        ARM64_GUEST.prepare()
+        borrowed = {f"/{name}": ARM64_GUEST.tree / name for name in self._BORROWED}
+        return super().inside(argv, {**borrowed, **mounts}, cwd, network)
 
 
 class Kit(Unpacked):
@@ -142,30 +184,22 @@ class Kit(Unpacked):
 
     MOUNT = "/run/rxe-vm"
     TOOLS = f"{MOUNT}/tools"
-    _LIBRARIES = "usr/lib/x86_64-linux-gnu"
-    _LOADER = f"{_LIBRARIES}/ld-linux-x86-64.so.2"
     _LENT = ("depmod", "ibv_devices", "ibv_devinfo", "ibv_rc_pingpong", "ip", "modinfo",
              "modprobe", "ndctl", "rdma", "rmmod", "ss", "tc")
 
-    def on_host(self, name: str) -> Argv:
-        """A program of the kit, with the kit's libraries, that sees the host's files."""
-        libraries = self.tree / self._LIBRARIES
-        return ["env", f"QEMU_MODULE_DIR={libraries}/qemu", self.tree / self._LOADER,
-                "--library-path", libraries, self.tree / "usr/bin" / name]
-
     def relocate(self, program: Path, copy: Path) -> None:
         """Make a copy that takes its libraries from MOUNT, whatever libc the guest's root has."""
-        libraries = f"{self.MOUNT}/{self._LIBRARIES}"
+        libraries = f"{self.MOUNT}/{_LIBRARIES}"
         fresh = copy.with_name(f".{copy.name}")
         shutil.copy(program, fresh)
         patchelf = self.on_host("patchelf")
         # libibverbs would look for its provider in the root, and find another release's.
         if "libibverbs" in output([*patchelf, "--print-needed", fresh]):
-            provider = next((self.tree / self._LIBRARIES).glob("libibverbs/librxe-*.so"))
+            provider = next((self.tree / _LIBRARIES).glob("libibverbs/librxe-*.so"))
             output([*patchelf, "--add-needed", provider.name, fresh])
         output([*patchelf, "--force-rpath", "--set-rpath", f"{libraries}:{libraries}/libibverbs",
                 fresh])
-        output([*patchelf, "--set-interpreter", f"{self.MOUNT}/{self._LOADER}", fresh])
+        output([*patchelf, "--set-interpreter", f"{self.MOUNT}/{_LOADER}", fresh])
         fresh.replace(copy)
 
     def _finish(self) -> None:
@@ -186,7 +220,11 @@ KIT = Kit("kit", "trixie", _listed(CHECKOUT / "scripts/kit-packages.txt"))
 _KBUILD = frozenset("coreutils dash diffutils findutils grep libelf1t64 make mawk sed".split())
 # The headers bring whichever compiler their kernel was built with.
 UNSTABLE = Unpacked("unstable", "sid", _KBUILD | {"linux-headers-amd64"})
-ARM64 = Unpacked("arm64", "trixie", _KBUILD | {"gcc-14-aarch64-linux-gnu", "libc-bin", "perl"})
+ARM64 = Cross("arm64", "trixie", _KBUILD | frozenset(
+    "ccache cmake g++-14-aarch64-linux-gnu libc-bin ninja-build perl pkgconf qemu-efi-aarch64 "
+    "qemu-system-arm".split()))
+ARM64_GUEST = Foreign("trixie-arm64", "trixie", _listed(CHECKOUT / "scripts/arm64-packages.txt"),
+                      "arm64")
 
 # All but the tests of other systems use Debian 13.
 TREE, prepare, inside = DEBIAN_13.tree, DEBIAN_13.prepare, DEBIAN_13.inside

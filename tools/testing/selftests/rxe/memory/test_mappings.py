@@ -27,8 +27,8 @@ LAZY = Access.VOLATILE | Access.ON_DEMAND
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 MAP_HUGETLB, MADV_PAGEOUT = 0x40000, 21
-# The system calls' numbers on x86-64.
-USERFAULTFD, MEMFD_SECRET = 323, 447
+# The system calls' numbers on x86-64, and elsewhere.
+USERFAULTFD, MEMFD_SECRET = 323 if os.uname().machine == "x86_64" else 282, 447
 UFFDIO_API, UFFDIO_REGISTER = 0xc018aa3f, 0xc020aa00
 SOL_PACKET, PACKET_RX_RING = 263, 5
 # How it is registered, and whether it is put in place only afterwards.

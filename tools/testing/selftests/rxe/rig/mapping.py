@@ -11,7 +11,8 @@ from dataclasses import dataclass
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
-DAX_ALIGNMENT = 2 * MIB
+# What one page of page-table entries maps: 2 MiB with pages of 4 KiB.
+DAX_ALIGNMENT = mmap.PAGESIZE // 8 * mmap.PAGESIZE
 
 # MAP_SHARED_VALIDATE with MAP_SYNC.
 SYNCHRONOUS = 0x80003
