@@ -61,11 +61,15 @@ class Node(Guest):
         for name in ("RXE_DAX", "RXE_DISK"):
             self._environment.pop(name, None)
         scripts = self._seen(CHECKOUT / "scripts/guest")
-        return [[scripts / "hosts.sh", *(f"{peer.address} {peer.name}" for peer in peers)],
-                *(["mkdir", "-p", "--", os.environ[name]] for name in ("TMPDIR", "XDG_RUNTIME_DIR")
-                  if os.environ.get(name)),
-                *([scripts / "share.sh", tag, export.path]
-                  for tag, export in self._exports().items() if export.writable)]
+        steps: list[Argv] = [[scripts / "hosts.sh",
+                              *(f"{peer.address} {peer.name}" for peer in peers)]]
+        for name in ("TMPDIR", "XDG_RUNTIME_DIR"):
+            if os.path.isdir(folder := os.environ.get(name, "")):
+                steps.append(["mkdir", "-p", os.path.abspath(folder)])
+        for tag, export in self._exports().items():
+            if export.writable:
+                steps.append([scripts / "share.sh", tag, export.path])
+        return steps
 
 
 def _folder(name: Folder) -> Path:

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The `rxe_machines` fixture. Users load it as rxe_vm.pytest_plugin."""
+"""The `rxe_machines` fixture. Users load it as rxe_vm.pytest_plugin.
+
+It has no assertions, so a test may import it before pytest does: PYTEST_DONT_REWRITE.
+"""
 
 import contextlib
 import dataclasses

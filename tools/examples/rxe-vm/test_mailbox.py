@@ -3,10 +3,12 @@
 
 import pytest
 
+from rxe_vm.pytest_plugin import Machines
+
 pytest_plugins = ["rxe_vm.pytest_plugin"]
 
 
-def test_a_message_outlives_a_power_cut(rxe_machines):
+def test_a_message_outlives_a_power_cut(rxe_machines: Machines) -> None:
     client, server = rxe_machines(2, nvdimm="64M")
     server.spawn('./mailbox serve node1 "$RXE_DAX"').wait_for("listening")
     report = client.run(["./mailbox", "put", "node1", "still here"]).output
