@@ -61,6 +61,7 @@ class Suite:
         self.state = CACHE / "apt" / f"{name}-{architecture}"
         with locked(self.state):
             (self.state / "lists/partial").mkdir(parents=True, exist_ok=True)
+            (self.state / "status").touch()
             (self.state / "sources.list").write_text(
                 f"deb [signed-by={KEYRING}] {mirror()} {name} main\n")
             step(f"reading the index of {name}",
@@ -68,7 +69,9 @@ class Suite:
 
     def _apt(self, tool: str, *arguments: str) -> Argv:
         options = {"Dir::State": self.state, "Dir::Cache": self.state,
-                   "Dir::State::status": "/dev/null",
+                   "Dir::State::status": self.state / "status",
+                   # Nothing is installed, and each download has a folder of its own.
+                   "Debug::NoLocking": "true",
                    "Dir::Etc::SourceList": self.state / "sources.list",
                    "Dir::Etc::SourceParts": "/dev/null",
                    "APT::Architecture": self._architecture,

@@ -30,7 +30,10 @@ class Machines:
         """The keywords are rxe-vm's options: nvdimm="64M", kernel="7.3" and so on."""
         options = Options(**given)
         options = dataclasses.replace(options, share=[*options.shared, self._scratch])
-        return self._stack.enter_context(nodes.running(count, options))
+        try:
+            return self._stack.enter_context(nodes.running(count, options))
+        except Failure as failure:  # The message says all; our own frames would bury it.
+            raise failure.with_traceback(None) from None
 
 
 @pytest.fixture
