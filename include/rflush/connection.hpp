@@ -14,7 +14,6 @@ namespace rflush {
 
 namespace detail {
 class ConnectionImpl;
-class RemoteStore;
 } // namespace detail
 
 struct ConnectOptions {
@@ -167,7 +166,7 @@ public:
     [[nodiscard]] int fd();
 
 private:
-    friend class detail::RemoteStore;
+    friend class detail::ConnectionImpl;
     std::shared_ptr<detail::ConnectionImpl> impl_;
 };
 

@@ -7,7 +7,15 @@
 
 namespace rflush {
 
-/// All that a coordinator keeps of one log.
+/// A reader has found this record damaged on this replica, and the writer has yet to repair it.
+struct DamageReport {
+    Endpoint replica;
+    Sequence sequence = 0;
+
+    bool operator==(const DamageReport&) const = default;
+};
+
+/// All that a coordinator keeps of one log. It must give back every field as it was stored.
 struct LogFacts {
     std::uint64_t revision = 0;  ///< changes with each store, and never comes back; 0: none yet
     std::uint64_t epoch = 0;     ///< the highest that was handed out
@@ -16,6 +24,11 @@ struct LogFacts {
     std::vector<Endpoint> in_sync{};  ///< each of these has every acknowledged record
     std::vector<Endpoint> replicas{}; ///< where the log is meant to be
     Sequence trim = 0;                ///< the writer is asked to discard the records before this
+    std::uint64_t writer = 0;         ///< the random number of the writer that was given `epoch`
+    std::uint64_t set_writer = 0;     ///< likewise, for `set_epoch`
+    std::uint64_t set_version = 0;    ///< counts that writer's sets
+    std::vector<std::uint64_t> in_sync_ids{}; ///< the identities that are stored in `in_sync`
+    std::vector<DamageReport> damaged{};
 
     [[nodiscard]] bool log_exists() const noexcept { return set_epoch != 0; }
 };
@@ -66,6 +79,8 @@ struct ClusterOptions {
     std::function<void(const std::string&)> on_notice{};
     /// Ends every wait, a campaign included, with std::errc::operation_canceled.
     std::stop_token stop{};
+    /// How many bytes a second the writer reads from each replica, to find damage. 0: none.
+    std::uint64_t scrub_rate = std::uint64_t{1} << 20;
 };
 
 } // namespace rflush

@@ -20,7 +20,7 @@ public:
 
     /// The oldest record's number, at this moment.
     Sequence first();
-    /// The newest record that the writer has announced as acknowledged. It never goes back.
+    /// The newest record that is known to be acknowledged. It never goes back.
     Sequence last();
 
     /// Visits the records from `from` to last(), and returns the number to go on from. Throws

@@ -3,7 +3,7 @@
 
 #include <rflush/coordinator.hpp>
 
-/// What an operator does to a log from outside. None of it disturbs the writer.
+/// What an operator does to a log from outside. Only adopt_log() disturbs the writer.
 namespace rflush {
 
 enum class ReplicaState : std::uint8_t {
@@ -25,7 +25,7 @@ struct ReplicaStatus {
     Sequence first = 1;
     Sequence last = 0;          ///< acknowledged or not
     std::uint64_t capacity = 0; ///< in bytes; 0 if it is not known
-    std::string problem{};      ///< why it is unreachable or unusable
+    std::string problem{};      ///< why it is unreachable or unusable, or which record is damaged
 };
 
 struct LogStatus {
@@ -50,5 +50,15 @@ void move_log(Coordinator& coordinator, const std::vector<Endpoint>& replicas,
 
 /// Asks the writer, or else the next one, to discard the records before `first`.
 void request_trim(Coordinator& coordinator, Sequence first, const ClusterOptions& options = {});
+
+/// Makes this coordinator the log's, with `options.replicas` as its replicas, whatever it or
+/// another coordinator has said before. All of them must answer, and no acknowledged record is
+/// discarded. Unless `force` is set, they must include every member of the newest set that any of
+/// them knows.
+void adopt_log(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options,
+               bool force = false);
+/// Likewise, but takes the log away from its coordinator, so that a Log can write it.
+void adopt_log(const std::vector<Endpoint>& replicas, const ConnectOptions& options = {},
+               bool force = false);
 
 } // namespace rflush

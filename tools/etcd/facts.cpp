@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::uint64_t facts_format = 1;
+constexpr std::uint64_t facts_format = 2;
 
 json endpoints_to_json(const std::vector<Endpoint>& endpoints) {
     json list = json::array();
@@ -35,16 +35,46 @@ std::uint64_t number_at(const json& object, const char* field) {
     return object.at(field);
 }
 
+LogFacts facts_in(const json& object, std::uint64_t format) {
+    LogFacts facts{.epoch = number_at(object, "epoch"),
+                   .set_epoch = number_at(object, "set_epoch"),
+                   .log_id = number_at(object, "log_id"),
+                   .in_sync = endpoints_at(object, "in_sync"),
+                   .replicas = endpoints_at(object, "replicas"),
+                   .trim = number_at(object, "trim")};
+    if (format > 1) {
+        facts.writer = number_at(object, "writer");
+        facts.set_writer = number_at(object, "set_writer");
+        facts.set_version = number_at(object, "set_version");
+        facts.in_sync_ids = object.at("in_sync_ids").get<std::vector<std::uint64_t>>();
+    }
+    for (const json& report : object.value("damaged", json::array())) {
+        facts.damaged.push_back({parse_endpoint(report.at("replica").get<std::string>()),
+                                 number_at(report, "sequence")});
+    }
+    return facts;
+}
+
 } // namespace
 
 std::string facts_to_json(const LogFacts& facts) {
-    const json object{{"format", facts_format},
+    json damaged = json::array();
+    for (const DamageReport& report : facts.damaged) {
+        damaged.push_back({{"replica", to_string(report.replica)}, {"sequence", report.sequence}});
+    }
+    // An operator's request leaves the format alone, so that it does not stop a writer of format 1.
+    const json object{{"format", facts.writer != 0 ? facts_format : 1},
                       {"epoch", facts.epoch},
                       {"set_epoch", facts.set_epoch},
                       {"log_id", facts.log_id},
                       {"in_sync", endpoints_to_json(facts.in_sync)},
                       {"replicas", endpoints_to_json(facts.replicas)},
-                      {"trim", facts.trim}};
+                      {"trim", facts.trim},
+                      {"writer", facts.writer},
+                      {"set_writer", facts.set_writer},
+                      {"set_version", facts.set_version},
+                      {"in_sync_ids", facts.in_sync_ids},
+                      {"damaged", damaged}};
     try {
         return object.dump();
     } catch (const json::type_error&) {
@@ -58,17 +88,12 @@ LogFacts facts_from_json(const std::string& text, const std::string& key) {
         const json object = json::parse(text);
         format = number_at(object, "format");
         if (format <= facts_format) {
-            return {.epoch = number_at(object, "epoch"),
-                    .set_epoch = number_at(object, "set_epoch"),
-                    .log_id = number_at(object, "log_id"),
-                    .in_sync = endpoints_at(object, "in_sync"),
-                    .replicas = endpoints_at(object, "replicas"),
-                    .trim = number_at(object, "trim")};
+            return facts_in(object, format);
         }
     } catch (const std::exception& problem) {
         fail(Errc::damaged,
-             "cannot read etcd's key {}: it does not hold a log's facts ({}); restore it, or "
-             "choose another name",
+             "cannot read etcd's key {}: it does not hold a log's facts ({}); delete it, and "
+             "run 'adopt' on all the log's replicas",
              key, problem.what());
     }
     fail(Errc::newer_version,

@@ -6,12 +6,19 @@ pkg_check_modules(RFLUSH_PRIVATE REQUIRED IMPORTED_TARGET libdaxctl libisal libn
 set(headers ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  client/*.cpp cluster/*.cpp common/*.cpp log/*.cpp memory/*.cpp server/*.cpp)
+  client/*.cpp cluster/*.cpp common/*.cpp log/*.cpp log/core/*.cpp
+  memory/*.cpp server/*.cpp)
 
 # For this project's own programs and tests, which also use the headers in this folder.
 add_library(rflush-internal STATIC ${sources})
 set_target_properties(rflush-internal PROPERTIES
   POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+# Each folder is compiled as one unit, so that the calls of an append within log/ are inlined.
+set_target_properties(rflush-internal PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(folder client cluster common log memory server)
+  file(GLOB_RECURSE members CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 target_compile_options(rflush-internal PRIVATE -O2 -fno-semantic-interposition)
 target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOURCE_DIR}/..
   ${CMAKE_CURRENT_SOURCE_DIR}/../../uapi)

@@ -48,6 +48,7 @@ std::string extent(std::string_view verb, Sequence first, Sequence last);
 void report_extent(std::string_view verb, Sequence first, Sequence last);
 void report_writer(std::uint64_t epoch, Sequence next);
 void report_acknowledged(Sequence last);
+void report_adoption(const LogStatus& status);
 
 Exit exchange(const Arguments& given);
 Exit info(const Arguments& given);
@@ -58,6 +59,7 @@ Exit verify_file(const Arguments& given);
 Exit append(const Arguments& given);
 Exit read(const Arguments& given);
 Exit trim(const Arguments& given);
+Exit adopt(const Arguments& given);
 Exit erase(const Arguments& given);
 Exit verify_log(const Arguments& given);
 
@@ -68,6 +70,7 @@ Exit append(const Arguments& given);
 Exit read(const Arguments& given);
 Exit trim(const Arguments& given);
 Exit move(const Arguments& given);
+Exit adopt(const Arguments& given);
 Exit verify(const Arguments& given);
 } // namespace cluster
 

@@ -102,6 +102,12 @@ Exit move(const Arguments& given) {
     });
 }
 
+Exit adopt(const Arguments& given) {
+    adopt_log(given.coordinator, given.cluster, given.force);
+    report_adoption(inspect_log(*given.coordinator, given.cluster));
+    return Exit::ok;
+}
+
 Exit verify(const Arguments& given) {
     const LogFacts facts = given.coordinator->load({});
     if (!facts.log_exists()) {

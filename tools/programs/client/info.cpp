@@ -81,7 +81,9 @@ Description describe_replica(const ReplicaStatus& replica) {
     if (!replica.problem.empty()) {
         line.text += " (" + replica.problem + ")";
         line.fields.push_back({"problem", replica.problem});
-    } else if (replica.state != ReplicaState::blank) {
+    }
+    if (replica.capacity != 0 && replica.state != ReplicaState::blank &&
+        replica.state != ReplicaState::unusable) {
         line.text += fmt::format("; {}; capacity {} bytes",
                                  extent("has", replica.first, replica.last), replica.capacity);
         line.fields.insert(

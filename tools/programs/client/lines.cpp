@@ -4,7 +4,7 @@
 #include "client.hpp"
 #include "record_text.hpp"
 
-#include <rflush/log/format.hpp>
+#include <rflush/log/core/format.hpp>
 
 #include <unistd.h>
 

@@ -30,6 +30,10 @@ void report_acknowledged(Sequence last) {
     report(fmt::format("acknowledged {}", last), {{"acknowledged", last}});
 }
 
+void report_adoption(const LogStatus& status) {
+    report_extent("adopted", status.first, status.last);
+}
+
 Exit append(const Arguments& given) {
     Lines input(given.file, given.base64);
     // Input that cannot be read, or does not fit, is no reason to stop the last writer.
@@ -44,6 +48,7 @@ Exit append(const Arguments& given) {
             left = left.subspan(batch.size());
         }
         if (input.ended()) {
+            log.sync(); // with no input, this alone stores the set of replicas
             return Exit::ok;
         }
     }
@@ -64,6 +69,12 @@ Exit trim(const Arguments& given) {
     return Exit::ok;
 }
 
+Exit adopt(const Arguments& given) {
+    adopt_log(given.servers, given.connection, given.force);
+    report_adoption(inspect_log(given.servers, given.connection));
+    return Exit::ok;
+}
+
 Exit verify_log(const Arguments& given) {
     const std::vector<ReplicaReport> all = compare_replicas(given.servers, given.connection);
     const ReplicaReport& source = *std::ranges::find_if(all, &ReplicaReport::is_source);
@@ -81,9 +92,8 @@ Exit verify_log(const Arguments& given) {
     for (const ReplicaReport& one : all) {
         if (one.replaced_from != 0) {
             detail::fail(Errc::diverged,
-                         "{0} differs from {1} from record {2} on, and the next append or trim to "
-                         "both keeps only the records of {1}; that is right unless a writer used "
-                         "{0} without it, so if one did, first save them with 'read --base64'",
+                         "{0} differs from {1} from record {2} on; those records of {0} were never "
+                         "acknowledged, and the next writer of both replaces them",
                          to_string(one.replica), to_string(source.replica), one.replaced_from);
         }
     }

@@ -100,17 +100,21 @@ private:
         if (etcd_.endpoints.empty()) {
             refuse_if(command_.plain == nullptr, "move needs --etcd; without it, append nothing to "
                                                  "the old and the new replicas together");
-            refuse_if(given_.follow, "--follow needs --etcd: a writer without it does not announce "
-                                     "which records are acknowledged");
+            refuse_if(given_.follow, "--follow needs --etcd: a writer without it does not tell "
+                                     "readers which records are acknowledged");
             refuse_if(servers_.empty(), "--server is required");
             refuse_if(servers_.size() > 1 && !command_.takes_several_servers,
-                      "only info, append, trim and verify without a file take several servers");
+                      "only info, append, trim, adopt and verify without a file take several "
+                      "servers");
         } else {
             refuse_if(command_.with_etcd == nullptr,
-                      "only info, append, read, trim, move and verify without a file take --etcd");
+                      "only info, append, read, trim, move, adopt and verify without a file take "
+                      "--etcd");
             refuse_if(given_.epoch != 0, "--epoch excludes --etcd, which hands out the epochs");
             refuse_if(command_.with_etcd == cluster::move && servers_.empty(),
                       "move needs a --server for each replica that the log is to have");
+            refuse_if(command_.with_etcd == cluster::adopt && servers_.empty(),
+                      "adopt needs a --server for each of the log's replicas");
         }
     }
 
@@ -134,6 +138,8 @@ private:
                              "Seconds until a silent replica is left out"),
                  add_seconds(app, "--lease", log.lease,
                              "Seconds until a silent writer is replaced"),
+                 add_size(app, "--scrub-rate", log.scrub_rate,
+                          "Bytes a second that the writer checks on each replica [1M]"),
              }) {
             option->needs(etcd)->group(group);
         }
@@ -205,6 +211,9 @@ private:
         }
         command(app, "move", {.with_etcd = cluster::move},
                 "Make these servers the log's replicas, while it is in use");
+        command(app, "adopt", {client::adopt, cluster::adopt, true},
+                "Go by what these replicas hold, after etcd was lost, restored or given up")
+            .add_flag("--force", given_.force, "Even if replicas of the last set are not listed");
 
         CLI::App& erase =
             command(app, "erase", {client::erase}, "Make the region blank, ready for a new log");

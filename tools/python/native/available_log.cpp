@@ -135,7 +135,7 @@ void bind_follower(nb::module_& module) {
         .def_prop_ro("first", calling<PythonFollower>(&LogFollower::first),
                      "The oldest record's number, at this moment.")
         .def_prop_ro("last", calling<PythonFollower>(&LogFollower::last),
-                     "The newest record that the writer has announced as acknowledged.");
+                     "The newest record that is known to be acknowledged.");
 }
 
 } // namespace

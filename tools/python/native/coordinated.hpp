@@ -54,17 +54,19 @@ private:
 template <class... Leading, class Scope, class Body, class... Extra>
 void def_coordinated(Scope& scope, const char* name, Body body, const Extra&... extra) {
     const ClusterOptions usual;
-    def_connecting<Leading..., std::size_t, double, std::uint32_t>(
+    def_connecting<Leading..., std::size_t, double, std::uint32_t, std::uint64_t>(
         scope, name,
         [body](Leading... leading, std::size_t min_replicas, double replica_timeout,
-               std::uint32_t lease, const ConnectOptions& connection) {
+               std::uint32_t lease, std::uint64_t scrub_rate, const ConnectOptions& connection) {
             return body(leading..., {.min_replicas = min_replicas,
                                      .replica_timeout = to_duration(replica_timeout),
                                      .lease = std::chrono::seconds(lease),
-                                     .connection = connection});
+                                     .connection = connection,
+                                     .scrub_rate = scrub_rate});
         },
         extra..., "min_replicas"_a = usual.min_replicas,
-        "replica_timeout"_a = to_seconds(usual.replica_timeout), "lease"_a = usual.lease.count());
+        "replica_timeout"_a = to_seconds(usual.replica_timeout), "lease"_a = usual.lease.count(),
+        "scrub_rate"_a = usual.scrub_rate);
 }
 
 void bind_coordinator(nb::module_& module);

@@ -75,6 +75,25 @@ void bind_log_admin(nb::module_& module) {
         },
         "Ask the writer, or else the next one, to discard the records before `first`.",
         "coordinator"_a, "first"_a, nb::kw_only());
+    def_coordinated<const PythonCoordinator&, const Addresses&, bool>(
+        module, "adopt_log",
+        [](const PythonCoordinator& log, const Addresses& replicas, bool force,
+           ClusterOptions given) {
+            given.replicas = to_endpoints(replicas);
+            operate(log, given, [&](auto& /*coordinator*/, const auto& options) {
+                adopt_log(log.coordinator, options, force);
+            });
+        },
+        "Make this coordinator the log's, and go by what these replicas hold.", "coordinator"_a,
+        "replicas"_a, nb::kw_only(), "force"_a = false);
+    def_connecting<const Addresses&, bool>(
+        module, "adopt_log",
+        [](const Addresses& replicas, bool force, const ConnectOptions& options) {
+            const std::vector<Endpoint> endpoints = to_endpoints(replicas);
+            without_gil([&] { adopt_log(endpoints, options, force); });
+        },
+        "Take the log away from its coordinator, so that a Log can write it.", "replicas"_a,
+        nb::kw_only(), "force"_a = false);
 }
 
 } // namespace rflush::python

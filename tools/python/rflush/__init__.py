@@ -16,8 +16,8 @@ from ._errors import (
 from ._native import (
     AppendTicket, AvailableLog, Connection, Coordinator, Log, LogFollower, LogReader, Memory,
     MemoryKind, Method, Placement, Registration, ReplicaState, Server, Ticket, __version__,
-    compare_replicas, erase_log, etcd_coordinator, holds_log, inspect_log, move_log, parse_endpoint,
-    request_trim)
+    adopt_log, compare_replicas, erase_log, etcd_coordinator, holds_log, inspect_log, move_log,
+    parse_endpoint, request_trim)
 from ._values import Address, Endpoint, LogStatus, Record, ReplicaReport, ReplicaStatus
 
 __all__ = [
@@ -29,5 +29,5 @@ __all__ = [
     "PeerLostError", "Placement", "ProtocolError", "ReadOnlyError", "Record", "RefusedError",
     "Registration", "RemoteFailureError", "ReplicaError", "ReplicaReport", "ReplicaState",
     "ReplicaStatus", "Server", "StaleWriterError", "Ticket", "TimedOutError", "UnsupportedError",
-    "__version__", "compare_replicas", "erase_log", "etcd_coordinator", "holds_log", "inspect_log",
-    "move_log", "parse_endpoint", "request_trim"]
+    "__version__", "adopt_log", "compare_replicas", "erase_log", "etcd_coordinator", "holds_log",
+    "inspect_log", "move_log", "parse_endpoint", "request_trim"]

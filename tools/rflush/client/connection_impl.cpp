@@ -130,13 +130,20 @@ void ConnectionImpl::collect() {
     }
 }
 
-bool ConnectionImpl::sleep(const Deadline& deadline) {
-    std::array fds{pollfd{.fd = dialed_.completions->fd, .events = POLLIN, .revents = 0},
-                   pollfd{.fd = dialed_.events->fd, .events = POLLIN, .revents = 0},
-                   interrupt_.entry()};
-    if (!wait_for(fds, deadline)) {
+bool ConnectionImpl::arm() {
+    if (armed_ || failure_) {
         return false;
     }
+    queue_pair_.arm();
+    return armed_ = true;
+}
+
+std::array<pollfd, 2> ConnectionImpl::descriptors() const noexcept {
+    return {pollfd{.fd = dialed_.completions->fd, .events = POLLIN, .revents = 0},
+            pollfd{.fd = dialed_.events->fd, .events = POLLIN, .revents = 0}};
+}
+
+void ConnectionImpl::take_events(std::span<const pollfd> fds) {
     if (fds[0].revents != 0 && next_notification(dialed_.completions.get()) != nullptr) {
         armed_ = false;
         note_event();
@@ -155,6 +162,15 @@ bool ConnectionImpl::sleep(const Deadline& deadline) {
     if (((fds[0].revents | fds[1].revents) & ~POLLIN) != 0) {
         fail_connection(Errc::peer_lost, "the RDMA device was removed");
     }
+}
+
+bool ConnectionImpl::sleep(const Deadline& deadline) {
+    const std::array own = descriptors();
+    std::array fds{own[0], own[1], interrupt_.entry()};
+    if (!wait_for(fds, deadline)) {
+        return false;
+    }
+    take_events(fds);
     if (fds[2].revents != 0) {
         fail_connection(stopped().code(), stopped().what());
     }
@@ -170,10 +186,7 @@ bool ConnectionImpl::await(Ready ready, const std::optional<Deadline>& deadline)
             break;
         }
         deadline ? throw_if_broken() : throw_cause_if_broken();
-        if (!armed_) {
-            queue_pair_.arm();
-            armed_ = true;
-        } else if (!sleep(deadline ? *deadline : Deadline(options_.timeout))) {
+        if (!arm() && !sleep(deadline ? *deadline : Deadline(options_.timeout))) {
             return false;
         }
     }
@@ -201,10 +214,7 @@ void ConnectionImpl::wait(Ticket ticket) {
 void ConnectionImpl::progress() {
     throw_if_broken();
     sleep(Deadline({}));
-    if (!armed_ && !failure_) {
-        queue_pair_.arm();
-        armed_ = true;
-    }
+    arm();
     collect();
     throw_if_broken();
     return_credits();
@@ -354,12 +364,10 @@ void ConnectionImpl::order_after_stores(Range range) {
     }
 }
 
-bool ConnectionImpl::claim(Word word, std::uint64_t expected) {
+Ticket ConnectionImpl::post_claim(Word word, std::uint64_t expected) {
     require_writable();
-    const Ticket ticket = request(
+    return request(
         {.type = Type::claim, .word = word.offset, .value = word.value, .expected = expected});
-    wait(ticket);
-    return last_mismatch_ != ticket.requests_;
 }
 
 // Tells the server how many messages have been read. If the send queue is full, a later call does

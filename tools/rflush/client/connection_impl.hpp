@@ -22,10 +22,10 @@ public:
     ConnectionImpl(const Endpoint& server, const ConnectOptions& options,
                    const std::stop_token& stop);
 
-    void set_timeout(std::chrono::milliseconds timeout) noexcept { options_.timeout = timeout; }
+    static ConnectionImpl& of(Connection& connection) noexcept { return *connection.impl_; }
+
     /// From now on a write may land before an earlier commit by request has finished.
     void let_writes_pass_commits() noexcept { writes_pass_commits_ = true; }
-    [[nodiscard]] const std::stop_token& stop_token() const noexcept { return interrupt_.token(); }
 
     [[nodiscard]] const std::string& name() const noexcept { return name_; }
     [[nodiscard]] const ConnectOptions& options() const noexcept { return options_; }
@@ -65,8 +65,11 @@ public:
     unsigned int order_after_commits();
     /// The send flags for a store, which must not overtake a READ that is used as a flush.
     [[nodiscard]] unsigned int fence() const noexcept;
-    /// Sends a claim request, and waits. False if the word did not hold `expected`.
-    bool claim(Word word, std::uint64_t expected);
+    Ticket post_claim(Word word, std::uint64_t expected);
+    /// For the last claim, once it is done: whether the word did not hold what was expected.
+    [[nodiscard]] bool was_mismatch(Ticket claim) const noexcept {
+        return last_mismatch_ == claim.requests_;
+    }
 
     [[nodiscard]] bool done(Ticket ticket) const noexcept {
         return queue_pair_.completed() >= ticket.work_ && replies_ >= ticket.requests_;
@@ -76,19 +79,28 @@ public:
     void progress();
     int fd();
 
+    // The parts of progress(), for a loop that serves several connections. None of them waits.
+    /// Takes in the completions. It does not throw.
+    void collect();
+    /// Asks for the next completion to wake descriptors(). If true, collect() once more.
+    bool arm();
+    [[nodiscard]] std::array<pollfd, 2> descriptors() const noexcept;
+    /// Takes descriptors() as poll() has left them.
+    void take_events(std::span<const pollfd> fds);
+    void throw_if_broken() const;
+    /// Likewise, but first asks the server for the cause, which may take two seconds.
+    void throw_cause_if_broken();
+
 private:
     template <class Ready>
     bool await(Ready ready, const std::optional<Deadline>& deadline);
     template <class Ready>
     void await(Ready ready);
     bool sleep(const Deadline& deadline);
-    void collect();
     void note_event() noexcept;
     void return_credits();
     void accept(const Message& message);
     void fail_connection(std::error_code cause, std::string_view reason);
-    void throw_if_broken() const;
-    void throw_cause_if_broken();
 
     std::string name_;
     ConnectOptions options_;

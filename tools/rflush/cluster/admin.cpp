@@ -1,25 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // What operators ask of a writer, through the coordinator.
 #include "admin.hpp"
-#include "../log/survey.hpp"
+#include "leader.hpp"
 #include "probe.hpp"
-#include "tap.hpp"
+#include "replica_reader.hpp"
 
 namespace rflush {
 namespace detail {
 namespace {
 
-void change_facts(Coordinator& coordinator, const LogFacts& known, const std::stop_token& stop,
-                  const std::function<void(LogFacts&)>& change) {
-    LogFacts facts;
-    do {
-        facts = load_existing(coordinator, stop);
-        if (facts.log_id != known.log_id) {
-            fail(Errc::foreign_region, "cannot change the log '{}': another log now has that name",
-                 coordinator.log_name());
+/// Throws if two of the listed addresses lead to one region, or to copies of one replica.
+void check_distinct(const Probes& probes, const std::vector<Endpoint>& listed) {
+    for (const Probe& one : probes) {
+        for (const Probe& other : std::span(probes.data(), &one)) {
+            if (!one.source || !other.source || !contains(listed, one.endpoint) ||
+                !contains(listed, other.endpoint)) {
+                continue;
+            }
+            const ReplicaId id = one.header.replica_id;
+            const std::uint64_t instance = one.source->instance();
+            if ((id != 0 && id == other.header.replica_id) ||
+                (instance != 0 && instance == other.source->instance())) {
+                throw same_replica(one.endpoint, other.endpoint);
+            }
         }
-        change(facts);
-    } while (!coordinator.store(facts, stop));
+    }
 }
 
 } // namespace
@@ -30,6 +35,7 @@ void move_to(const Context& context, Coordinator& coordinator,
     const std::stop_token& stop = context.options().stop;
     const LogFacts known = load_existing(coordinator, stop);
     const Probes probes = probe_all(context, united(replicas, known.in_sync), known.log_id);
+    check_distinct(probes, replicas);
     std::uint64_t used = 0;
     for (const Probe& probe : probes) {
         if (contains(known.in_sync, probe.endpoint)) {
@@ -49,18 +55,19 @@ void move_to(const Context& context, Coordinator& coordinator,
                  used, to_string(probe.endpoint), probe.header.capacity);
         }
     }
-    change_facts(coordinator, known, stop, [&](LogFacts& facts) { facts.replicas = replicas; });
+    change_facts(coordinator, known.log_id, stop,
+                 [&](LogFacts& facts) { facts.replicas = replicas; });
 }
 
 void ask_to_trim(const Context& context, Coordinator& coordinator, Sequence first) {
     const std::stop_token& stop = context.options().stop;
     const LogFacts known = load_existing(coordinator, stop);
     // The request outlasts this writer, and the next may give later numbers to other records.
-    Tap tap(context, known.log_id, stop);
-    tap.use(known.in_sync);
+    ReplicaReader reader(context, coordinator, known.log_id);
+    reader.use(known.in_sync);
     check_sequence("trim up to", std::max<Sequence>(first, 1), 1,
-                   tap.announced(known.set_epoch).end.sequence - 1);
-    change_facts(coordinator, known, stop,
+                   reader.commit_index(known.set_epoch).end.sequence - 1);
+    change_facts(coordinator, known.log_id, stop,
                  [&](LogFacts& facts) { facts.trim = std::max(facts.trim, first); });
 }
 
@@ -68,11 +75,18 @@ void ask_to_trim(const Context& context, Coordinator& coordinator, Sequence firs
 
 void move_log(Coordinator& coordinator, const std::vector<Endpoint>& replicas,
               const ClusterOptions& options) {
-    detail::move_to({options, detail::dial_to_write}, coordinator, replicas);
+    detail::move_to(detail::Context(options), coordinator, replicas);
 }
 
 void request_trim(Coordinator& coordinator, Sequence first, const ClusterOptions& options) {
-    detail::ask_to_trim({options, detail::dial_to_read}, coordinator, first);
+    detail::ask_to_trim(detail::Context(options), coordinator, first);
+}
+
+void adopt_log(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options,
+               bool force) {
+    using Purpose = detail::EngineOptions::Purpose;
+    const detail::Leader writer(std::move(coordinator), options, {},
+                                force ? Purpose::adopt_partially : Purpose::adopt);
 }
 
 } // namespace rflush

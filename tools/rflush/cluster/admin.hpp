@@ -5,7 +5,7 @@
 
 #include <rflush/log_admin.hpp>
 
-/// The calls of log_admin.hpp, over any kind of Stream.
+/// The calls of log_admin.hpp, over any network.
 namespace rflush::detail {
 
 LogStatus inspect(const Context& context, Coordinator& coordinator);

@@ -8,7 +8,7 @@ struct AvailableLog::Impl : detail::Leader {
 };
 
 AvailableLog::AvailableLog(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options)
-    : impl_(std::make_unique<Impl>(std::move(coordinator), options, detail::dial_to_write)) {}
+    : impl_(std::make_unique<Impl>(std::move(coordinator), options)) {}
 
 AvailableLog::AvailableLog(AvailableLog&&) noexcept = default;
 AvailableLog& AvailableLog::operator=(AvailableLog&&) noexcept = default;
@@ -43,7 +43,7 @@ bool AvailableLog::wait(AppendTicket ticket, std::chrono::milliseconds timeout) 
 }
 
 int AvailableLog::fd() {
-    return impl_->term().news_fd();
+    return impl_->fd();
 }
 
 Sequence AvailableLog::progress() {
@@ -63,15 +63,15 @@ void AvailableLog::trim(Sequence first) {
 }
 
 std::uint64_t AvailableLog::epoch() const noexcept {
-    return impl_->term().epoch;
+    return impl_->epoch();
 }
 
 Sequence AvailableLog::first() const {
-    return impl_->term().lock().backlog.history().head().sequence;
+    return impl_->first();
 }
 
 Sequence AvailableLog::last() const {
-    return impl_->term().lock().backlog.acknowledged().sequence - 1;
+    return impl_->last();
 }
 
 std::uint64_t AvailableLog::free_space() const {
@@ -79,7 +79,7 @@ std::uint64_t AvailableLog::free_space() const {
 }
 
 std::vector<Endpoint> AvailableLog::in_sync() const {
-    return impl_->term().lock().roster.in_sync();
+    return impl_->in_sync();
 }
 
 } // namespace rflush

@@ -7,8 +7,8 @@ namespace rflush {
 namespace detail {
 
 Follower::Follower(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options,
-                   Dial dial)
-    : coordinator_(checked(std::move(coordinator))), context_(options, std::move(dial)),
+                   Network network)
+    : coordinator_(checked(std::move(coordinator))), context_(options, std::move(network)),
       interrupt_(options.stop) {}
 
 void Follower::watch(const std::stop_token& stop) {
@@ -28,13 +28,13 @@ void Follower::watch(const std::stop_token& stop) {
 }
 
 void Follower::take_facts() {
-    if (!tap_) {
+    if (!reader_) {
         facts_ = load_existing(*coordinator_, interrupt_.token());
-        // Without the thread, it stays with the replicas that it knows.
+        // If that thread fails, the follower stays with the replicas that it knows.
         watcher_.emplace("rflush-watch", std::bind_front(&Follower::watch, this),
                          [](const Error&) {});
-        tap_.emplace(context_, facts_.log_id, interrupt_.token());
-        tap_->use(facts_.in_sync);
+        reader_.emplace(context_, *coordinator_, facts_.log_id);
+        reader_->use(facts_.in_sync);
     }
     const std::scoped_lock lock(mutex_);
     if (news_ && news_->log_id != facts_.log_id) {
@@ -45,12 +45,12 @@ void Follower::take_facts() {
     }
     if (news_) {
         facts_ = *std::exchange(news_, std::nullopt);
-        tap_->use(facts_.in_sync);
+        reader_->use(facts_.in_sync);
     }
 }
 
 void Follower::look() {
-    if (const Acknowledged found = tap_->announced(facts_.set_epoch);
+    if (const CommitIndex found = reader_->commit_index(facts_.set_epoch);
         found.end.sequence > acknowledged_.end.sequence) {
         acknowledged_ = found;
     }
@@ -67,7 +67,7 @@ std::optional<Error> Follower::attempt(const std::function<void()>& step) {
     } catch (const Trimmed&) {
         throw;
     } catch (const Error& problem) {
-        if (is_stop(problem) || !(has_facts || is_passing(problem))) {
+        if (is_stop(problem) || !(has_facts || is_transient(problem))) {
             throw;
         }
         context_.notice("reading", fmt::format("waiting: {}", problem.what()));
@@ -88,8 +88,9 @@ void Follower::insist(const std::function<void()>& step) {
 Sequence Follower::first() {
     Place head;
     insist([&] {
-        tap_->on_replica(
-            [&](Source& source) { head = tap_->header_of(source, facts_.set_epoch).state.head; });
+        reader_->on_replica([&](Source& source) {
+            head = reader_->header_of(source, facts_.set_epoch).state.head;
+        });
     });
     return head.sequence;
 }
@@ -105,18 +106,18 @@ Sequence Follower::read(Sequence from, const RecordVisitor& visit) {
     }
     if (from != resume_.sequence) {
         insist([&] {
-            tap_->on_replica([&](Source& source) {
-                const LogHeader header = tap_->header_of(source, acknowledged_.epoch);
+            reader_->on_replica([&](Source& source) {
+                const LogHeader header = reader_->header_of(source, acknowledged_.epoch);
                 if (from < header.state.head.sequence) {
                     throw Trimmed(from, header.state.head);
                 }
                 resume_ = place_before(source, header, from);
             });
-            tap_->skip(resume_, from, acknowledged_);
+            reader_->skip(resume_, from, acknowledged_);
         });
     }
     Record record;
-    const auto step = [&] { record = tap_->next(resume_, acknowledged_); };
+    const auto step = [&] { record = reader_->next(resume_, acknowledged_); };
     for (bool more = true; more && resume_.sequence < acknowledged_.end.sequence; ++from) {
         insist(std::ref(step));
         more = visit(record);
@@ -129,7 +130,7 @@ bool Follower::wait(Sequence sequence, milliseconds timeout) {
     constexpr milliseconds longest_nap(16);
     constexpr milliseconds after_failure(250);
     const Deadline deadline(timeout);
-    const auto reached = [&] { return tap_ && sequence < acknowledged_.end.sequence; };
+    const auto reached = [&] { return reader_ && sequence < acknowledged_.end.sequence; };
     for (milliseconds nap(1); !reached(); nap = std::min(2 * nap, longest_nap)) {
         try {
             nap = attempt([&] { look(); }) ? after_failure : nap;
@@ -155,7 +156,7 @@ struct LogFollower::Impl : detail::Follower {
 };
 
 LogFollower::LogFollower(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options)
-    : impl_(std::make_unique<Impl>(std::move(coordinator), options, detail::dial_to_read)) {}
+    : impl_(std::make_unique<Impl>(std::move(coordinator), options)) {}
 
 LogFollower::LogFollower(LogFollower&&) noexcept = default;
 LogFollower& LogFollower::operator=(LogFollower&&) noexcept = default;

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "tap.hpp"
+#include "replica_reader.hpp"
 
 namespace rflush::detail {
 
-/// What is behind a LogFollower, over any kind of Stream.
+/// What is behind a LogFollower, over any network.
 class Follower {
 public:
-    Follower(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options, Dial dial);
+    Follower(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options,
+             Network network = {});
 
     Sequence first();
     Sequence last();
@@ -27,9 +28,9 @@ private:
     std::shared_ptr<Coordinator> coordinator_;
     Context context_;
     Interrupt interrupt_;
-    std::optional<Tap> tap_; ///< set once the log is known
+    std::optional<ReplicaReader> reader_; ///< set once the log is known
     LogFacts facts_;
-    Acknowledged acknowledged_;
+    CommitIndex acknowledged_;
     Place resume_; ///< where the last read ended
 
     /// A thread asks the coordinator, so that reading goes on while that is slow or down.

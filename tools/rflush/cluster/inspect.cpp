@@ -1,27 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "../log/survey.hpp"
+#include "../log/cursor.hpp"
 #include "admin.hpp"
-#include "announcement.hpp"
 #include "probe.hpp"
 
 namespace rflush {
 namespace detail {
 namespace {
 
-/// The header has no record's number but the first, so the last takes a walk to the end.
-Sequence find_last(Probe& probe) {
-    for (Source& source = *probe.stream;;) {
-        probe.header = read_log_header(source);
-        const Copy copy{probe.endpoint, &source, probe.header};
+/// The header has no record's number but the first, so the last takes a walk to the end. With
+/// `reads_all` that walk starts at the head.
+Sequence find_last(Probe& probe, bool reads_all) {
+    for (Source& source = *probe.source;;) {
+        const LogHeader& header = probe.header = read_log_header(source);
         try {
-            Cursor cursor(source, copy.header.capacity,
-                          place_before(source, copy.header, UINT64_MAX), copy.header.state.tail);
+            Cursor cursor(source, header.capacity,
+                          reads_all ? header.state.head : place_before(source, header, UINT64_MAX),
+                          header.state.tail);
             while (!cursor.at_end()) {
                 cursor.next();
             }
             return cursor.place().sequence - 1;
         } catch (const Error& problem) {
-            if (!may_be_a_race(problem, {&copy, 1})) {
+            // A writer that has moved the records meanwhile makes them look damaged.
+            if (problem.code() != Errc::damaged || only_grew(header, read_header(source))) {
                 throw;
             }
         }
@@ -29,7 +30,7 @@ Sequence find_last(Probe& probe) {
 }
 
 /// A replica that holds records is left as ReplicaState::behind.
-ReplicaStatus status_of(Probe& probe) {
+ReplicaStatus status_of(Probe& probe, bool reads_all) {
     ReplicaStatus status{.replica = probe.endpoint, .capacity = probe.header.capacity};
     try {
         if (probe.problem) {
@@ -37,14 +38,14 @@ ReplicaStatus status_of(Probe& probe) {
         }
         status.state = probe.header.is_blank() ? ReplicaState::blank : ReplicaState::behind;
         if (!probe.header.is_blank()) {
-            status.last = find_last(probe);
+            status.last = find_last(probe, reads_all);
             status.first = probe.header.state.head.sequence;
         }
     } catch (const Error& problem) {
         if (is_stop(problem)) {
             throw;
         }
-        status.state = is_passing(problem) ? ReplicaState::unreachable : ReplicaState::unusable;
+        status.state = is_transient(problem) ? ReplicaState::unreachable : ReplicaState::unusable;
         status.problem = problem.what();
     }
     return status;
@@ -77,11 +78,20 @@ LogStatus inspect(const Context& context, Coordinator& coordinator) {
     LogStatus log{.epoch = facts.set_epoch, .writer = coordinator.holder(stop)};
     Probes probes = probe_all(context, united(facts.replicas, facts.in_sync), facts.log_id);
     for (Probe& probe : probes) {
-        ReplicaStatus& one = log.replicas.emplace_back(status_of(probe));
-        one.in_set = contains(facts.in_sync, one.replica);
+        ReplicaStatus& one = log.replicas.emplace_back(status_of(probe, false));
+        const bool knows_id =
+            probe.source && !probe.header.is_blank() && !facts.in_sync_ids.empty();
+        one.in_set = knows_id ? std::ranges::count(facts.in_sync_ids, probe.header.replica_id) != 0
+                              : contains(facts.in_sync, one.replica);
         one.leaving = !contains(facts.replicas, one.replica);
         if (one.state != ReplicaState::behind) {
             continue;
+        }
+        if (const auto report =
+                std::ranges::find(facts.damaged, one.replica, &DamageReport::replica);
+            report != facts.damaged.end() && report->sequence >= one.first) {
+            one.problem =
+                fmt::format("record {} is damaged, until a writer repairs it", report->sequence);
         }
         if (one.in_set && probe.header.state.epoch >= facts.set_epoch) {
             one.state = ReplicaState::in_sync;
@@ -93,8 +103,7 @@ LogStatus inspect(const Context& context, Coordinator& coordinator) {
     return log;
 }
 
-// Each header is read twice, so what the newest had the first time, a live writer's others have
-// too.
+// Tails are compared with a first reading, so a live writer does not make a replica look behind.
 LogStatus inspect(const Context& context) {
     const auto rank = [](const Probe& probe) {
         return std::tuple(!probe.header.is_blank(), probe.header.state.epoch,
@@ -110,7 +119,7 @@ LogStatus inspect(const Context& context) {
             probe.problem = error(Errc::foreign_region, "{} holds another log than {}",
                                   to_string(probe.endpoint), to_string(newest.endpoint));
         }
-        ReplicaStatus& one = log.replicas.emplace_back(status_of(probe));
+        ReplicaStatus& one = log.replicas.emplace_back(status_of(probe, true));
         if (one.state == ReplicaState::behind && rank(probe) >= newest_rank) {
             one.state = ReplicaState::in_sync;
         }
@@ -141,12 +150,12 @@ std::string_view to_string(ReplicaState state) noexcept {
 }
 
 LogStatus inspect_log(Coordinator& coordinator, const ClusterOptions& options) {
-    return detail::inspect({options, detail::dial_to_read}, coordinator);
+    return detail::inspect(detail::Context(options), coordinator);
 }
 
 LogStatus inspect_log(const std::vector<Endpoint>& replicas, const ConnectOptions& options) {
     detail::check_list(replicas);
-    return detail::inspect({{.replicas = replicas, .connection = options}, detail::dial_to_read});
+    return detail::inspect(detail::Context({.replicas = replicas, .connection = options}));
 }
 
 } // namespace rflush

@@ -1,41 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "steward.hpp"
+#include "event_loop.hpp"
+#include "lease.hpp"
 
 #include <rflush/available_log.hpp>
 
 namespace rflush::detail {
 
-/// What is behind an AvailableLog, over any kind of Stream.
+/// What is behind an AvailableLog: it wins the lease, and then lets its callers share an engine.
 class Leader {
 public:
-    Leader(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options, Dial dial);
+    Leader(std::shared_ptr<Coordinator> coordinator, const ClusterOptions& options,
+           Network network = {}, EngineOptions::Purpose purpose = EngineOptions::Purpose::write);
+    Leader(const Leader&) = delete;
+    Leader& operator=(const Leader&) = delete;
+    ~Leader();
 
     Sequence append(std::span<const Bytes> records);
     AppendTicket post_append(std::span<const Bytes> records);
     [[nodiscard]] bool done(AppendTicket ticket) { return wait(ticket, {}); }
     bool wait(AppendTicket ticket, milliseconds timeout);
+    int fd();
     Sequence progress();
-    std::string why_waiting();
     void read(Sequence from, const RecordVisitor& visit);
     void trim(Sequence first);
-    std::uint64_t free_space();
 
-    Term& term() noexcept { return *term_; }
+    [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_; }
+    std::string why_waiting();
+    Sequence first();
+    Sequence last();
+    std::uint64_t free_space();
+    std::vector<Endpoint> in_sync();
 
 private:
-    /// Each caller has a tap to itself. One is kept for the next, with its connection.
-    std::unique_ptr<Tap> borrow_tap();
-    void return_tap(std::unique_ptr<Tap> tap);
+    void campaign(EngineOptions::Purpose purpose);
+    void take_over(EngineOptions::Purpose purpose, unsigned int failures);
+    /// Returns the last record's number, with the lock taken.
+    Sequence stage(EventLoop::Lock& lock, std::span<const Bytes> records,
+                   std::uint64_t most_waiting);
 
     std::shared_ptr<Coordinator> coordinator_;
     Context context_;
-    std::optional<Term> term_;
-    std::optional<std::stop_callback<std::function<void()>>> on_stop_;
-    std::mutex spare_mutex_;
-    std::unique_ptr<Tap> spare_tap_;
-    std::optional<Steward> steward_;
+    std::optional<Lease> lease_;
+    std::optional<EventLoop> loop_;
+    std::uint64_t epoch_ = 0;
+    /// Held from numbering an append's records until the engine has them. Taken before the loop's.
+    std::mutex numbering_;
+    Place reached_; ///< by the last read; the loop's lock guards it
+    std::optional<Task> background_;
 };
 
 } // namespace rflush::detail

@@ -28,7 +28,7 @@ Lease::~Lease() {
     }
 }
 
-// The coordinator's failures are reported by those who need more of it than a lease.
+// A failure of the coordinator is not reported here, since the engine's own calls report it.
 void Lease::keep(const std::stop_token& stop) {
     constexpr milliseconds tick(250);
     bool held = true;

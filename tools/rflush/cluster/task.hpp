@@ -5,7 +5,6 @@
 
 namespace rflush::detail {
 
-using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 /// Throws once a stop is requested.
@@ -13,29 +12,13 @@ inline void pause_for(milliseconds time, const std::stop_token& stop) {
     Interrupt(stop).pause(time);
 }
 
-/// Requests a stop of `source` when `token` has one.
-class StopLink {
-public:
-    StopLink(const std::stop_token& token, std::stop_source source)
-        : callback_(token, Request{std::move(source)}) {}
-
-private:
-    struct Request {
-        std::stop_source source;
-        void operator()() noexcept { source.request_stop(); }
-    };
-
-    std::stop_callback<Request> callback_;
-};
-
 /// A thread that takes no signal. The destructor stops it, and waits for it.
 class Task {
 public:
     /// The body may end by throwing stopped(). Anything else that it throws goes to `on_failure`.
     Task(const char* name, std::function<void(const std::stop_token&)> body,
-         std::function<void(const Error&)> on_failure, std::stop_source source = {})
-        : source_(std::move(source)),
-          thread_(start_thread(
+         std::function<void(const Error&)> on_failure)
+        : thread_(start_thread(
               name, [this, body = std::move(body), on_failure = std::move(on_failure)] {
                   try {
                       body(source_.get_token());
@@ -50,6 +33,7 @@ public:
               })) {}
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
+    void request_stop() noexcept { source_.request_stop(); }
     ~Task() {
         source_.request_stop();
         thread_.join();

@@ -49,7 +49,11 @@ Bytes bytes_of(const T& object) noexcept {
 template <class T>
 T load(Bytes bytes) noexcept {
     std::array<std::byte, sizeof(T)> raw{};
-    std::copy_n(bytes.begin(), std::min(bytes.size(), raw.size()), raw.begin());
+    if (bytes.size() >= raw.size()) { // a constant size needs no call
+        std::memcpy(raw.data(), bytes.data(), raw.size());
+    } else {
+        std::ranges::copy(bytes, raw.begin());
+    }
     return std::bit_cast<T>(raw);
 }
 

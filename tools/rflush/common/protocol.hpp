@@ -141,6 +141,7 @@ struct Welcome {
     Status status = Status::ok;
     Gid other{}; ///< the client that holds the region, or the conflicting writer
     Challenge challenge{};
+    Le64 instance{}; ///< in an accept: the same through all the addresses of one served memory
 };
 
 enum class Type : std::uint8_t {
@@ -166,6 +167,6 @@ struct Header {
     Le64 expected{};
 };
 
-static_assert(sizeof(Hello) == 48 && sizeof(Welcome) == 73 && sizeof(Header) == 48);
+static_assert(sizeof(Hello) == 48 && sizeof(Welcome) == 81 && sizeof(Header) == 48);
 
 } // namespace rflush::detail

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "cursor.hpp"
 
-#include "../common/fail.hpp"
-
 namespace rflush::detail {
 
 void Cursor::damaged() const {
-    throw_damaged(source_, fmt::format("record {}", place_.sequence));
+    throw damaged_record(source_.name(), place_.sequence);
 }
 
 // The window doubles, so that one record costs a short read and a scan costs few.
@@ -41,17 +39,6 @@ Record Cursor::next() {
     ahead_ = ahead_.subspan(bytes.size());
     place_ = {place_.position + bytes.size(), place_.sequence + 1};
     return {header.sequence, header.epoch, bytes.subspan(sizeof(header), header.length)};
-}
-
-void check_sequence(std::string_view action, Sequence from, Sequence first, Sequence last) {
-    if (from < first) {
-        fail(Errc::out_of_range, "cannot {} record {}: the log starts at record {}", action, from,
-             first);
-    }
-    if (from - 1 > last) {
-        fail(Errc::out_of_range, "cannot {} record {}: the log ends at record {}", action, from,
-             last);
-    }
 }
 
 } // namespace rflush::detail

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "format.hpp"
+#include "source.hpp"
 
 namespace rflush::detail {
 
@@ -35,8 +35,5 @@ private:
     RecordHeader last_header_{};
     std::uint64_t reads_ = 0;
 };
-
-/// Throws unless `from` lies between the first record and the one after `last`.
-void check_sequence(std::string_view action, Sequence from, Sequence first, Sequence last);
 
 } // namespace rflush::detail

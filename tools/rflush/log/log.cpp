@@ -1,20 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "../client/connection_impl.hpp"
+#include "../client/options.hpp"
 #include "writer.hpp"
 
+#include <rflush/log_admin.hpp>
+
 namespace rflush {
+namespace {
+
+using Purpose = detail::EngineOptions::Purpose;
+
+std::uint64_t read_magic(Connection& connection) {
+    std::array<std::byte, sizeof(detail::Le64)> bytes{};
+    if (connection.size() >= detail::header_size) {
+        connection.read(detail::magic_offset, bytes);
+    }
+    return detail::load<detail::Le64>(bytes);
+}
+
+/// Cuts off the region's writer, whoever that is, and clears the magic.
+void seize(Connection& connection) {
+    detail::ConnectionImpl& impl = detail::ConnectionImpl::of(connection);
+    Ticket claim;
+    do {
+        claim = impl.post_claim({detail::magic_offset, 0}, read_magic(connection));
+        impl.wait(claim);
+    } while (impl.was_mismatch(claim));
+}
+
+} // namespace
 
 struct Log::Impl : detail::Writer {
     using Writer::Writer;
+    Impl(const Impl&) = delete;
+    Impl& operator=(const Impl&) = delete;
+    ~Impl() {
+        try {
+            close();
+        } catch (const std::exception&) {
+            return; // the commit index is only a hint
+        }
+    }
 };
 
 Log::Log(const std::vector<Endpoint>& replicas, const LogOptions& options, const LogIntent& intent)
-    : impl_(std::make_unique<Impl>(
-          [connection = options.connection](const Endpoint& endpoint) {
-              auto store = std::make_unique<detail::RemoteStore>(endpoint, connection);
-              store->require_persistence();
-              return store;
-          },
-          replicas, options.epoch, intent)) {}
+    : impl_(std::make_unique<Impl>(detail::open_channel,
+                                   detail::options_for(replicas, options.epoch, intent),
+                                   options.connection)) {}
 
 Log::Log(Log&&) noexcept = default;
 Log& Log::operator=(Log&&) noexcept = default;
@@ -71,28 +103,28 @@ Sequence Log::last() const noexcept {
 
 std::vector<ReplicaReport> compare_replicas(const std::vector<Endpoint>& replicas,
                                             const ConnectOptions& options) {
-    detail::check_list(replicas);
-    std::deque<detail::RemoteStore> stores;
-    std::vector<detail::Copy> copies;
-    for (const Endpoint& replica : replicas) {
-        detail::at_replica(replica,
-                           [&] { stores.emplace_back(replica, detail::for_reading(options)); });
-        copies.push_back({replica, &stores.back(), {}});
-    }
-    return detail::compare_copies(copies);
+    return detail::Writer(detail::open_channel, {.purpose = Purpose::compare, .replicas = replicas},
+                          detail::for_reading(options))
+        .engine()
+        .reports();
+}
+
+void adopt_log(const std::vector<Endpoint>& replicas, const ConnectOptions& options, bool force) {
+    detail::Writer(
+        detail::open_channel,
+        {.purpose = force ? Purpose::adopt_partially : Purpose::adopt, .replicas = replicas},
+        options)
+        .sync();
 }
 
 bool holds_log(Connection& connection) {
-    return connection.size() >= detail::header_size &&
-           detail::read_word(connection, detail::magic_offset) == detail::log_magic;
+    return read_magic(connection) == detail::log_magic;
 }
 
 void erase_log(Connection& connection) {
-    const std::uint64_t magic = connection.size() >= detail::header_size
-                                    ? detail::read_word(connection, detail::magic_offset)
-                                    : 0;
-    if (magic == detail::log_magic || magic == detail::creating_magic) {
-        detail::RemoteStore::seize(connection, detail::magic_offset);
+    if (const std::uint64_t magic = read_magic(connection);
+        magic == detail::log_magic || magic == detail::creating_magic) {
+        seize(connection);
     }
     const std::vector<std::byte> zeros(std::min(connection.size(), detail::blank_size));
     connection.durable_write(0, zeros,

@@ -12,7 +12,7 @@ using detail::Place;
 using detail::RecordHeader;
 
 struct LogReader::Impl {
-    /// The newest record that a visitor got. While it stands, so do all before it.
+    /// The newest record that a visitor got. While that record is in the log, so are all before it.
     struct Shown {
         std::uint64_t log_id;
         std::uint64_t position;
@@ -128,8 +128,7 @@ struct LogReader::Impl {
 };
 
 LogReader::LogReader(const Endpoint& replica, const ConnectOptions& options)
-    : impl_(std::make_unique<Impl>(
-          std::make_unique<detail::RemoteStore>(replica, detail::for_reading(options)))) {}
+    : impl_(std::make_unique<Impl>(detail::open_source(replica, options, {}))) {}
 
 LogReader::LogReader(Bytes region)
     : impl_(std::make_unique<Impl>(std::make_unique<detail::LocalSource>(region))) {}

@@ -260,6 +260,8 @@ void ServerImpl::accept(Client& client, const Offer& offer, const Request& reque
     abilities |= grant.other && request.policy.access == Access::read_write ? held_by_other : 0U;
     abilities |= may_tear_sectors_ ? torn_sectors : 0U;
     welcome.abilities = abilities;
+    static const auto process = random_value<std::uint64_t>();
+    welcome.instance = process + address_of(memory_.bytes().data());
     welcome.other = grant.other.value_or(Gid{});
     rdma_conn_param param{};
     param.private_data = &welcome;

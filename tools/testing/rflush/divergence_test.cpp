@@ -62,6 +62,38 @@ TEST_F(Divergence, AnEpochThatIsSharedOnlyAfterTheDifferenceShowsIt) {
     expect_refusal();
 }
 
+TEST_F(Divergence, HistoriesWithNoEpochInCommonAreRefused) {
+    append_to(world, {"a"}, {"to a"});
+    append_to(world, {"b"}, {});
+    append_to(world, {"b"}, {"to b"});
+    expect_refusal();
+}
+
+TEST_F(Divergence, RecordsAcknowledgedAfterADropAreNotReplaced) {
+    detail::Writer writer = world.open({"a", "b"});
+    writer.sync();
+    writer.drop({"b"});
+    append(writer, "on a alone");
+    append_to(world, {"b"}, {"to b"});
+    expect_refusal();
+}
+
+TEST_F(Divergence, AnOldCopyDoesNotOutvoteACommitIndex) {
+    detail::Writer writer = world.open({"a", "b"});
+    writer.sync();
+    const Image old = world.regions["b"].durable;
+    append(writer, "two");
+    writer.close();
+    world.regions["b"].replace(old);
+    append_to(world, {"b"}, {"to b"});
+    expect_refusal();
+}
+
+TEST_F(Divergence, ACopyOfAReplicaIsNoSecondReplica) {
+    world.regions["b"].replace(world.regions["a"].durable);
+    EXPECT_NE(message_of([&] { world.open({"a", "b"}); }).find("a copy of it"), std::string::npos);
+}
+
 TEST_F(Divergence, ATrimOfRecordsThatTheOtherNeverHadShowsIt) {
     append_to(world, {"a"}, {"two", "three"});
     world.open({"a"}).trim(4);
@@ -74,6 +106,15 @@ TEST_F(Divergence, ATrimDoesNotDiscardTheOthersRecordsOfThoseNumbers) {
     world.open({"a"}).trim(3);
     detail::Writer other = world.open({"b"}, 9);
     append(other, "a longer record");
+    append(other, "three");
+    expect_refusal();
+}
+
+TEST_F(Divergence, ATrimDoesNotDiscardTheOthersRecordsInTheSamePlaces) {
+    append_to(world, {"a"}, {"two"});
+    world.open({"a"}).trim(3);
+    detail::Writer other = world.open({"b"}, 9);
+    append(other, "TWO");
     append(other, "three");
     expect_refusal();
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // The coordinator, against the real etcd. etcdctl is the second opinion on what etcd holds.
+#include "../waiting.hpp"
 #include "etcd_server.hpp"
 #include "thrown.hpp"
 
@@ -41,16 +42,12 @@ std::string etcdctl(const EtcdServer& etcd, const std::string& words) {
 
 /// A no_coordinator counts as "not yet".
 bool eventually(const std::function<bool()>& condition) {
-    for (const detail::Deadline deadline(patience); deadline.left() != 0;) {
+    return waiting::eventually([&] {
         bool met = false;
         const Error problem = error_of([&] { met = condition(); });
-        if (met || (problem.code() && problem.code() != Errc::no_coordinator)) {
-            EXPECT_STREQ(problem.what(), "");
-            return met;
-        }
-        std::this_thread::sleep_for(50ms);
-    }
-    return false;
+        EXPECT_TRUE(!problem.code() || problem.code() == Errc::no_coordinator) << problem.what();
+        return met;
+    });
 }
 
 std::shared_ptr<Coordinator> at(const std::string& endpoints,
@@ -85,16 +82,25 @@ TEST_F(Etcd, FactsAreOneReadableKeyAndKeepAllTheirBits) {
                           .log_id = (1ULL << 53) + 1,
                           .in_sync = {{"2001:db8::1", 1}},
                           .replicas = {{"b", 2}, {"a", 65535}},
-                          .trim = 7};
+                          .trim = 7,
+                          .writer = 11,
+                          .set_writer = 12,
+                          .set_version = 13,
+                          .in_sync_ids = {UINT64_MAX - 2},
+                          .damaged = {{{"b", 2}, 14}}};
     ASSERT_TRUE(log->store(stored, {}));
     EXPECT_EQ(etcdctl(etcd, "get --prefix /"),
               "/rflush/log/facts\n"
-              R"({"epoch":18446744073709551615,"format":1,"in_sync":["[2001:db8::1]:1"],)"
+              R"({"damaged":[{"replica":"b:2","sequence":14}],)"
+              R"("epoch":18446744073709551615,"format":2,"in_sync":["[2001:db8::1]:1"],)"
+              R"("in_sync_ids":[18446744073709551613],)"
               R"("log_id":9007199254740993,"replicas":["b:2","a:65535"],)"
-              R"("set_epoch":18446744073709551614,"trim":7})"
+              R"("set_epoch":18446744073709551614,"set_version":13,"set_writer":12,)"
+              R"("trim":7,"writer":11})"
               "\n");
     const auto fields = [](const LogFacts& of) {
-        return std::tuple(of.epoch, of.set_epoch, of.log_id, of.in_sync, of.replicas, of.trim);
+        return std::tuple(of.epoch, of.set_epoch, of.log_id, of.in_sync, of.replicas, of.trim,
+                          of.writer, of.set_writer, of.set_version, of.in_sync_ids, of.damaged);
     };
     EXPECT_EQ(fields(log->load({})), fields(stored));
 }
@@ -127,7 +133,7 @@ TEST_F(Etcd, NewerAndNonsensicalFactsAreRefused) {
         etcdctl(etcd, "put /rflush/log/facts '" + value + "'");
         return error_of([&] { log->load({}); });
     };
-    expect_error(error_with(R"({"format":2})"), Errc::newer_version, "upgrade");
+    expect_error(error_with(R"({"format":3})"), Errc::newer_version, "upgrade");
     const std::string start = R"({"format":1,"set_epoch":1,"log_id":1,"trim":0,"replicas":[],)";
     EXPECT_FALSE(error_with(start + R"("epoch":1,"in_sync":["a:1"]})").code());
     for (const std::string& value :

@@ -7,7 +7,8 @@ namespace model {
 namespace {
 
 std::error_code open_to(World& world, const LogIntent& intent) {
-    return code_of([&] { detail::Writer(world.connector(), {{"a"}}, 0, intent); });
+    return code_of(
+        [&] { detail::Writer(world.connector(), detail::options_for({{"a"}}, 0, intent)); });
 }
 
 TEST(Intent, WhatTheLogWouldRefuseStopsNoWriter) {

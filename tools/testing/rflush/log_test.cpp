@@ -56,7 +56,7 @@ TEST(Format, NoFlippedBitYieldsAWrongRecord) {
 
 TEST(Format, ANewerVersionIsLeftAlone) {
     Image image = sample();
-    image[detail::identity_offset] = std::byte{2};
+    image[detail::identity_offset] = std::byte{detail::log_version + 1};
     EXPECT_EQ(refusal_of(image), Errc::newer_version);
 }
 
@@ -78,17 +78,26 @@ TEST(Format, ARegionThatIsTooSmallIsLeftAlone) {
     EXPECT_EQ(refusal_of(Image(8191)), Errc::out_of_range);
 }
 
-TEST(Log, ADamagedRecordIsReportedAndNothingIsCutOff) {
+TEST(Log, ADamagedRecordIsRepairedOrReportedAndNothingIsCutOff) {
     World world({"a", "b"});
     detail::Writer first = world.open({"a", "b"});
     append(first, "one");
     append(first, "two");
-    Image& image = world.regions["a"].visible;
-    image[detail::ring_offset + sizeof(detail::RecordHeader)] ^= std::byte{1};
-    EXPECT_EQ(code_of([&] { world.open({"a", "b"}); }), Errc::damaged);
-    image[detail::ring_offset + sizeof(detail::RecordHeader)] ^= std::byte{1};
-    EXPECT_EQ(records_of(image), (Records{{1, "one"}, {2, "two"}}));
-    EXPECT_EQ(world.open({"b"}).last(), 2U);
+    const auto flip = [&](const char* name, std::size_t record) {
+        world.regions[name].visible[detail::ring_offset + record * 32 + 24] ^= std::byte{1};
+    };
+    flip("a", 0);
+    flip("b", 1);
+    const std::vector<Image> before = world.images();
+    EXPECT_EQ(code_of([&] { world.open({"a"}); }), Errc::damaged);
+    EXPECT_TRUE(world.images() == before);
+    detail::Writer second = world.open({"a", "b"});
+    const Records whole{{1, "one"}, {2, "two"}};
+    EXPECT_EQ(records_of(world.regions["a"].visible), whole);
+    EXPECT_EQ(records_of(world.regions["b"].visible), whole);
+    flip("a", 1);
+    EXPECT_EQ(records_of(second), whole);
+    EXPECT_EQ(records_of(world.regions["a"].visible), whole);
 }
 
 TEST(Log, AFullLogRefusesAndGoesOnAfterATrim) {

@@ -10,6 +10,7 @@
 //     go:     (anything)           runs the phase; the cut then kills that process
 //     orders: check                judges what the cut has left
 #include <rflush/common/fail.hpp>
+#include <rflush/log/source.hpp>
 #include <rflush/log/writer.hpp>
 #include <rflush/rflush.hpp>
 #include <rflush/verbs.hpp>
@@ -125,9 +126,7 @@ public:
     }
 
     void stop_in_creation() {
-        Replica replica(std::make_unique<RemoteStore>(endpoint(0), options_));
-        replica.try_claim(1);
-        replica.create(1);
+        writers_.emplace_back(std::vector{endpoint(0)}, LogOptions{.connection = options_});
         take_back(magic_offset, creating_magic);
     }
 
@@ -290,32 +289,30 @@ void play(const std::string& phase, Cluster& cluster, Start start) {
 }
 
 /// A copy of a region, so that each check starts from what the cut left.
-class CopyStore final : public Store {
+class CopyChannel final : public Channel {
 public:
-    explicit CopyStore(MutableBytes bytes) : bytes_(bytes) {}
+    explicit CopyChannel(MutableBytes bytes) : bytes_(bytes) {}
 
-    [[nodiscard]] std::string name() const override { return "a copy of the region"; }
-    [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
-    void read(std::uint64_t offset, MutableBytes data) override {
-        LocalSource(bytes_).read(offset, data);
+    [[nodiscard]] RegionInfo region() const override { return {bytes_.size()}; }
+    void post(Operation operation) override {
+        const MutableBytes range = bytes_.subspan(operation.range.offset, operation.range.length);
+        std::ranges::copy(operation.data.bytes, range.begin());
+        if (operation.kind == Operation::Kind::commit || operation.kind == Operation::Kind::claim) {
+            std::ranges::copy(bytes_of(Le64(operation.word.value)), &bytes_[operation.word.offset]);
+        }
+        done_.push_back({{range.begin(), range.end()}});
     }
-    void flush(Range /*range*/) override {}
-    void post_durable_write(std::uint64_t offset, Bytes data) override {
-        std::ranges::copy(data, bytes_.subspan(offset).begin());
+    void collect(std::vector<Completion>& completions) override {
+        completions = std::exchange(done_, {});
     }
-    void post_commit(std::uint64_t offset, Bytes data, Word word) override {
-        post_durable_write(offset, data);
-        claim(word, 0);
-    }
-    void wait() override {}
-    bool claim(Word word, std::uint64_t /*expected*/) override {
-        post_durable_write(word.offset, bytes_of(Le64(word.value)));
-        return true;
-    }
-    std::optional<std::uint64_t> look_again(std::uint64_t /*offset*/) override { return {}; }
+    bool arm() override { return true; }
+    [[nodiscard]] std::array<pollfd, 2> descriptors() const override { return {}; }
+    void take_events(std::span<const pollfd> /*fds*/) override {}
+    [[nodiscard]] bool closed_by_peer() const override { return false; }
 
 private:
     MutableBytes bytes_;
+    std::vector<Completion> done_;
 };
 
 void require(bool holds, std::string_view what, std::uint64_t value) {
@@ -363,8 +360,10 @@ void check_takeover(const Memories& memories, Ledger ledger, const Replicas& rep
         endpoints.push_back({"replica", static_cast<std::uint16_t>(replica)});
     }
     Writer writer(
-        [&](const Endpoint& at) { return std::make_unique<CopyStore>(copies.at(at.port)); },
-        endpoints, 0, {});
+        [&](const Endpoint& at, const ConnectOptions&, const std::stop_token&) {
+            return std::make_unique<CopyChannel>(copies.at(at.port));
+        },
+        {.replicas = endpoints});
     require(writer.epoch() > ledger.epoch, "a takeover reuses epoch", writer.epoch());
     require(ledger.last.allows(writer.last()), "a takeover ends the log at", writer.last());
     const auto check_all = [&] {

@@ -5,223 +5,45 @@
 
 namespace model {
 
-struct Operation {
-    enum class Kind { write, flush, store, claim };
-
-    Kind kind;
-    Range range;
-    Image data{};
-    std::uint64_t expected = 0;
-};
-
-struct Link {
-    Region& region;
-    int number;
-    int boots;
-    std::deque<Operation> pending{};
-    std::optional<Errc> failure{};
-    bool claimed = false; ///< the answer to the last claim
-};
-
 namespace {
-
-using Kind = Operation::Kind;
 
 /// What the server's own CPU stored, any flush covers.
 constexpr int the_server = 0;
-
-std::uint64_t word_at(const Region& region, std::uint64_t offset) {
-    return detail::load<detail::Le64>(Bytes(region.visible).subspan(offset));
-}
 
 Image image_of(std::uint64_t value) {
     const detail::Le64 word = value;
     return {detail::bytes_of(word).begin(), detail::bytes_of(word).end()};
 }
 
-/// The only order that the log may count on: a word waits for the flushes before it, and anything
-/// waits for earlier updates of the same bytes.
-bool must_wait(const Operation& later, const Operation& earlier) {
-    if (earlier.kind == Kind::flush) {
-        return later.kind == Kind::store;
-    }
-    return later.range.offset < earlier.range.offset + earlier.range.length &&
-           earlier.range.offset < later.range.offset + later.range.length;
-}
-
-Operation take_any(std::deque<Operation>& pending, std::mt19937& random) {
-    auto chosen = pending.begin() + static_cast<std::ptrdiff_t>(random() % pending.size());
-    for (;;) {
-        const auto blocker = std::find_if(pending.begin(), chosen, [&](const Operation& earlier) {
-            return must_wait(*chosen, earlier);
-        });
-        if (blocker == chosen) {
-            break;
-        }
-        chosen = blocker;
-    }
-    Operation operation = std::move(*chosen);
-    pending.erase(chosen);
-    return operation;
-}
-
-void land(Region& region, const Operation& operation, int author) {
-    const Range range = operation.range;
-    std::ranges::copy(operation.data, region.visible.data() + range.offset);
-    for (std::size_t word = range.offset; word < range.offset + range.length; word += 8) {
-        region.stored_by[word] = author;
-    }
-}
-
-void run_flush(World& world, Link& link, Range range) {
-    const bool fails = world.flush_fails();
-    auto& words = link.region.stored_by;
-    for (auto word = words.lower_bound(range.offset);
-         word != words.end() && word->first < range.offset + range.length;) {
-        const bool covered = word->second == link.number || word->second == the_server;
-        if (covered && (!fails || world.random() % 2 == 0)) {
-            link.region.write_back({word->first, 8});
-            word = words.erase(word);
-        } else {
-            ++word;
-        }
-    }
-    if (fails) {
-        link.failure = Errc::remote_failure;
-        // Plain writes need no server, so those that are on their way may still land.
-        std::erase_if(link.pending, [](const Operation& one) { return one.kind != Kind::write; });
-    }
-}
-
-void run_claim(const std::shared_ptr<Link>& link, const Operation& operation) {
-    Region& region = link->region;
-    link->claimed = word_at(region, operation.range.offset) == operation.expected;
-    if (!link->claimed) {
-        return;
-    }
-    if (const auto last = std::exchange(region.claimant, link).lock(); last && last != link) {
-        last->failure = Errc::peer_lost;
-        last->pending.clear();
-    }
-    land(region, operation, the_server);
-}
-
-void deliver_one(World& world, const std::shared_ptr<Link>& link) {
-    if (link->boots != link->region.boots) {
-        link->pending.clear();
-    }
-    if (link->pending.empty()) {
-        return;
-    }
-    const Operation operation = take_any(link->pending, world.random);
-    if (operation.kind == Kind::flush) {
-        run_flush(world, *link, operation.range);
-    } else if (operation.kind == Kind::claim) {
-        run_claim(link, operation);
-    } else {
-        land(link->region, operation, link->number);
-    }
-}
-
-class Store final : public detail::Stream {
+class EagerChannel final : public detail::Channel {
 public:
-    Store(World& world, const std::string& name)
-        : world_(world), name_(name), region_(world.regions.at(name)),
-          link_(std::make_shared<Link>(region_, ++world.connections, region_.boots)) {
-        std::erase_if(world.links,
-                      [](const auto& one) { return one.use_count() == 1 && one->pending.empty(); });
-        world.links.push_back(link_);
+    EagerChannel(World& world, const std::string& name)
+        : world_(world), link_(world.connect(name)) {}
+
+    [[nodiscard]] detail::RegionInfo region() const override {
+        return {link_->region.visible.size()};
     }
+    void post(detail::Operation operation) override { link_->post(operation); }
+    bool arm() override { return true; }
+    [[nodiscard]] std::array<pollfd, 2> descriptors() const override { return {}; }
+    void take_events(std::span<const pollfd> /*fds*/) override {}
+    [[nodiscard]] bool closed_by_peer() const override { return link_->was_fenced(); }
 
-    [[nodiscard]] std::string name() const override { return name_; }
-    [[nodiscard]] std::uint64_t size() const override { return region_.visible.size(); }
-
-    void read(std::uint64_t offset, MutableBytes data) override {
-        step();
-        wait();
-        std::memcpy(data.data(), region_.visible.data() + offset, data.size());
-    }
-
-    void flush(Range range) override {
-        post({Kind::flush, range});
-        wait();
-    }
-
-    // In two pieces, so that a part can arrive without the rest.
-    void post_write(std::uint64_t offset, Bytes data) override {
-        const std::size_t half = data.size() / 16 * 8;
-        post({Kind::write, {offset, half}, {data.data(), data.data() + half}});
-        post({Kind::write,
-              {offset + half, data.size() - half},
-              {data.data() + half, data.data() + data.size()}});
-    }
-
-    void post_durable_write(std::uint64_t offset, Bytes data) override {
-        post_write(offset, data);
-        post({Kind::flush, {offset, data.size()}});
-    }
-
-    void post_commit(std::uint64_t offset, Bytes data, Word word) override {
-        post_durable_write(offset, data);
-        post({Kind::store, {word.offset, 8}, image_of(word.value)});
-        post({Kind::flush, {word.offset, 8}});
-    }
-
-    void wait() override {
-        for (check(); !link_->pending.empty(); check()) {
-            step();
-            deliver_one(world_, link_);
+    // Time passes, for the other connections too.
+    void collect(std::vector<detail::Completion>& completions) override {
+        for (link_->collect(completions); link_->is_busy(); link_->collect(completions)) {
+            world_.before_step();
+            if (const auto other = world_.links[world_.random() % world_.links.size()];
+                other != link_) {
+                other->deliver_one();
+            }
+            link_->deliver_one();
         }
-    }
-
-    bool claim(Word word, std::uint64_t expected) override {
-        wait();
-        post({Kind::claim, {word.offset, 8}, image_of(word.value), expected});
-        wait();
-        return link_->claimed;
-    }
-
-    std::optional<std::uint64_t> look_again(std::uint64_t offset) override {
-        return link_->boots == region_.boots && link_->failure == Errc::peer_lost
-                   ? std::optional(word_at(region_, offset))
-                   : std::nullopt;
-    }
-
-    void start_streaming(std::chrono::milliseconds /*timeout*/) override {}
-    void mark() override { ++marks_; }
-    int fd() override { return -1; }
-
-    std::size_t take_marks() override {
-        wait();
-        return std::exchange(marks_, 0);
     }
 
 private:
-    void check() const {
-        if (link_->boots != region_.boots || link_->failure) {
-            throw Error(link_->failure.value_or(Errc::peer_lost), name_ + " is gone");
-        }
-    }
-
-    void post(Operation operation) {
-        check();
-        link_->pending.push_back(std::move(operation));
-    }
-
-    /// Time passes, for the other connections too.
-    void step() {
-        world_.before_step();
-        const std::shared_ptr<Link> other = world_.links[world_.random() % world_.links.size()];
-        if (other != link_) {
-            deliver_one(world_, other);
-        }
-    }
-
     World& world_;
-    std::string name_;
-    Region& region_;
     std::shared_ptr<Link> link_;
-    std::size_t marks_ = 0;
 };
 
 template <class Log>
@@ -235,6 +57,169 @@ Records collect(Log& log) {
 }
 
 } // namespace
+
+Link::Link(World& world, Region& region)
+    : region(region), world_(world), number_(++world.connections), boots_(region.boots) {}
+
+void Link::post(const detail::Operation& operation) {
+    using Kind = detail::Operation::Kind;
+    if (failure_ || boots_ != region.boots) {
+        return;
+    }
+    const std::uint64_t number = collected_ + results_.size();
+    const auto [offset, length] = operation.range;
+    const Range word{operation.word.offset, 8};
+    results_.emplace_back();
+    if (operation.kind == Kind::read) {
+        pending_.push_back({Step::Kind::read, number, operation.range});
+        return;
+    }
+    if (operation.kind == Kind::claim) {
+        pending_.push_back(
+            {Step::Kind::claim, number, word, image_of(operation.word.value), operation.expected});
+        return;
+    }
+    // In two pieces, so that a part can arrive without the rest.
+    if (const std::byte* data = operation.data.bytes.data(); operation.kind != Kind::flush) {
+        const std::size_t half = length / 16 * 8;
+        pending_.push_back({Step::Kind::write, number, {offset, half}, {data, data + half}});
+        pending_.push_back({Step::Kind::write,
+                            number,
+                            {offset + half, length - half},
+                            {data + half, data + length}});
+    }
+    if (operation.kind != Kind::write) {
+        pending_.push_back({Step::Kind::flush, number, operation.range});
+    }
+    if (operation.kind == Kind::commit) {
+        pending_.push_back({Step::Kind::store, number, word, image_of(operation.word.value)});
+        pending_.push_back({Step::Kind::flush, number, word});
+    }
+}
+
+// The only order that the log may count on: a word waits for the flushes before it, and anything
+// waits for earlier updates of the same bytes.
+Link::Step Link::take_any() {
+    const auto must_wait = [](const Step& later, const Step& earlier) {
+        if (earlier.kind == Step::Kind::flush) {
+            return later.kind == Step::Kind::store || later.kind == Step::Kind::claim;
+        }
+        return earlier.kind != Step::Kind::read &&
+               later.range.offset < earlier.range.offset + earlier.range.length &&
+               earlier.range.offset < later.range.offset + later.range.length;
+    };
+    auto chosen = pending_.begin() + static_cast<std::ptrdiff_t>(world_.random() % pending_.size());
+    for (;;) {
+        const auto blocker = std::find_if(pending_.begin(), chosen, [&](const Step& earlier) {
+            return must_wait(*chosen, earlier);
+        });
+        if (blocker == chosen) {
+            break;
+        }
+        chosen = blocker;
+    }
+    Step step = std::move(*chosen);
+    pending_.erase(chosen);
+    return step;
+}
+
+void Link::land(const Step& step, int author) {
+    std::ranges::copy(step.data, region.visible.data() + step.range.offset);
+    for (std::size_t word = step.range.offset; word < step.range.offset + step.range.length;
+         word += 8) {
+        region.stored_by[word] = author;
+    }
+}
+
+void Link::end(Errc cause, std::uint64_t first_undone) {
+    failure_ = failure_.value_or(cause);
+    first_failed_ = std::min(first_failed_, first_undone);
+    for (const Step& step : pending_) {
+        first_failed_ = std::min(first_failed_, step.operation);
+    }
+}
+
+void Link::flush(const Step& step) {
+    const bool fails = world_.flush_fails();
+    auto& words = region.stored_by;
+    for (auto word = words.lower_bound(step.range.offset);
+         word != words.end() && word->first < step.range.offset + step.range.length;) {
+        const bool covered = word->second == number_ || word->second == the_server;
+        if (covered && (!fails || world_.random() % 2 == 0)) {
+            region.write_back({word->first, 8});
+            word = words.erase(word);
+        } else {
+            ++word;
+        }
+    }
+    if (fails) {
+        end(Errc::remote_failure, step.operation);
+        // Plain writes need no server, so those that are on their way may still land.
+        std::erase_if(pending_, [](const Step& one) { return one.kind != Step::Kind::write; });
+    }
+}
+
+void Link::claim(const Step& step) {
+    if (detail::load<detail::Le64>(Bytes(region.visible).subspan(step.range.offset)) !=
+        step.expected) {
+        results_.at(step.operation - collected_).mismatch = true;
+        return;
+    }
+    if (const auto last = std::exchange(region.claimant, weak_from_this()).lock();
+        last && last.get() != this) {
+        last->end(Errc::peer_lost, UINT64_MAX);
+        last->pending_.clear();
+    }
+    land(step, the_server);
+}
+
+void Link::deliver_one() {
+    if (boots_ != region.boots) {
+        end(Errc::peer_lost, UINT64_MAX);
+        pending_.clear();
+    }
+    if (pending_.empty()) {
+        return;
+    }
+    const Step step = take_any();
+    if (step.kind == Step::Kind::read) {
+        const Bytes bytes = Bytes(region.visible).subspan(step.range.offset, step.range.length);
+        results_.at(step.operation - collected_).data.assign(bytes.begin(), bytes.end());
+    } else if (step.kind == Step::Kind::flush) {
+        flush(step);
+    } else if (step.kind == Step::Kind::claim) {
+        claim(step);
+    } else {
+        land(step, number_);
+    }
+}
+
+bool Link::has_claim_pending() const {
+    return std::ranges::count(pending_, Step::Kind::claim, &Step::kind) != 0;
+}
+
+bool Link::was_fenced() const noexcept {
+    return boots_ == region.boots && failure_ == Errc::peer_lost;
+}
+
+void Link::collect(std::vector<detail::Completion>& completions) {
+    std::uint64_t undone = first_failed_;
+    for (const Step& step : pending_) {
+        undone = std::min(undone, step.operation);
+    }
+    for (; !results_.empty() && collected_ < undone; ++collected_, results_.pop_front()) {
+        completions.push_back(std::move(results_.front()));
+    }
+    if (failure_ || boots_ != region.boots) {
+        throw Error(failure_.value_or(Errc::peer_lost), "the connection is gone");
+    }
+}
+
+void Region::replace(Image image) {
+    visible = durable = std::move(image);
+    stored_by.clear();
+    ++boots;
+}
 
 void Region::write_back(Range range) {
     std::memcpy(durable.data() + range.offset, visible.data() + range.offset, range.length);
@@ -265,19 +250,30 @@ World::World(const std::vector<std::string>& names, std::size_t size) {
     }
 }
 
-std::unique_ptr<detail::Stream> World::connect(const std::string& name) {
-    return std::make_unique<Store>(*this, name);
+std::shared_ptr<Link> World::connect(const std::string& name) {
+    std::erase_if(links, [](const auto& one) { return one.use_count() == 1 && !one->is_busy(); });
+    return links.emplace_back(std::make_shared<Link>(*this, regions.at(name)));
 }
 
-detail::Writer::Connect World::connector() {
-    return [this](const Endpoint& one) { return connect(one.host); };
+detail::OpenChannel World::connector() {
+    return [this](const Endpoint& one, const ConnectOptions&, const std::stop_token&) {
+        return std::make_unique<EagerChannel>(*this, one.host);
+    };
+}
+
+std::vector<Endpoint> endpoints(const std::vector<std::string>& names) {
+    std::vector<Endpoint> all(names.size());
+    std::ranges::transform(names, all.begin(), [](const auto& name) { return Endpoint{name}; });
+    return all;
 }
 
 detail::Writer World::open(const std::vector<std::string>& names, std::uint64_t epoch) {
-    std::vector<Endpoint> replicas(names.size());
-    std::ranges::transform(names, replicas.begin(),
-                           [](const auto& name) { return Endpoint{name}; });
-    return {connector(), replicas, epoch};
+    return {connector(), {.replicas = endpoints(names), .epoch = epoch}};
+}
+
+detail::Writer World::open(const std::vector<std::string>& names,
+                           detail::EngineOptions::Purpose purpose) {
+    return {connector(), {.purpose = purpose, .replicas = endpoints(names)}};
 }
 
 std::vector<Image> World::images() const {
@@ -321,6 +317,7 @@ void append_to(World& world, const std::vector<std::string>& names,
     for (const std::string& text : texts) {
         append(writer, text);
     }
+    writer.sync();
 }
 
 } // namespace model

@@ -145,7 +145,10 @@ TEST_F(Refusal, ADamagedRecordLeavesTheWriterAlone) {
     append(live, "one");
     live.add({"b"});
     live.drop({"b"});
-    world.regions["b"].visible[detail::ring_offset + sizeof(detail::RecordHeader)] ^= std::byte{1};
+    for (const char* name : {"a", "b"}) {
+        world.regions[name].visible[detail::ring_offset + sizeof(detail::RecordHeader)] ^=
+            std::byte{1};
+    }
     expect_harmless(Errc::damaged, [&] { world.open({"a", "b"}); });
 }
 

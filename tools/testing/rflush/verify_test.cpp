@@ -11,10 +11,7 @@ protected:
     Verify() { append_to(world, {"a", "b"}, {"one"}); }
 
     std::vector<ReplicaReport> compare() {
-        const auto a = world.connect("a");
-        const auto b = world.connect("b");
-        std::array copies{detail::Copy{{"a"}, a.get(), {}}, detail::Copy{{"b"}, b.get(), {}}};
-        return detail::compare_copies(copies);
+        return world.open({"a", "b"}, detail::EngineOptions::Purpose::compare).engine().reports();
     }
 
     World world{{"a", "b"}};
@@ -32,7 +29,10 @@ TEST_F(Verify, AReplicaThatIsBehindDoesNotDiffer) {
 }
 
 TEST_F(Verify, ItNamesTheRecordsThatATakeoverWouldDiscardOrReplace) {
-    append_to(world, {"a"}, {"to a"});
+    detail::Writer first = world.open({"a", "b"});
+    first.sync();
+    world.regions["b"].cut_power(world.random);
+    EXPECT_THROW(append(first, "to a"), ReplicaError);
     detail::Writer other = world.open({"b"}, 9);
     EXPECT_EQ(compare()[0].replaced_from, 2U);
     append(other, "to b");

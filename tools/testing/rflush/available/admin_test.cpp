@@ -132,7 +132,13 @@ TEST_F(Admin, ARegionUnderASecondNameIsNoSecondReplica) {
     const auto writer = one.lead();
     std::vector<Endpoint> list = endpoints({"a", "b", "c"});
     list.push_back({"a", 1}); // the rig takes no notice of ports
-    move_to(two.context(), *two.coordinator, list);
+    EXPECT_EQ(code_of([&] { move_to(two.context(), *two.coordinator, list); }),
+              std::errc::invalid_argument);
+    EXPECT_EQ(
+        code_of([&] { move_to(two.context(), *two.coordinator, {{"a"}, {"d", 1}, {"d", 2}}); }),
+        std::errc::invalid_argument);
+    detail::change_facts(*two.coordinator, two.coordinator->load({}).log_id, {},
+                         [&](LogFacts& facts) { facts.replicas = list; });
     EXPECT_TRUE(eventually([&] { return one.was_told("under another name"); }));
 }
 

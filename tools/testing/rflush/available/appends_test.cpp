@@ -67,7 +67,7 @@ TEST_F(Appends, ALargeBatchWaitsForNoOtherReplicaAndIsCommittedWhole) {
 TEST_F(Appends, TheDescriptorIsReadableFromNewsUntilProgress) {
     const auto writer = one.lead();
     const auto readable = [&](std::chrono::milliseconds time) {
-        return detail::wait_readable(writer->term().news_fd(), detail::Deadline(time));
+        return detail::wait_readable(writer->fd(), detail::Deadline(time));
     };
     for (Sequence number = 1; number <= 3; ++number) {
         EXPECT_FALSE(readable(0ms));
@@ -77,8 +77,9 @@ TEST_F(Appends, TheDescriptorIsReadableFromNewsUntilProgress) {
         EXPECT_EQ(writer->progress(), number);
     }
     append(*writer, "the last");
-    with_world([](model::World& world) { world.open({"a", "b", "c"}); });
-    ASSERT_TRUE(eventually([&] { return writer->term().lock().has_ended(); }));
+    with_world([](model::World& world) { world.open({"a", "b", "c"}, Purpose::adopt); });
+    ASSERT_TRUE(
+        eventually([&] { return code_of([&] { writer->trim(1); }) == Errc::stale_writer; }));
     EXPECT_EQ(writer->progress(), 4U);
     EXPECT_TRUE(readable(0ms));
     EXPECT_EQ(code_of([&] { writer->progress(); }), Errc::stale_writer);
@@ -88,7 +89,7 @@ TEST_F(Appends, ATicketThatWillNeverBeDoneSaysSo) {
     const auto writer = one.lead();
     one.set_path("a", Path::dark);
     const AppendTicket ticket = post(*writer, "in doubt");
-    with_world([](model::World& world) { world.open({"b"}); });
+    with_world([](model::World& world) { world.open({"b"}, Purpose::adopt_partially); });
     EXPECT_TRUE(eventually([&] {
         return code_of([&] { EXPECT_FALSE(writer->done(ticket)); }) == Errc::stale_writer;
     }));
@@ -130,6 +131,39 @@ TEST_F(Appends, AFullLogRefusesTheWholeBatchUntilItIsTrimmed) {
         EXPECT_EQ(code_of([&] { writer->read(last - 1, {}); }), Errc::out_of_range);
         writer->trim(last + 1);
     }
+}
+
+TEST_F(Appends, ASlowNoticeHoldsUpNoAppend) {
+    std::atomic<bool> blocks = false;
+    std::promise<void> release;
+    one.options.on_notice = [&, released = release.get_future().share()](const std::string&) {
+        if (blocks) {
+            released.wait();
+        }
+    };
+    const auto writer = one.lead();
+    blocks = true;
+    one.set_path("c", Path::dark);
+    auto appends = std::async(std::launch::async, [&] {
+        for (int count = 0; count < 20; ++count) {
+            append(*writer, "while the callback waits");
+        }
+    });
+    EXPECT_EQ(appends.wait_for(40s), std::future_status::ready);
+    release.set_value();
+}
+
+TEST_F(Appends, AWriterWhoseCallbackThrowsGivesUpItsLease) {
+    std::atomic<bool> throws = false;
+    one.options.on_notice = [&](const std::string&) {
+        if (throws) {
+            throw std::runtime_error("no more");
+        }
+    };
+    const auto writer = one.lead();
+    throws = true;
+    cut_power("c");
+    EXPECT_TRUE(eventually([&] { return coordinator()->holder({}).empty(); }));
 }
 
 } // namespace

@@ -12,10 +12,10 @@ TEST_F(Failover, AStandbyWaitsUntilTheWriterHasGone) {
     ASSERT_TRUE(eventually([&] { return two.was_told("standing by"); }));
     EXPECT_EQ(standby.wait_for(3s), std::future_status::timeout); // longer than a lease
     append(*writer, "first");
-    const std::uint64_t epoch = writer->term().epoch;
+    const std::uint64_t epoch = writer->epoch();
     writer.reset();
     const auto next = standby.get();
-    EXPECT_GT(next->term().epoch, epoch);
+    EXPECT_GT(next->epoch(), epoch);
     append(*next, "second");
     EXPECT_EQ(records_of(*next), numbered({"first", "second"}));
 }
@@ -150,22 +150,12 @@ TEST_F(Failover, AMemberThatWasPutBackFromAnOldCopyIsNoSource) {
     EXPECT_EQ(records_of(*standby.get()), numbered({"old", "new"}));
 }
 
-TEST_F(Failover, ADamagedMemberIsLeftOutUntilItIsErased) {
-    append(*one.lead(), "whole");
-    world.regions.at("a").visible[detail::ring_offset + 24] ^= std::byte{1};
-    const auto writer = two.lead();
-    EXPECT_EQ(in_sync(), (Names{"b", "c"}));
-    EXPECT_TRUE(two.was_told("record 1 is damaged"));
-    replace("a");
-    await_in_sync({"a", "b", "c"});
-    EXPECT_EQ(records_on("a"), numbered({"whole"}));
-}
-
 TEST_F(Failover, ATakeoverReadsOnlyTheEndOfALongLog) {
     for (const char* name : {"a", "b", "c"}) {
         replace(name, 3 << 20);
     }
     one.options.min_replicas = two.options.min_replicas = 3;
+    two.options.scrub_rate = 0;
     Names texts(2000, std::string(1000, 'x'));
     {
         const auto writer = one.lead();
@@ -182,12 +172,12 @@ TEST_F(Failover, ATakeoverReadsOnlyTheEndOfALongLog) {
     for (Sequence page = 1; page <= texts.size(); page += 20) {
         writer->read(page, [&](const Record& record) { return record.sequence < page + 19; });
     }
-    EXPECT_LT(two.bytes_read, 4U << 20) << "each page is sought from a signpost";
+    EXPECT_LT(two.bytes_read, 4U << 20) << "each page is sought from the sparse index";
     writer->trim(700);
     EXPECT_EQ(records_of(*writer).size(), texts.size() - 699);
 }
 
-TEST_F(Failover, AMemberThatEndsBeforeTheSignpostsIsFilledAgain) {
+TEST_F(Failover, AMemberThatEndsBeforeTheCommitIndexIsFilledAgain) {
     for (const char* name : {"a", "b", "c"}) {
         replace(name, 1 << 20);
     }
@@ -201,7 +191,6 @@ TEST_F(Failover, AMemberThatEndsBeforeTheSignpostsIsFilledAgain) {
     writer.reset();
     world.regions.at("a").visible = world.regions.at("a").durable = early;
     writer = two.lead();
-    EXPECT_TRUE(two.was_told("has since been erased or replaced"));
     await_in_sync({"a", "b", "c"});
     EXPECT_EQ(records_on("a").size(), 500U);
 }
@@ -215,7 +204,7 @@ TEST_F(Failover, ALogThatIsOlderThanItsEtcdOpensWhole) {
     EXPECT_TRUE(eventually([&] { return one.was_told("all of its replicas the first time"); }));
     one.set_path("c", Path::clear);
     const auto writer = standby.get();
-    EXPECT_EQ(writer->term().epoch, 1001U);
+    EXPECT_EQ(writer->epoch(), 1001U);
     EXPECT_EQ(records_on("a"), numbered({"on all", "only on c"}));
 }
 

@@ -87,7 +87,7 @@ TEST_F(Following, FindingARecordCostsInProportionToItsDistanceFromTheEnd) {
     one.options.replicas = endpoints({"a"});
     replace("a", 5 << 20);
     const std::string text(1000, 'x');
-    for (int term = 0; term < 128; ++term) { // each inherits only the signposts
+    for (int term = 0; term < 128; ++term) { // each inherits only the sparse index
         one.lead()->append(std::vector(32, as_bytes(text)));
     }
     for (const Sequence distance : {1, 100, 500}) {

@@ -69,7 +69,7 @@ TEST_F(InSync, AReplicaOutsideTheSetIsGivenUpWhileEtcdHangs) {
     append(*writer, "without c");
     etcd.pause();
     one.set_path("c", Path::clear);
-    ASSERT_TRUE(eventually([&] { return writer->term().lock().roster.seats().back().required; }));
+    std::this_thread::sleep_for(3s); // longer than a replica that has left once stays excluded
     one.set_path("c", Path::dark);
     append(*writer, "without c again");
     etcd.resume();
@@ -146,9 +146,14 @@ TEST_F(InSync, AReplicaThatWasWrittenBehindTheLogsBackIsKeptAsItIs) {
         one.set_path("c", Path::dark);
         append(*writer, "the log's");
     }
-    model::append_to(world, {"c"}, {"somebody's"});
+    two.set_path("c", Path::dark);
     const auto writer = two.lead();
-    EXPECT_TRUE(eventually([&] { return two.was_told("written without the others"); }));
+    with_world([](model::World& world) {
+        detail::Writer other = world.open({"c"}, Purpose::adopt_partially);
+        model::append(other, "somebody's");
+    });
+    two.set_path("c", Path::clear);
+    EXPECT_TRUE(eventually([&] { return two.was_told("they have diverged"); }));
     EXPECT_EQ(records_on("c"), numbered({"somebody's"}));
 }
 

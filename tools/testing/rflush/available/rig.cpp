@@ -51,109 +51,111 @@ private:
     std::shared_ptr<Coordinator> etcd_;
 };
 
-/// A connection of the model's, for a thread of the log's.
-class Machine::Line final : public detail::Stream {
+/// A writer's connection to one of the model's regions.
+class Machine::Line final : public detail::Channel {
 public:
-    Line(Machine& machine, std::string name, std::chrono::milliseconds timeout,
-         std::stop_token stop)
-        : machine_(machine), name_(std::move(name)), timeout_(timeout), stop_(std::move(stop)) {
-        await({Path::clear});
+    Line(Machine& machine, std::string name) : machine_(machine), name_(std::move(name)) {
         const itimerspec each_millisecond{{0, 1'000'000}, {0, 1'000'000}};
         timerfd_settime(timer_.get(), 0, &each_millisecond, nullptr);
-        inner_ = machine_.rig.with_world([&](model::World& world) { return world.connect(name_); });
-    }
-    Line(const Line&) = delete;
-    Line& operator=(const Line&) = delete;
-    ~Line() override {
-        machine_.rig.with_world([&](model::World&) { inner_.reset(); });
+        link_ = machine_.rig.with_world([&](model::World& world) { return world.connect(name_); });
     }
 
-    [[nodiscard]] std::string name() const override { return name_; }
-    [[nodiscard]] std::uint64_t size() const override {
-        return machine_.rig.with_world([&](model::World&) { return inner_->size(); });
+    [[nodiscard]] detail::RegionInfo region() const override {
+        return machine_.rig.with_world([&](model::World&) { return info_of(link_->region); });
     }
-    void read(std::uint64_t offset, MutableBytes data) override {
-        machine_.bytes_read += data.size();
-        answered([&] { inner_->read(offset, data); });
+    void post(detail::Operation operation) override { queued_.push_back(std::move(operation)); }
+    bool arm() override { return false; }
+    [[nodiscard]] std::array<pollfd, 2> descriptors() const override {
+        return {pollfd{timer_.get(), POLLIN, 0}, pollfd{-1, 0, 0}};
     }
-    void flush(Range range) override {
-        answered([&] { inner_->flush(range); });
+    void take_events(std::span<const pollfd> /*fds*/) override {
+        is_due_ |= detail::consume(timer_);
     }
-    void wait() override {
-        answered([&] { inner_->wait(); });
-    }
-    void post_write(std::uint64_t offset, Bytes data) override {
-        posted([&] { inner_->post_write(offset, data); });
-    }
-    void post_durable_write(std::uint64_t offset, Bytes data) override {
-        posted([&] { inner_->post_durable_write(offset, data); });
-    }
-    void post_commit(std::uint64_t offset, Bytes data, Word word) override {
-        posted([&] { inner_->post_commit(offset, data, word); });
-        ++machine_.commits;
-    }
-    bool claim(Word word, std::uint64_t expected) override {
-        await({Path::clear});
-        return machine_.rig.with_world(
-            [&](model::World&) { return inner_->claim(word, expected); });
-    }
-    std::optional<std::uint64_t> look_again(std::uint64_t offset) override {
-        return machine_.rig.with_world([&](model::World&) {
-            return machine_.path(name_) == Path::clear ? inner_->look_again(offset) : std::nullopt;
+    [[nodiscard]] bool closed_by_peer() const override { return false; }
+
+    // What was posted waits for the timer, so that a fault can come in between.
+    void collect(std::vector<detail::Completion>& completions) override {
+        const Path path = machine_.path(name_);
+        const bool is_due = std::exchange(is_due_, false);
+        if (path == Path::dark) {
+            return;
+        }
+        machine_.rig.with_world([&](model::World&) {
+            for (; !queued_.empty(); queued_.pop_front()) {
+                using Kind = detail::Operation::Kind;
+                const detail::Operation& next = queued_.front();
+                machine_.commits += next.kind == Kind::commit ? 1 : 0;
+                machine_.bytes_read += next.kind == Kind::read ? next.range.length : 0;
+                link_->post(next);
+            }
+            if (is_due &&
+                (path == Path::clear || (path == Path::stopped && !link_->has_claim_pending()))) {
+                while (link_->is_busy()) {
+                    link_->deliver_one();
+                }
+                link_->collect(completions);
+            }
         });
     }
-    void start_streaming(std::chrono::milliseconds timeout) override { timeout_ = timeout; }
-    void mark() override { inner_->mark(); }
-    int fd() override { return timer_.get(); }
 
-    // What was posted waits for a while, so that a fault can come in between.
-    std::size_t take_marks() override {
-        const Path path = machine_.path(name_);
-        if (!detail::consume(timer_) || path == Path::dark || path == Path::mute) {
-            return 0;
-        }
-        return machine_.rig.with_world([&](model::World&) { return inner_->take_marks(); });
+    static detail::RegionInfo info_of(const model::Region& region) {
+        return {region.visible.size(), detail::address_of(&region)};
     }
 
 private:
-    void await(std::initializer_list<Path> paths) const {
-        for (const detail::Deadline deadline(timeout_);
-             std::ranges::count(paths, machine_.path(name_)) == 0; detail::pause_for(2ms, stop_)) {
-            if (deadline.left() == 0) {
-                throw Error(Errc::timed_out, name_ + " does not answer");
-            }
-        }
-    }
-    void answered(const std::function<void()>& step) const {
-        await({Path::clear, Path::stopped});
-        machine_.rig.with_world([&](model::World&) { step(); });
-    }
-    void posted(const std::function<void()>& step) const {
-        await({Path::clear, Path::stopped, Path::mute});
-        machine_.rig.with_world([&](model::World&) { step(); });
+    Machine& machine_;
+    std::string name_;
+    detail::Fd timer_{timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "make a timer"};
+    bool is_due_ = false;
+    std::deque<detail::Operation> queued_;
+    std::shared_ptr<model::Link> link_;
+};
+
+/// A follower's or an operator's.
+class Machine::Reader final : public detail::Source {
+public:
+    Reader(Machine& machine, std::string name, std::chrono::milliseconds timeout,
+           std::stop_token stop)
+        : machine_(machine), name_(std::move(name)), timeout_(timeout), stop_(std::move(stop)),
+          region_(machine.rig.world.regions.at(name_)) {
+        machine_.rig.with_world([&](model::World&) {
+            boots_ = region_.boots;
+            info_ = Line::info_of(region_);
+        });
     }
 
+    [[nodiscard]] std::string name() const override { return name_; }
+    [[nodiscard]] std::uint64_t size() const override { return info_.size; }
+    [[nodiscard]] std::uint64_t instance() const override { return info_.instance; }
+    void read(std::uint64_t offset, MutableBytes data) override {
+        machine_.await_path(name_, {Path::clear, Path::stopped}, timeout_, stop_);
+        machine_.bytes_read += data.size();
+        machine_.rig.with_world([&](model::World&) {
+            if (region_.boots != boots_) {
+                throw Error(Errc::peer_lost, name_ + " is gone");
+            }
+            detail::LocalSource(region_.visible).read(offset, data);
+        });
+    }
+
+private:
     Machine& machine_;
     std::string name_;
     std::chrono::milliseconds timeout_;
     std::stop_token stop_;
-    detail::Fd timer_{timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "make a timer"};
-    std::unique_ptr<detail::Stream> inner_;
+    const model::Region& region_;
+    int boots_ = 0;
+    detail::RegionInfo info_;
 };
 
-std::vector<Endpoint> endpoints(const Names& names) {
-    std::vector<Endpoint> all(names.size());
-    std::ranges::transform(names, all.begin(), [](const auto& name) { return Endpoint{name}; });
-    return all;
-}
-
-bool eventually(const std::function<bool()>& condition) {
-    for (const detail::Deadline deadline(40s); !condition(); std::this_thread::sleep_for(5ms)) {
+void Machine::await_path(const std::string& replica, std::initializer_list<Path> paths,
+                         std::chrono::milliseconds timeout, const std::stop_token& stop) const {
+    for (const detail::Deadline deadline(timeout); std::ranges::count(paths, path(replica)) == 0;
+         detail::pause_for(2ms, stop)) {
         if (deadline.left() == 0) {
-            return false;
+            throw Error(Errc::timed_out, replica + " does not answer");
         }
     }
-    return true;
 }
 
 Machine::Machine(Rig& rig)
@@ -166,14 +168,20 @@ Machine::Machine(Rig& rig)
     };
 }
 
-detail::Dial Machine::dial() {
-    return [this](const Endpoint& replica, const ConnectOptions& how, const std::stop_token& stop) {
-        return std::make_unique<Line>(*this, replica.host, how.timeout, stop);
-    };
+detail::Network Machine::network() {
+    return {
+        [this](const Endpoint& replica, const ConnectOptions& how, const std::stop_token& stop) {
+            await_path(replica.host, {Path::clear}, how.timeout, stop);
+            return std::make_unique<Reader>(*this, replica.host, how.timeout, stop);
+        },
+        [this](const Endpoint& replica, const ConnectOptions& how, const std::stop_token& stop) {
+            await_path(replica.host, {Path::clear}, how.timeout, stop);
+            return std::make_unique<Line>(*this, replica.host);
+        }};
 }
 
-std::unique_ptr<Leader> Machine::lead() {
-    return std::make_unique<Leader>(coordinator, options, dial());
+std::unique_ptr<Leader> Machine::lead(Purpose purpose) {
+    return std::make_unique<Leader>(coordinator, options, network(), purpose);
 }
 
 std::future<std::unique_ptr<Leader>> Machine::stand_by() {
@@ -181,11 +189,11 @@ std::future<std::unique_ptr<Leader>> Machine::stand_by() {
 }
 
 Follower Machine::follow() {
-    return {coordinator, options, dial()};
+    return {coordinator, options, network()};
 }
 
 detail::Context Machine::context() {
-    return {options, dial()};
+    return detail::Context(options, network());
 }
 
 void Machine::set_path(const std::string& replica, Path path) {
@@ -211,9 +219,7 @@ bool Machine::was_told(const std::string& text) const {
 
 void Rig::replace(const std::string& name, std::size_t size) {
     const std::scoped_lock lock(mutex);
-    model::Region& region = world.regions.at(name);
-    region = {
-        .visible = model::Image(size), .durable = model::Image(size), .boots = region.boots + 1};
+    world.regions.at(name).replace(model::Image(size));
 }
 
 void Rig::cut_power(const std::string& name) {
@@ -266,7 +272,7 @@ RecordVisitor into(Records& records) {
 
 Records records_of(Leader& leader) {
     Records records;
-    const Sequence first = leader.term().lock().backlog.history().head().sequence;
+    const Sequence first = leader.first();
     leader.read(first, into(records));
     return records;
 }

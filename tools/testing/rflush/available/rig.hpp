@@ -2,6 +2,7 @@
 // The log's own threads and the real etcd, over the model's regions and a network that can fail.
 #pragma once
 
+#include "../../waiting.hpp"
 #include "../etcd_server.hpp"
 #include "../model.hpp"
 
@@ -19,8 +20,11 @@ using namespace std::chrono_literals;
 using detail::Follower;
 using detail::Leader;
 using model::code_of;
+using model::endpoints;
 using model::message_of;
 using model::Records;
+using waiting::eventually;
+using Purpose = detail::EngineOptions::Purpose;
 using Names = std::vector<std::string>;
 
 /// How one machine sees a replica.
@@ -38,10 +42,6 @@ enum class Stores {
     delayed,    ///< they fail, and the first takes effect at deliver_store()
 };
 
-std::vector<Endpoint> endpoints(const Names& names);
-/// Waits far longer than anything should take.
-bool eventually(const std::function<bool()>& condition);
-
 class Rig;
 
 /// A writer's, a follower's or an operator's own view of the network. It must outlive them.
@@ -49,7 +49,7 @@ class Machine {
 public:
     explicit Machine(Rig& rig);
 
-    std::unique_ptr<Leader> lead();
+    std::unique_ptr<Leader> lead(Purpose purpose = Purpose::write);
     std::future<std::unique_ptr<Leader>> stand_by();
     Follower follow();
     detail::Context context();
@@ -72,7 +72,10 @@ public:
 private:
     class Gate;
     class Line;
-    detail::Dial dial();
+    class Reader;
+    detail::Network network();
+    void await_path(const std::string& replica, std::initializer_list<Path> paths,
+                    std::chrono::milliseconds timeout, const std::stop_token& stop) const;
 
     mutable std::mutex mutex_;
     std::map<std::string, Path> paths_;

@@ -21,7 +21,9 @@ MUST_HAPPEN = ("failovers", "writers replaced alive", "removals", "catch-ups", "
 # The file in tools/rflush, its text, and what the mutant has there.
 MUTANTS = {
     "fencing": ("server/writers.cpp", "fence(backing, *backing.claimant);", ""),
-    "epoch-condition": ("cluster/context.cpp", "facts.epoch != epoch", "false"),
+    "epoch-condition": ("log/core/membership.cpp",
+                        "facts.epoch != writer_.epoch || facts.writer != writer_.nonce",
+                        "false"),
 }
 
 

@@ -252,6 +252,7 @@ class WithEtcd(EtcdCase):
                 (2, "--etcd requires --name", [*self.client[:3], "info"]),
                 (2, "--server is required", [CLIENT, "info"]),
                 (2, "move needs a --server", [*self.client, "move"]),
+                (2, "adopt needs a --server", [*self.client, "adopt"]),
                 (2, "--epoch excludes --etcd", [*self.client, "append", "--epoch", "5"]),
                 (2, "take --etcd", [*self.client, "erase", "--force"]),
                 (7, "without replicas", [*self.client, "append"]),

@@ -34,7 +34,15 @@ class LogCommands(Case):
                          [{"server": a[1], "first": 1, "last": 2, "behind": 0},
                           {"server": b[1], "first": 1, "last": 1, "behind": 1}])
         self.run_program(CLIENT, *b, "append", "--epoch", 9, stdin=b"to b\n")
-        self.refused(6, f"{a[1]} differs from {b[1]} from record 2 on", CLIENT, *a, *b, "verify")
+        self.refused(6, "diverged by record 2", CLIENT, *a, *b, "verify")
+
+    def test_histories_without_an_epoch_in_common_have_diverged_too(self):
+        a, b = self.replica("a"), self.replica("b")
+        for replicas, text in (a + b, b"1"), (a, b"to a"), (b, b""), (b, b"to b"):
+            self.append(replicas, text)
+        before = self.contents()
+        self.refused(6, "diverged by record 2", CLIENT, *a, *b, "append")
+        self.assertTrue(self.contents() == before, "a region changed")
 
     def test_a_refused_command_leaves_the_writer_alone(self):
         a, small = self.replica("a"), self.replica("small", "8K")

@@ -22,12 +22,12 @@ class Case(unittest.TestCase):
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         self.address = machine.address(machine.peer_device())
 
-    def serve(self, *options):
+    def serve(self, *options, port=0):
         server = self.stack.enter_context(shell.background(
-            "rdma_flush_server", "-s", self.address, "-p", 0, "--json", *options))
+            "rdma_flush_server", "-s", self.address, "-p", port, "--json", *options))
         server.wait_until(lambda: "\n" in server.output(), "the server")
         self.server = server
-        return ["rdma_flush_client", "-s", json.loads(server.output())["address"]]
+        return ["rdma_flush_client", "-s", json.loads(server.output().splitlines()[0])["address"]]
 
     def run_program(self, *command, status=0, stdin=b""):
         done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True)

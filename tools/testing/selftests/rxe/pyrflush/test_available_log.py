@@ -80,6 +80,17 @@ class PyAvailableLog(Case):
         rflush.move_log(self.coordinator, [new := self.serve_file("new")], **PATIENT)
         wait_until(lambda: (log.first, log.in_sync) == (2, [new]), "the trim and the move")
 
+    def test_a_log_is_adopted_from_etcd_and_back(self):
+        with self.write(replica := self.serve_file(), scrub_rate=0) as log:
+            log.append(b"one")
+        self.assertRaises(rflush.ForeignRegionError, rflush.Log, [replica])
+        rflush.adopt_log([replica])
+        with rflush.Log([replica]) as plain:
+            plain.append(b"two")
+        self.assertRaises(rflush.DivergedError, self.write)
+        rflush.adopt_log(self.coordinator, [replica], **PATIENT)
+        self.assertEqual(self.write().append(b"three"), 3)
+
     def test_a_standby_waits_for_ctrl_c_or_for_the_writer_to_close(self):
         first = self.write(self.serve_file())
         first.append(b"one")
