@@ -77,7 +77,7 @@ check:
 ##   make demo            a durable copy, a power cut, and a missing FLUSH caught
 ##   make bench           our driver's cost beside stock's [ARGS=--help]
 ##   make profile         where the instructions go [ARGS=--help]
-##   make soak            lossy traffic, power cuts, then failovers [ARGS=--help]
+##   make soak            lossy traffic, power cuts, failovers, simulated histories [ARGS=--help]
 IN_HARNESS = test test-all test-debug test-install deb fuzz \
 	build run shell lint format demo bench profile soak
 $(IN_HARNESS): /usr/bin/python3

@@ -42,6 +42,7 @@ target_include_directories(rflush-test-etcd INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(rflush-test-etcd PUBLIC rflush-etcd-internal)
 
 add_subdirectory(available)
+add_subdirectory(simulator)
 
 find_package(CURL REQUIRED)
 add_executable(rflush-etcd-tests etcd_test.cpp)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Verify every byte of 1,000 QPs' traffic over a lossy link; then cut a replicated log's power;
-then put a log on etcd through faults."""
+then put a log on etcd through faults, on the real driver and in the simulator."""
 
 import argparse
 import random
@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, echo, say
 from scenarios.failover import log_failover
-from scenarios.log import power_cuts
+from scenarios.log import power_cuts, simulator
 
 # Setting up, and finishing the rounds that are under way when the time is over.
 MARGIN_SECONDS = 900
@@ -32,11 +32,13 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=200,
                         help="at least this many kills, pauses, partitions and cuts of a log on "
                              "etcd; 0 leaves them out (default: %(default)s)")
+    parser.add_argument("--histories", type=int, default=100_000,
+                        help="in the log's simulator; 0 leaves them out (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32),
-                        help="chooses the cuts and the faults (default: a new one)")
+                        help="chooses cuts, faults and histories (default: a new one)")
     given = parser.parse_args()
-    if not 0 <= given.minutes <= 10_000 or min(given.cuts, given.faults) < 0:
-        parser.error("--minutes must be from 0 to 10000, and --cuts and --faults at least 0")
+    if not 0 <= given.minutes <= 10_000 or min(given.cuts, given.faults, given.histories) < 0:
+        parser.error("--minutes must be from 0 to 10000, and the counts at least 0")
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         if given.minutes:
             traffic(Path(scratch), max(round(given.minutes * 60), 1))
@@ -47,6 +49,9 @@ def main() -> None:
         if given.faults:
             say(f"{given.faults} faults, with --seed {given.seed}")
             log_failover.survive(Path(scratch), given.faults, given.seed)
+    if given.histories:
+        say(f"{given.histories} histories, with --seed {given.seed}")
+        simulator.survive(given.histories, given.seed)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The log's simulator: many histories pass, and some history fails without each safety rule."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pytest
+from harness import build, root
+from harness.host import jobs, output, say
+
+PROGRAM = "rflush-simulator"
+MOST_HISTORIES = 20_000
+# Each rule: its file in the core, its text, and what a mutant has there. In that, KEPT is false if
+# $DROP names the rule, and {} is the text.
+ASSUMED = "(!KEPT || {})"
+IGNORED = "(KEPT && {})"
+RULES = {
+    "wait for every member": (
+        "progress.cpp", "std::min(end.value_or(UINT64_MAX), one.durable.tail)",
+        "KEPT ? {} : std::max(end.value_or(0), one.durable.tail)"),
+    "wait for a member until its removal is recorded": (
+        "progress.cpp", "is_in ? Role::recorded : one.role", "KEPT || is_in ? {} : Role::learner"),
+    "store the set before acknowledging": (
+        "progress.cpp", "one.stored_set != set_version", IGNORED),
+    "record a set only under the current epoch": (
+        "membership.cpp", "(facts.epoch != writer_.epoch || facts.writer != writer_.nonce)",
+        "(KEPT && {})"),
+    "fence before going on": (
+        "takeover.cpp", "is_at_rest && link.session.is_claimed;", "!KEPT || {}"),
+    "go on only from a member": ("takeover.cpp", "is_recorded && link", "(!KEPT || is_recorded) && link"),
+    "pass over a member that is being filled": (
+        "takeover.cpp", "link.state().epoch >= facts.set_epoch", ASSUMED),
+    "take the epoch only when complete": (
+        "replicating.cpp", "state.tail >= backlog_.acknowledged().position", ASSUMED),
+    "name only fenced witnesses": ("takeover.cpp", "!link.is_candidate || is_member(link)", ASSUMED),
+    "discard only with proof": (
+        "lineage.cpp", "const InSyncSet& set = replica.lineage.set;",
+        "if (!KEPT) {{ return true; }} {}"),
+    "notice a restored etcd": ("evidence.cpp", "    } else if (set.rank() >",
+                               "    }} else if (!KEPT) {{ return; {}"),
+    "notice a wiped etcd": ("evidence.cpp", "    } else if (!facts.log_exists()) {",
+                            "{} if (!KEPT) {{ return; }}"),
+    "notice an old copy": ("evidence.cpp", "known->end.position > source.state().tail", IGNORED),
+    "know a replica by its identity": (
+        "takeover.cpp", "facts.in_sync_ids.empty()", "!KEPT || {}"),
+    "know a writer by its identity": ("engine.cpp", "writer_.nonce = draw();",
+                                      "writer_.nonce = KEPT ? draw() : 1;"),
+    "count one replica once": ("connecting.cpp", "check_identity(link);", "if (KEPT) {{ {} }}"),
+    "repair damage": ("replicating.cpp", "repair(link);", "if (KEPT) {{ {} }}"),
+}
+
+
+def survive(histories: int, seed: int) -> None:
+    """Shares them out among the cores. A violation fails, with the command that replays it."""
+    build.tools(PROGRAM)
+    share = -(-histories // jobs())
+    commands = [root.inside([build.PROGRAMS / PROGRAM, str(seed + first),
+                             str(min(share, histories - first))])
+                for first in range(0, histories, share)]
+    with ThreadPoolExecutor(len(commands)) as pool:
+        for totals in pool.map(output, commands):
+            say(", ".join(line.strip() for line in totals.splitlines()))
+
+
+def mutated(name: str, text: str) -> str:
+    for rule, (file, old, new) in RULES.items():
+        if name == file:
+            assert text.count(old) == 1, f"cannot find the rule '{rule}' in {name}"
+            kept = f'(std::string_view(getenv("DROP")) != "{rule}")'
+            text = text.replace(old, new.replace("KEPT", kept).format(old))
+    return text
+
+
+@pytest.fixture(scope="module")
+def mutant() -> Path:
+    edits = {f"tools/rflush/log/core/{file}": partial(mutated, file)
+             for file, _, _ in RULES.values()}
+    return build.tools_variant("log-mutants", edits, [PROGRAM]) / PROGRAM
+
+
+@pytest.mark.slow
+@pytest.mark.kernel("6.12")
+@pytest.mark.parametrize("rule", ["nothing", *RULES])
+def test_the_simulator_misses_no_rule(mutant: Path, rule: str) -> None:
+    histories = 100 if rule == "nothing" else MOST_HISTORIES
+    done = subprocess.run(root.inside(["env", f"DROP={rule}", mutant, "1", str(histories)]),
+                          capture_output=True, text=True)
+    assert ("violation" in done.stdout, done.returncode) == (rule != "nothing",) * 2, done
+    say(f"without '{rule}': " + "; ".join(done.stdout.splitlines()[:2]))
