@@ -35,7 +35,7 @@ private:
 
 struct LogOptions {
     /// Higher than every earlier writer's. With 0, one above the highest that the replicas know:
-    /// Documentation/rflush-log.md says when that is safe.
+    /// Documentation/storage/rflush-log.md says when that is safe.
     std::uint64_t epoch = 0;
     ConnectOptions connection{};
 };

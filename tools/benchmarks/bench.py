@@ -95,7 +95,7 @@ def main() -> None:
                         "as a wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
                         help="also measure the driver's rows on 7.3, and rewrite the figures and "
-                             "the plot of Documentation/performance.md")
+                             "the plot of Documentation/driver/performance.md")
     parser.add_argument("--stored", action="store_true",
                         help="measure only the rows named, and report the rest as last measured")
     given = parser.parse_args()

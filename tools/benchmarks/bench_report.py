@@ -15,7 +15,7 @@ from harness.host import CHECKOUT, output
 
 # By "KERNEL DRIVER", then by row.
 Results = dict[str, dict[str, Figures]]
-PAGE = CHECKOUT / "Documentation/performance.md"
+PAGE = CHECKOUT / "Documentation/driver/performance.md"
 PLOTTED = "virtio", "e1000e", "veth"
 
 

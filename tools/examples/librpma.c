@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// A plain librpma program, which knows nothing of rxe-flush. See Documentation/librpma.md.
+// A plain librpma program, which knows nothing of rxe-flush. See Documentation/driver/librpma.md.
 //   librpma serve ADDRESS FILE    offers the first 2 MiB of FILE to one client
 //   librpma write ADDRESS TEXT    writes TEXT there, and flushes it to persistence
 #include <fcntl.h>

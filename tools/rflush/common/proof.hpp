@@ -5,7 +5,7 @@
 
 #include <rflush/key.hpp>
 
-/// How a client shows that it has a key. Documentation/rflush-protocol.md describes it.
+/// How a client shows that it has a key. Documentation/storage/rflush-protocol.md describes it.
 namespace rflush::detail {
 
 struct Signer {

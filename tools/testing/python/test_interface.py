@@ -48,7 +48,7 @@ class Interface(unittest.TestCase):
         self.assertNotRegex(stubs, r"::|-> object|\barg\d*:")
 
     def test_each_public_name_is_exported_and_documented(self):
-        page = (CHECKOUT / "Documentation/python.md").read_text()
+        page = (CHECKOUT / "Documentation/storage/python.md").read_text()
         for name in public_names():
             self.assertIn(name.partition(".")[0], rflush.__all__)
             word = name.rpartition(".")[2].removeprefix("post_")

@@ -7,7 +7,7 @@ namespace rflush::detail {
 
 /// One writer of a log, from its takeover to its end. It has no I/O, threads or clock: give it the
 /// time and the events, call advance(), and carry out the actions. The same events and seed always
-/// give the same actions. Documentation/architecture.md has a map.
+/// give the same actions. Documentation/development/architecture.md has a map.
 class Engine {
 public:
     enum class Stage : std::uint8_t {

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-/// The log's stored header and records. Documentation/rflush-log.md describes the format.
+/// The log's stored header and records. Documentation/storage/rflush-log.md describes the format.
 namespace rflush::detail {
 
 inline constexpr std::uint64_t log_magic = 0x474c4853554c4652;      // "RFLUSHLG"

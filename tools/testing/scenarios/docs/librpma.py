@@ -9,17 +9,17 @@ from harness import root, series
 from harness.guest import Guest, Pmem
 from harness.host import CHECKOUT, echo
 
-PAGE = CHECKOUT / "Documentation/librpma.md"
+PAGE = CHECKOUT / "Documentation/driver/librpma.md"
 
 
 def blocks(kind):
     return re.findall(rf"^```{kind}\n(.*?)^```", PAGE.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["rflush-api.md", PAGE.name])
+@pytest.mark.parametrize("page", ["storage/rflush-api.md", "driver/librpma.md"])
 def test_they_name_only_calls_that_librpma_has(page):
     header = (root.TREE / "usr/include/librpma.h").read_text()
-    names = re.findall(r"\brpma_\w+", PAGE.with_name(page).read_text())
+    names = re.findall(r"\brpma_\w+", (PAGE.parents[1] / page).read_text())
     assert names
     assert [name for name in names if not re.search(rf"\b{name}\(", header)] == []
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The commands of the README and of the block device's page, as they are printed."""
+"""The manual's links, and the commands of the README and of the block device's page."""
 
 import re
 
@@ -28,6 +28,31 @@ def disk(folder):
     return [folder / "disk"]
 
 
+def links(page):
+    return [link.partition("#")[::2] for link in re.findall(r"\]\(([^):\s]+)\)", page.read_text())]
+
+
+def anchors(page):
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in (CHECKOUT / name for name in build.sources("*.md")):
+        for file, anchor in links(page):
+            target = page.parent / (file or page.name)
+            if not target.exists() or anchor and anchor not in anchors(target):
+                broken.append(f"{page}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_index_lists_every_page():
+    folder = CHECKOUT / "Documentation"
+    listed = {folder / file for file, _ in links(folder / "README.md")}
+    assert set(folder.glob("*/*.md")) - listed == set()
+
+
 def test_no_example_offers_a_disk_to_the_network():
     commands = [line for name in build.sources("*.md", "*.1") for line in
                 (CHECKOUT / name).read_text().replace("\\-", "-").splitlines()
@@ -53,7 +78,7 @@ def test_the_readmes_durable_write_between_two_machines(tmp_path):
 @pytest.mark.slow
 def test_the_block_devices_page(tmp_path):
     def script(words):
-        return block_with("Documentation/nbd.md", words)
+        return block_with("Documentation/storage/nbd.md", words)
 
     def serve(words):
         process = guest.spawn(f"{script(words)}wait")

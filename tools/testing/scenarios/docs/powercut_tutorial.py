@@ -7,7 +7,7 @@ import pytest
 from harness.guest import Guest
 from harness.host import CHECKOUT, echo
 
-TUTORIAL = CHECKOUT / "Documentation/powercut-tutorial.md"
+TUTORIAL = CHECKOUT / "Documentation/testing/powercut-tutorial.md"
 # As in `make shell`.
 MOUNT = "mkfs.ext4 -q /dev/vdc; mkdir -p /mnt/disk; mount /dev/vdc /mnt/disk\n"
 

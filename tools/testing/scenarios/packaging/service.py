@@ -104,7 +104,7 @@ def install(server: Guest, packages: list[Path], folder: Path) -> None:
 
 
 def enable(server: Guest, client: Guest) -> None:
-    """As Documentation/service.md has it, but for the fixes, which are the doctor's."""
+    """As Documentation/storage/service.md has it, but for the fixes, which are the doctor's."""
     follow_the_doctor(server, LINK, "--client")
     run(server, "install -d -o alice /var/lib/rflush/alice")
     follow_the_doctor(server, "disk_flush=1", "/var/lib/rflush/alice")

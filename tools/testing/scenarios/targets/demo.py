@@ -11,7 +11,7 @@ from harness.host import BUILD, CHECKOUT, Failure, echo, say, setting
 from harness.nodes import Node
 from scenarios.log import log_stream
 
-FILE = CHECKOUT / "Documentation/testing.md"
+FILE = CHECKOUT / "Documentation/development/testing.md"
 CHECK_FAILED = 6
 
 
@@ -84,7 +84,7 @@ def catch_a_missing_flush(server: Guest) -> None:
     status, output = explore(server, "--records 1 --bug no-flush")
     if status != CHECK_FAILED or "no FLUSH followed" not in output:
         raise Failure("the missing FLUSH was not caught")
-    say("Caught. Documentation/powercut-tutorial.md shows how to test your own program.")
+    say("Caught. Documentation/testing/powercut-tutorial.md shows how to test your own program.")
 
 
 def demonstrate(folder: Path, driver: str = "ours") -> None:
