@@ -109,7 +109,8 @@ void EventLoop::step() {
         !std::exchange(has_news_, true)) {
         eventfd_write(news_.get(), 1);
     }
-    if ((std::exchange(notified_, acknowledged) != acknowledged && has_returning_callers()) || has_ended) {
+    if ((std::exchange(notified_, acknowledged) != acknowledged && has_returning_callers()) ||
+        has_ended) {
         changed_.notify_all();
     }
 }
@@ -185,7 +186,8 @@ bool EventLoop::wait_until(Lock& lock, const std::function<bool()>& is_done, mil
         } else if (is_polled_ || has_returning_callers()) {
             ++sleepers_;
             // A timer costs a sleep several thousand instructions.
-            timeout == milliseconds::max() ? changed_.wait(lock) : void(changed_.wait_for(lock, left));
+            timeout == milliseconds::max() ? changed_.wait(lock)
+                                           : void(changed_.wait_for(lock, left));
             --sleepers_;
         } else {
             poll(lock, left);
@@ -196,7 +198,10 @@ bool EventLoop::wait_until(Lock& lock, const std::function<bool()>& is_done, mil
 
 bool EventLoop::await(Lock& lock, const std::function<bool()>& is_done, milliseconds timeout) {
     ++other_waiters_;
-    const ScopeExit leave([this] { --other_waiters_; hand_over(); });
+    const ScopeExit leave([this] {
+        --other_waiters_;
+        hand_over();
+    });
     return wait_until(lock, is_done, timeout);
 }
 

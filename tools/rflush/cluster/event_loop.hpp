@@ -76,7 +76,7 @@ private:
     std::condition_variable changed_;
     std::size_t sleepers_ = 0;        ///< on `changed_`
     std::multiset<Sequence> awaited_; ///< by await_record()
-    Place notified_; ///< the acknowledged end at the last step
+    Place notified_;                  ///< the acknowledged end at the last step
     std::size_t other_waiters_ = 0;
     Fd news_;
     bool has_news_ = false;

@@ -4,7 +4,8 @@
 #include "bytes.hpp"
 #include "gid.hpp"
 
-/// What a client and a server say to each other. Documentation/storage/rflush-protocol.md describes it.
+/// What a client and a server say to each other. Documentation/storage/rflush-protocol.md describes
+/// it.
 namespace rflush::detail {
 
 inline constexpr std::uint32_t protocol_magic = 0x48534c46; // "FLSH"

@@ -51,7 +51,8 @@ private:
 };
 
 /// At any step a machine can lose power, a flush can fail, or another writer can act. The writers
-/// keep the epoch and the replica set as Documentation/storage/rflush-log.md asks, and know no more.
+/// keep the epoch and the replica set as Documentation/storage/rflush-log.md asks, and know no
+/// more.
 class Cluster {
 public:
     Cluster() {

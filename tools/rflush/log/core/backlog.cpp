@@ -6,7 +6,8 @@ namespace rflush::detail {
 MutableBytes Backlog::extend(Place end) {
     const std::size_t size = end.position - end_.position;
     if (!has_open_batch() || chunks_.back().bytes->size() + size > largest_operation) {
-        chunks_.push_back({end, spare_ ? std::move(spare_) : std::make_shared<std::vector<std::byte>>()});
+        chunks_.push_back(
+            {end, spare_ ? std::move(spare_) : std::make_shared<std::vector<std::byte>>()});
     }
     Chunk& open = chunks_.back();
     open.end = end_ = end;
@@ -71,7 +72,8 @@ void Backlog::acknowledge(std::uint64_t position, std::uint64_t retained) {
     while (!chunks_.empty() && chunks_.front().end.position + retained <= acknowledged_.position) {
         Chunk& oldest = chunks_.front();
         // With `retained`, small batches in large buffers would take far more memory than that.
-        if (retained == 0 && oldest.bytes.use_count() == 1 && oldest.bytes->size() <= largest_operation) {
+        if (retained == 0 && oldest.bytes.use_count() == 1 &&
+            oldest.bytes->size() <= largest_operation) {
             spare_ = std::move(oldest.bytes);
             spare_->clear();
         }

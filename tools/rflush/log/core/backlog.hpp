@@ -29,7 +29,9 @@ public:
     void append(std::vector<std::byte> records, Place end);
 
     /// Whether the open batch would gain nothing from more records.
-    [[nodiscard]] bool is_large() const noexcept { return end_.position - sealed_.position >= largest_operation / 2; }
+    [[nodiscard]] bool is_large() const noexcept {
+        return end_.position - sealed_.position >= largest_operation / 2;
+    }
     /// Whether the open batch is worth a commit of its own by now.
     [[nodiscard]] bool is_worth_sealing() const noexcept;
     void seal();
@@ -54,7 +56,7 @@ private:
     Place acknowledged_;
     Place sealed_;
     Place end_;
-    std::deque<Chunk> chunks_; ///< from start_ to end_
+    std::deque<Chunk> chunks_;                      ///< from start_ to end_
     std::shared_ptr<std::vector<std::byte>> spare_; ///< for the next chunk
 };
 

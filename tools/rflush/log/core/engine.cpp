@@ -202,7 +202,8 @@ void Engine::append(std::span<const Bytes> records) {
     const std::uint64_t size = space_for(records);
     check_room(size);
     if (const Place end = index_.end(); size != 0) {
-        const MutableBytes room = backlog_.extend({end.position + size, end.sequence + records.size()});
+        const MutableBytes room =
+            backlog_.extend({end.position + size, end.sequence + records.size()});
         encode_records(records, end.sequence, writer_.epoch, room);
         index_.append(room);
     }

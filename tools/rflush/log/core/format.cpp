@@ -159,7 +159,8 @@ Word encode_commit(const LogHeader& header) noexcept {
     return {commit_offset, fields | check << check_shift};
 }
 
-void encode_records(std::span<const Bytes> records, Sequence first, std::uint64_t epoch, MutableBytes zeros) noexcept {
+void encode_records(std::span<const Bytes> records, Sequence first, std::uint64_t epoch,
+                    MutableBytes zeros) noexcept {
     for (const Bytes data : records) {
         const MutableBytes record = zeros.first(record_size(data.size()));
         const RecordHeader header{0, static_cast<std::uint32_t>(data.size()), first++, epoch};

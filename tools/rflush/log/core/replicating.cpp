@@ -21,7 +21,8 @@ bool has_window(const Link::Session& session, std::size_t piece_size) noexcept {
 
 bool Engine::is_gathering() const noexcept {
     return backlog_.has_open_batch() && !backlog_.is_large() &&
-           (are_appends_coming_ || (oldest_awaited_ != 0 && oldest_awaited_ < backlog_.acknowledged().sequence));
+           (are_appends_coming_ ||
+            (oldest_awaited_ != 0 && oldest_awaited_ < backlog_.acknowledged().sequence));
 }
 
 void Engine::commit() {
@@ -29,7 +30,8 @@ void Engine::commit() {
         is_established_ = true;
         backlog_.acknowledge(*end, options_.retained);
     }
-    if (options_.is_coordinated() && !is_closing_ && !is_gathering() && backlog_.is_worth_sealing()) {
+    if (options_.is_coordinated() && !is_closing_ && !is_gathering() &&
+        backlog_.is_worth_sealing()) {
         backlog_.seal();
     }
 }
@@ -56,7 +58,8 @@ void Engine::replicate(Link& link) {
     if (session.sent >= backlog_.start().position) {
         session.copy.reset();
     }
-    if (!is_closing_ && (session.scrub.pass || options_.scrub_rate != 0 || !session.scrub.damage.empty())) {
+    if (!is_closing_ &&
+        (session.scrub.pass || options_.scrub_rate != 0 || !session.scrub.damage.empty())) {
         repair(link);
         scrub(link);
     }

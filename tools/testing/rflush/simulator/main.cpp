@@ -28,7 +28,7 @@ int main(int argc, char** argv) try {
             again.run();
             if (again.digest() != simulation.digest()) {
                 fmt::print("violation: seed {} does not replay exactly\n", seed);
-            return 1;
+                return 1;
             }
         }
     }
