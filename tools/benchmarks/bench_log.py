@@ -34,10 +34,10 @@ FIGURES = [
     Figure("catch_up_stall", "The longest append while a blank replica catches up", "{:.0f} ms",
            "under 100 ms"),
     Figure("catch_up", "That catch-up, from the link's return", "{:.2f} s"),
-    Figure("gain", "Appends a second, 16 threads ÷ 1", "{:.1f}×", "at least 5×", True),
     Figure("sixteen", "Appends a second, 16 threads", "{:,.0f}", more_is_better=True),
     Figure("one", "The same, 1 thread", "{:,.0f}", more_is_better=True),
     Figure("plain", "The same, 1 thread of plain `Log`", "{:,.0f}", more_is_better=True),
+    Figure("share", "1 thread, `AvailableLog` ÷ `Log`", "{:.0%}", "at least 80%", True),
 ]
 
 
@@ -97,8 +97,7 @@ def _writer_dies(lab: Lab, writer: _Pulse, standby: _Pulse) -> Figures:
 
 
 def _rates(lab: Lab) -> Figures:
-    figures = figures_in(lab.guest.run(_command(lab, WRITERS[0], "rates"), timeout=1800).output)
-    return {**figures, "gain": figures["sixteen"] / figures["one"]}
+    return figures_in(lab.guest.run(_command(lab, WRITERS[0], "rates"), timeout=1800).output)
 
 
 def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
@@ -111,6 +110,7 @@ def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
                 for _ in range(RUNS)]
         for figures in runs:
             figures |= _rates(lab)
+            figures["share"] = figures["one"] / figures["plain"]
         lab.shape(GIGABIT)
         writer = _Pulse(lab, WRITERS[0])
         writer.watch(0, 3, linger=0)
