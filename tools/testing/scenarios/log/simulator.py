@@ -29,12 +29,14 @@ RULES = {
         "(KEPT && {})"),
     "fence before going on": (
         "takeover.cpp", "is_at_rest && link.session.is_claimed;", "!KEPT || {}"),
-    "go on only from a member": ("takeover.cpp", "is_recorded && link", "(!KEPT || is_recorded) && link"),
+    "go on only from a member": (
+        "takeover.cpp", "is_recorded && link", "(!KEPT || is_recorded) && link"),
     "pass over a member that is being filled": (
         "takeover.cpp", "link.state().epoch >= facts.set_epoch", ASSUMED),
     "take the epoch only when complete": (
         "replicating.cpp", "state.tail >= backlog_.acknowledged().position", ASSUMED),
-    "name only fenced witnesses": ("takeover.cpp", "!link.is_candidate || is_member(link)", ASSUMED),
+    "name only fenced witnesses": (
+        "takeover.cpp", "!link.is_candidate || is_member(link)", ASSUMED),
     "discard only with proof": (
         "lineage.cpp", "const InSyncSet& set = replica.lineage.set;",
         "if (!KEPT) {{ return true; }} {}"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import build, root
-from harness.guest import Guest, Pmem
+from harness.guest import Guest, Pmem, linked
 from harness.host import BUILD, CHECKOUT, output
 from scenarios.network.interop import EARLIER
 
