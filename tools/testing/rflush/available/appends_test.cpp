@@ -136,6 +136,7 @@ TEST_F(Appends, AFullLogRefusesTheWholeBatchUntilItIsTrimmed) {
 TEST_F(Appends, ASlowNoticeHoldsUpNoAppend) {
     std::atomic<bool> blocks = false;
     std::promise<void> release;
+    one.options.min_replicas = 2; // c's departure is the notice
     one.options.on_notice = [&, released = release.get_future().share()](const std::string&) {
         if (blocks) {
             released.wait();

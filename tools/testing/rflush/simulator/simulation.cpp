@@ -66,7 +66,7 @@ void Simulation::serve_connection(Writer& writer, detail::ConnectionId id, Conne
         connection.region = region_at_.at(connection.address.host);
         if (reaches(writer, connection.region) && !one_in(4)) {
             connection.link = world_.connect(connection.region);
-            const auto instance = static_cast<std::uint64_t>(connection.region[0]);
+            const auto instance = std::uint64_t{static_cast<unsigned char>(connection.region[0])};
             writer.engine.on_connected(id, {8192, servers_name_regions_ ? instance : 0});
         } else if (now_ >= connection.gives_up_at) {
             writer.engine.on_failed(id, Error(Errc::timed_out, "no answer"), false);
