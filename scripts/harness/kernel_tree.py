@@ -9,8 +9,8 @@ from .host import Failure, output
 
 # What a guest needs to boot and to set up its links. The driver's build names its own needs.
 _BUILT_IN = ("X86_64 MODULES BLK_DEV_INITRD DEVTMPFS TMPFS TMPFS_XATTR PROC_SYSCTL BINFMT_ELF "
-             "BINFMT_SCRIPT SERIAL_8250_CONSOLE IP_MULTIPLE_TABLES IPV6 IPV6_MULTIPLE_TABLES "
-             "INFINIBAND_ADDR_TRANS").split()
+             "BINFMT_SCRIPT SERIAL_8250_CONSOLE IP_MULTIPLE_TABLES IP_ROUTE_MULTIPATH IPV6 "
+             "IPV6_MULTIPLE_TABLES INFINIBAND_ADDR_TRANS").split()
 _BUILT = ("VIRTIO_PCI VIRTIO_BLK VIRTIO_CONSOLE VIRTIO_NET NET_9P_VIRTIO 9P_FS EXT4_FS OVERLAY_FS "
           "VETH DUMMY INFINIBAND_USER_ACCESS").split()
 _MODULE_LISTS = ("modules.order", "modules.builtin", "modules.builtin.modinfo")
