@@ -131,7 +131,7 @@ class Unpacked(Root):
                 return
             unpacked.unlink(missing_ok=True)
             shutil.rmtree(self.tree, ignore_errors=True)
-            for name in ("etc", "var/tmp", "usr/src", "usr/local"):
+            for name in ("etc", "mnt", "var/tmp", "usr/src", "usr/local"):
                 (self.tree / name).mkdir(parents=True)
             apt.Suite(self.suite, self.architecture).unpack(
                 f"downloading the {self.name} root", sorted(self.packages), self.tree,

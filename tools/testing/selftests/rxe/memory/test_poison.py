@@ -19,6 +19,8 @@ MADV_HWPOISON = 100
 class Poison(Case):
     def test_a_read_uses_the_copy_that_survives_a_machine_check(self):
         """An emulator cannot tie a machine check to a load, so watch for the routine."""
+        if os.uname().machine == "aarch64":
+            self.skipTest("Linux has no such copy on arm64")
         region = self.durable()
         local = self.ram(device=self.initiator)
         requester, _ = self.pair()
