@@ -65,7 +65,7 @@ TEST_F(Device, UnsupportedQpTypesAreRefused) {
 }
 
 TEST_F(Device, RegionIsAddressedByItsIova) {
-    const Memory moved(far, map_ram(memory_size), memory_size, ram_rights, 0x7000);
+    const Memory moved(far, map_ram(memory_size), memory_size, ram_rights, 7 * page_size());
     const auto [requester, responder] = connect();
     EXPECT_TRUE(requester.run_all({Work::write(local, moved), Work::flush(moved)}));
     EXPECT_TRUE(same_bytes(local, moved));

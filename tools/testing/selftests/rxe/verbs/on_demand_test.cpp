@@ -21,7 +21,7 @@ namespace {
 constexpr unsigned lazy_rights =
     (ram_rights & ~unsigned{IBV_ACCESS_MW_BIND}) | IBV_ACCESS_ON_DEMAND;
 constexpr unsigned lazy_pmem_rights = lazy_rights | IBV_ACCESS_FLUSH_PERSISTENT;
-constexpr size_t page = 4 * KiB;
+const size_t page = page_size();
 
 void discard(const Slice& pages) {
     check(madvise(pages.data, pages.length, MADV_DONTNEED), "discard pages");
@@ -243,7 +243,7 @@ TEST_P(OnDemand, FaultSuspendsOnlyItsOwnQp) {
 }
 
 TEST_P(OnDemand, PersistentFlushFailsOnceTheRangeIsRam) {
-    const Memory pmem(far, map_dax(2 * MiB), 2 * MiB, lazy_pmem_rights);
+    const Memory pmem(far, map_dax(dax_alignment()), dax_alignment(), lazy_pmem_rights);
     const std::vector commit{Work::write(local, pmem), Work::flush(pmem, IBV_FLUSH_PERSISTENT)};
     const auto [requester, responder] = connect();
     EXPECT_TRUE(requester.run_all(commit));
