@@ -27,6 +27,20 @@ static inline int rxe_block_ioctl(dev_t number, unsigned int command, unsigned l
 		return PTR_ERR(file);
 	err = rxe_driver_ioctl(file_bdev(file), command, argument);
 	fput(file);
+#elif defined(RXE_HAVE_BDEV_HANDLE)
+	struct bdev_handle *handle = bdev_open_by_dev(number, BLK_OPEN_READ, NULL, NULL);
+
+	if (IS_ERR(handle))
+		return PTR_ERR(handle);
+	err = rxe_driver_ioctl(handle->bdev, command, argument);
+	bdev_release(handle);
+#elif defined(BLK_OPEN_READ)
+	struct block_device *bdev = blkdev_get_by_dev(number, BLK_OPEN_READ, NULL, NULL);
+
+	if (IS_ERR(bdev))
+		return PTR_ERR(bdev);
+	err = rxe_driver_ioctl(bdev, command, argument);
+	blkdev_put(bdev, NULL);
 #else
 	struct block_device *bdev = blkdev_get_by_dev(number, FMODE_READ, NULL);
 

@@ -49,6 +49,9 @@ static inline void probe(const struct ib_device_ops *ops)
 #ifdef PROBE_BDEV_FILE
 	(void)bdev_file_open_by_dev;
 #endif
+#ifdef PROBE_BDEV_HANDLE
+	(void)bdev_open_by_dev;
+#endif
 #ifdef PROBE_SHMEM_VMA_FLAGS
 	shmem_file_setup(NULL, 0, mk_vma_flags(VMA_NORESERVE_BIT));
 #endif
