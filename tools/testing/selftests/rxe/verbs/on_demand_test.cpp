@@ -213,7 +213,8 @@ TEST_P(OnDemand, ResponderMayExitUnderTraffic) {
     EXPECT_EQ(requester.sent().status, IBV_WC_SUCCESS);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
-    EXPECT_NE(requester.run(write), IBV_WC_SUCCESS);
+    // A page fault that is under way keeps the address space, and with it the QP, for a moment.
+    wait_until([&] { return requester.run(write) != IBV_WC_SUCCESS; }, "a WRITE to fail");
 }
 
 TEST_P(OnDemand, FaultSuspendsOnlyItsOwnQp) {
