@@ -13,13 +13,13 @@ file(GLOB sources CONFIGURE_DEPENDS
 add_library(rflush-internal STATIC ${sources})
 set_target_properties(rflush-internal PROPERTIES
   POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-# Each folder is compiled as one unit, so that the calls of an append within log/ are inlined.
+# Each folder is compiled as one unit, so that the calls of an append within it are inlined.
 set_target_properties(rflush-internal PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(folder client cluster common log memory server)
   file(GLOB_RECURSE members CONFIGURE_DEPENDS ${folder}/*.cpp)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
-target_compile_options(rflush-internal PRIVATE -O2 -fno-semantic-interposition)
+target_compile_options(rflush-internal PRIVATE -O3 -fno-semantic-interposition)
 target_include_directories(rflush-internal PUBLIC ${headers} ${CMAKE_CURRENT_SOURCE_DIR}/..
   ${CMAKE_CURRENT_SOURCE_DIR}/../../uapi)
 target_link_libraries(rflush-internal PUBLIC ibverbs rdmacm fmt::fmt PkgConfig::RFLUSH_PRIVATE)

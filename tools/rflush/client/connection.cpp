@@ -9,12 +9,15 @@ using detail::ConnectionImpl;
 using detail::fail;
 using detail::Type;
 
+[[noreturn]] void refuse_range(const ConnectionImpl& impl, std::string_view action, Range range) {
+    fail(Errc::out_of_range,
+         "cannot {} {} bytes at offset {}: the region of {} has {}; offer a larger one", action,
+         range.length, range.offset, impl.name(), impl.dialed().welcome.size.get());
+}
+
 void check_range(const ConnectionImpl& impl, std::string_view action, Range range) {
-    const std::uint64_t size = impl.dialed().welcome.size;
-    if (!detail::fits(range, size)) {
-        fail(Errc::out_of_range,
-             "cannot {} {} bytes at offset {}: the region of {} has {}; offer a larger one", action,
-             range.length, range.offset, impl.name(), size);
+    if (!detail::fits(range, impl.dialed().welcome.size)) {
+        refuse_range(impl, action, range);
     }
 }
 
@@ -160,14 +163,17 @@ bool Connection::may_tear_sectors() const noexcept {
 }
 
 std::optional<Method> Connection::method(Placement placement) const noexcept {
-    const std::optional<Method> demanded = impl_->options().method;
-    for (const Method method : {Method::native, Method::read_after_write, Method::request}) {
-        if (demanded.value_or(method) == method &&
-            detail::allows(impl_->dialed().abilities, placement, method)) {
-            return method;
-        }
+    const auto suits = [&](Method method) {
+        return detail::allows(impl_->dialed().abilities, placement, method) &&
+               impl_->options().method.value_or(method) == method;
+    };
+    if (suits(Method::native)) {
+        return Method::native;
     }
-    return std::nullopt;
+    if (suits(Method::read_after_write)) {
+        return Method::read_after_write;
+    }
+    return suits(Method::request) ? std::optional(Method::request) : std::nullopt;
 }
 
 Method Connection::require(Placement placement) const {

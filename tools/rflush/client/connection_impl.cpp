@@ -35,12 +35,6 @@ void ConnectionImpl::note_event() noexcept {
     }
 }
 
-void ConnectionImpl::throw_if_broken() const {
-    if (failure_) {
-        throw Error(*failure_);
-    }
-}
-
 // Asks the server why the connection ended, and throws. That takes a round trip or two, so only
 // blocking calls use this.
 void ConnectionImpl::throw_cause_if_broken() {
@@ -61,7 +55,7 @@ std::optional<std::string> ConnectionImpl::holder() const {
                                                     : std::nullopt;
 }
 
-void ConnectionImpl::require_writable() const {
+void ConnectionImpl::refuse_write() const {
     if (options_.read_only) {
         fail(Errc::read_only, "cannot write to {}: this connection was opened as read-only", name_);
     }
@@ -71,12 +65,10 @@ void ConnectionImpl::require_writable() const {
              "again",
              name_, *other);
     }
-    if (read_only()) {
-        fail(Errc::read_only,
-             "cannot write to {}: the server offers its region read-only there; connect to an "
-             "address at which it takes writes",
-             name_);
-    }
+    fail(Errc::read_only,
+         "cannot write to {}: the server offers its region read-only there; connect to an address "
+         "at which it takes writes",
+         name_);
 }
 
 void ConnectionImpl::accept(const Message& message) {
@@ -283,13 +275,13 @@ std::pair<MutableBytes, ConnectionImpl::Piece> ConnectionImpl::borrow(std::size_
     return {room, {room.data(), static_cast<std::uint32_t>(length), bounce_region_->lkey}};
 }
 
-void ConnectionImpl::add(Work work, std::uint64_t offset) {
+void ConnectionImpl::add(const Work& work, std::uint64_t offset) {
     if (batched_ == batch_.size()) {
         ring();
     }
-    work.remote = dialed_.welcome.address + offset;
-    work.rkey = dialed_.welcome.rkey;
-    batch_[batched_++] = work;
+    Work& added = batch_[batched_++] = work;
+    added.remote = dialed_.welcome.address + offset;
+    added.rkey = dialed_.welcome.rkey;
     stores_words_ |= work.opcode == IBV_WR_ATOMIC_WRITE;
 }
 

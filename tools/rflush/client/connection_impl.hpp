@@ -34,7 +34,11 @@ public:
     [[nodiscard]] bool read_only() const noexcept { return (dialed_.abilities & only_reads) != 0; }
     [[nodiscard]] std::optional<std::string> holder() const;
     /// Throws if this connection may only read, whichever end has decided that.
-    void require_writable() const;
+    void require_writable() const {
+        if (options_.read_only || (dialed_.abilities & (only_reads | held_by_other)) != 0) {
+            refuse_write();
+        }
+    }
     /// Whether the server has yet to answer a flush or a store, which an ATOMIC WRITE would
     /// overtake.
     [[nodiscard]] bool has_flush_requests() const noexcept {
@@ -50,7 +54,7 @@ public:
     std::pair<MutableBytes, Piece> borrow(std::size_t length);
 
     /// Adds a one-sided operation at `offset` of the region to the next doorbell.
-    void add(Work work, std::uint64_t offset);
+    void add(const Work& work, std::uint64_t offset);
     /// Adds a READ of the byte at `offset`, which flushes the writes before it.
     void add_flushing_read(std::uint64_t offset);
     /// Rings the doorbell, if anything was added.
@@ -87,7 +91,11 @@ public:
     [[nodiscard]] std::array<pollfd, 2> descriptors() const noexcept;
     /// Takes descriptors() as poll() has left them.
     void take_events(std::span<const pollfd> fds);
-    void throw_if_broken() const;
+    void throw_if_broken() const {
+        if (failure_) {
+            throw Error(*failure_);
+        }
+    }
     /// Likewise, but first asks the server for the cause, which may take two seconds.
     void throw_cause_if_broken();
 
@@ -96,6 +104,7 @@ private:
     bool await(Ready ready, const std::optional<Deadline>& deadline);
     template <class Ready>
     void await(Ready ready);
+    [[noreturn]] void refuse_write() const;
     bool sleep(const Deadline& deadline);
     void note_event() noexcept;
     void return_credits();

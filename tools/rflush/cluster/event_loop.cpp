@@ -153,7 +153,7 @@ void EventLoop::poll(Lock& lock, milliseconds longest) {
         if (problem) {
             engine().end(*problem);
         }
-        Driver::wake(sleep);
+        driver_.wake(sleep);
         if (sleep.fds.back().revents != 0) {
             consume(wake_);
             engine().set_time(Clock::now());

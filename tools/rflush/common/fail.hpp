@@ -9,13 +9,16 @@
 
 namespace rflush::detail {
 
+// These two are kept out of line, so that a check which passes costs only its comparison.
 template <class... Args>
-Error error(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
+[[gnu::cold, gnu::noinline]] Error error(std::error_code code, fmt::format_string<Args...> format,
+                                         Args&&... args) {
     return {code, fmt::format(format, std::forward<Args>(args)...)};
 }
 
 template <class... Args>
-[[noreturn]] void fail(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void
+fail(std::error_code code, fmt::format_string<Args...> format, Args&&... args) {
     throw error(code, format, std::forward<Args>(args)...);
 }
 

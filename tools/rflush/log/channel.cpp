@@ -30,24 +30,33 @@ public:
         return {connection_.size(), impl_.dialed().welcome.instance};
     }
 
-    void post(Operation operation) override {
-        queued_.push_back(std::move(operation));
-        if (!failure_) {
-            failure_ = problem_of([&] { post_queued(); });
+    void post(Operation&& operation) override {
+        try {
+            if (!failure_ && !(queued_.empty() && try_to_post(operation))) {
+                queued_.push_back(std::move(operation));
+            }
+        } catch (const Error& problem) {
+            failure_ = problem;
         }
     }
 
     void collect(std::vector<Completion>& completions) override {
         impl_.collect();
-        for (; !posted_.empty() && impl_.done(posted_.front().ticket); posted_.pop_front()) {
+        for (; !posted_.empty() && impl_.done(posted_.front().ticket); posted_.pop()) {
             const Posted& done = posted_.front();
-            completions.push_back({{done.read.begin(), done.read.end()},
-                                   done.is_claim && impl_.was_mismatch(done.ticket)});
+            Completion& completion = completions.emplace_back();
+            if (!done.read.empty()) {
+                completion.data.assign(done.read.begin(), done.read.end());
+            }
+            completion.mismatch = done.is_claim && impl_.was_mismatch(done.ticket);
         }
         if (failure_) {
             throw Error(*failure_);
         }
-        post_queued();
+        impl_.throw_if_broken();
+        while (!queued_.empty() && try_to_post(queued_.front())) {
+            queued_.pop_front();
+        }
     }
 
     bool arm() override { return impl_.arm(); }
@@ -59,30 +68,31 @@ public:
 private:
     struct Posted {
         Ticket ticket;
-        std::uint64_t staged_at; ///< in the ring, counted without wrapping
+        std::uint64_t staged_at = 0; ///< in the ring, counted without wrapping
         Bytes read;
-        bool is_claim;
+        bool is_claim = false;
     };
 
-    void post_queued() {
+    /// False if there is no room for it yet.
+    bool try_to_post(const Operation& operation) {
         impl_.throw_if_broken();
-        for (; !queued_.empty() && posted_.size() < most_posted; queued_.pop_front()) {
-            const Operation& next = queued_.front();
-            const bool is_read = next.kind == Operation::Kind::read;
-            const std::size_t size = is_read ? next.range.length : next.data.bytes.size();
-            std::uint64_t start = posted_.empty() ? 0 : staged_end_;
-            if (start % staging_size + size > staging_size) {
-                start += staging_size - start % staging_size;
+        const bool is_read = operation.kind == Operation::Kind::read;
+        const std::size_t size = is_read ? operation.range.length : operation.data.bytes.size();
+        std::uint64_t start = 0;
+        if (!posted_.empty()) {
+            const std::size_t rest = staging_size - staged_end_ % staging_size;
+            start = size <= rest ? staged_end_ : staged_end_ + rest;
+            if (posted_.size() == most_posted ||
+                start + size - posted_.front().staged_at > staging_size) {
+                return false;
             }
-            if (!posted_.empty() && start + size - posted_.front().staged_at > staging_size) {
-                return;
-            }
-            const MutableBytes room = staging_.bytes().subspan(start % staging_size, size);
-            std::ranges::copy(next.data.bytes, room.begin());
-            posted_.push_back({start_operation(next, room), start, is_read ? room : Bytes(),
-                               next.kind == Operation::Kind::claim});
-            staged_end_ = start + size;
         }
+        const MutableBytes room = staging_.bytes().subspan(start % staging_size, size);
+        std::ranges::copy(operation.data.bytes, room.begin());
+        posted_.push({start_operation(operation, room), start, is_read ? room : Bytes(),
+                      operation.kind == Operation::Kind::claim});
+        staged_end_ = start + size;
+        return true;
     }
 
     Ticket start_operation(const Operation& operation, MutableBytes room) {
@@ -108,7 +118,7 @@ private:
     Connection connection_; // destroyed first, so that nothing waits for a dead server
     ConnectionImpl& impl_;
     std::deque<Operation> queued_;
-    std::deque<Posted> posted_;
+    Fifo<Posted> posted_{most_posted};
     std::uint64_t staged_end_ = 0;
     std::optional<Error> failure_;
 };

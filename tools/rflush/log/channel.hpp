@@ -20,7 +20,7 @@ public:
     [[nodiscard]] virtual RegionInfo region() const = 0;
 
     /// Starts the operation, or queues it until there is room. A failure shows in collect().
-    virtual void post(Operation operation) = 0;
+    virtual void post(Operation&& operation) = 0;
     /// Adds the new completions, in order. After that it throws if the connection has failed.
     virtual void collect(std::vector<Completion>& completions) = 0;
 

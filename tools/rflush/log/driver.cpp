@@ -19,64 +19,82 @@ Driver::Driver(EngineOptions options, ActionHandler handler, bool explains)
       explains_(explains) {}
 
 void Driver::attach(ConnectionId connection, std::unique_ptr<Channel> channel) {
-    engine_.set_time(Clock::now());
     if (engine_.wants(connection)) {
-        const RegionInfo region = channel->region();
-        channels_.emplace(connection, std::move(channel));
-        engine_.on_connected(connection, region);
+        channels_.push_back({connection, std::move(channel)});
     }
 }
 
-// Completions are collected after the clock is read, so a pause of this process causes no time-out.
-void Driver::collect() {
-    engine_.set_time(Clock::now());
-    for (const auto& [connection, channel] : channels_) {
-        completions_.clear();
-        std::optional<Error> problem =
-            problem_of([&, &one = channel] { one->collect(completions_); });
-        for (Completion& completion : completions_) {
-            engine_.on_completed(connection, std::move(completion));
-        }
-        if (problem) {
-            const auto cause =
-                explains_ ? problem_of([&one = channel] { one->explain(); }) : std::nullopt;
-            engine_.on_failed(connection, cause.value_or(*problem), channel->closed_by_peer());
-        }
+void Driver::collect(Attached& attached) {
+    Channel& channel = *attached.channel;
+    std::optional<Error> problem = problem_of([&] { channel.collect(completions_); });
+    for (Completion& completion : completions_) {
+        --attached.outstanding;
+        engine_.on_completed(attached.connection, std::move(completion));
+    }
+    completions_.clear();
+    if (problem) {
+        const auto cause = explains_ ? problem_of([&] { channel.explain(); }) : std::nullopt;
+        engine_.on_failed(attached.connection, cause.value_or(*problem), channel.closed_by_peer());
     }
 }
 
 void Driver::step(std::size_t most_rounds) {
+    std::size_t round = 0;
+    bool may_have_waited = false;
     do {
-        collect();
+        actions_.clear(); // first, so that the backlog can use their buffers again
+        // The clock is read before the completions, so a pause of this process causes no time-out.
+        // The second round is usually the last, and follows the first's posts at once.
+        if (round != 1 || may_have_waited) {
+            engine_.set_time(Clock::now());
+        }
+        for (Attached& one : channels_) {
+            if (std::exchange(one.is_new, false)) {
+                engine_.on_connected(one.connection, one.channel->region());
+            }
+            if (one.outstanding != 0 || may_have_news_) {
+                collect(one);
+            }
+        }
+        may_have_news_ = false;
         engine_.advance();
-        actions_.clear();
+        if (engine_.actions().empty()) {
+            return;
+        }
         actions_.swap(engine_.actions());
         for (Action& action : actions_) {
             if (auto* post = std::get_if<action::Post>(&action)) {
-                channels_.at(post->connection)->post(std::move(post->operation));
+                Attached& one =
+                    *std::ranges::find(channels_, post->connection, &Attached::connection);
+                ++one.outstanding;
+                one.channel->post(std::move(post->operation));
                 continue;
             }
             if (const auto* disconnect = std::get_if<action::Disconnect>(&action)) {
-                channels_.erase(disconnect->connection);
+                std::erase_if(channels_, [&](const Attached& one) {
+                    return one.connection == disconnect->connection;
+                });
             }
             handler_(*this, action);
+            may_have_waited = true;
         }
-    } while (!actions_.empty() && --most_rounds != 0);
+    } while (++round != most_rounds);
 }
 
 bool Driver::arm() {
     bool has_armed = false;
-    for (const auto& [connection, channel] : channels_) {
-        has_armed |= channel->arm();
+    may_have_news_ = true;
+    for (const Attached& one : channels_) {
+        has_armed |= one.channel->arm();
     }
     return has_armed;
 }
 
 Driver::Sleep Driver::prepare_sleep() const {
     Sleep sleep;
-    for (const auto& [connection, channel] : channels_) {
-        sleep.channels.push_back(channel);
-        std::ranges::copy(channel->descriptors(), std::back_inserter(sleep.fds));
+    for (const Attached& one : channels_) {
+        sleep.channels.push_back(one.channel);
+        std::ranges::copy(one.channel->descriptors(), std::back_inserter(sleep.fds));
     }
     const Time now = Clock::now();
     if (actions_.empty()) { // otherwise the last step was cut short
@@ -86,6 +104,7 @@ Driver::Sleep Driver::prepare_sleep() const {
 }
 
 void Driver::wake(const Sleep& sleep) {
+    may_have_news_ = true;
     for (std::size_t i = 0; i < sleep.channels.size(); ++i) {
         sleep.channels[i]->take_events(std::span(sleep.fds).subspan(2 * i, 2));
     }

@@ -22,7 +22,8 @@ public:
     [[nodiscard]] Engine& engine() noexcept { return engine_; }
     [[nodiscard]] const Engine& engine() const noexcept { return engine_; }
 
-    /// Gives the engine the channel that it has asked for.
+    /// Takes a channel that the engine has asked for. The engine hears of it in the next round, so
+    /// that the time that other connections take does not count as this one's silence.
     void attach(ConnectionId connection, std::unique_ptr<Channel> channel);
 
     /// Passes completions to the engine and its actions on, until there are no more. Where
@@ -39,15 +40,23 @@ public:
     bool arm();
     [[nodiscard]] Sleep prepare_sleep() const;
     /// Takes the descriptors as poll() has left them. A step() has to follow.
-    static void wake(const Sleep& sleep);
+    void wake(const Sleep& sleep);
 
 private:
-    void collect();
+    struct Attached {
+        ConnectionId connection;
+        std::shared_ptr<Channel> channel;
+        bool is_new = true; ///< the engine has yet to hear of it
+        std::size_t outstanding = 0;
+    };
+
+    void collect(Attached& attached);
 
     Engine engine_;
     ActionHandler handler_;
     bool explains_;
-    std::map<ConnectionId, std::shared_ptr<Channel>> channels_;
+    bool may_have_news_ = false; ///< even on a channel with no operation outstanding
+    std::vector<Attached> channels_;
     std::vector<Action> actions_;
     std::vector<Completion> completions_;
 };

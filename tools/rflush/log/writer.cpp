@@ -34,19 +34,22 @@ Writer::Writer(OpenChannel open, EngineOptions options, const ConnectOptions& co
 }
 
 void Writer::run(milliseconds limit) {
-    const std::optional deadline =
-        limit != milliseconds::max() ? std::optional(Deadline(limit)) : std::nullopt;
-    for (driver_->step(); !engine().is_idle(); driver_->step()) {
-        if (deadline && deadline->left() == 0) {
-            break;
-        }
+    driver_->step();
+    if (!engine().is_idle()) {
+        await_idle(limit);
+    }
+    engine().throw_if_ended();
+}
+
+void Writer::await_idle(milliseconds limit) {
+    for (const Deadline deadline(limit); !engine().is_idle() && deadline.left() != 0;
+         driver_->step()) {
         if (!driver_->arm()) {
             Driver::Sleep sleep = driver_->prepare_sleep();
             wait_for(sleep.fds, Deadline(std::min(sleep.time, limit)));
-            Driver::wake(sleep);
+            driver_->wake(sleep);
         }
     }
-    engine().throw_if_ended();
 }
 
 void Writer::throw_if_failed() const {

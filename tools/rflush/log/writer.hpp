@@ -30,6 +30,7 @@ public:
 
 private:
     void run(milliseconds limit = milliseconds::max());
+    void await_idle(milliseconds limit);
     void throw_if_failed() const;
 
     /// It is apart, so that a writer can be moved.

@@ -294,7 +294,7 @@ public:
     explicit CopyChannel(MutableBytes bytes) : bytes_(bytes) {}
 
     [[nodiscard]] RegionInfo region() const override { return {bytes_.size()}; }
-    void post(Operation operation) override {
+    void post(Operation&& operation) override {
         const MutableBytes range = bytes_.subspan(operation.range.offset, operation.range.length);
         std::ranges::copy(operation.data.bytes, range.begin());
         if (operation.kind == Operation::Kind::commit || operation.kind == Operation::Kind::claim) {

@@ -23,7 +23,7 @@ public:
     [[nodiscard]] detail::RegionInfo region() const override {
         return {link_->region.visible.size()};
     }
-    void post(detail::Operation operation) override { link_->post(operation); }
+    void post(detail::Operation&& operation) override { link_->post(operation); }
     bool arm() override { return true; }
     [[nodiscard]] std::array<pollfd, 2> descriptors() const override { return {}; }
     void take_events(std::span<const pollfd> /*fds*/) override {}

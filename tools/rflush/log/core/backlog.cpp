@@ -5,18 +5,24 @@ namespace rflush::detail {
 
 MutableBytes Backlog::extend(Place end) {
     const std::size_t size = end.position - end_.position;
-    if (!has_open_batch() || chunks_.back().bytes->size() + size > largest_operation) {
-        chunks_.push_back(
-            {end, spare_ ? std::move(spare_) : std::make_shared<std::vector<std::byte>>()});
+    if (!has_open_batch() || end.position - chunks_.back().start > largest_operation) {
+        if (!spare_) {
+            spare_ = std::make_shared<std::vector<std::byte>>();
+        }
+        chunks_.emplace_back(end_.position, end, std::move(spare_));
     }
     Chunk& open = chunks_.back();
     open.end = end_ = end;
-    open.bytes->resize(open.bytes->size() + size);
-    return MutableBytes(*open.bytes).last(size);
+    const std::size_t used = end.position - open.start;
+    if (used > open.buffer->size()) {
+        open.buffer->resize(std::max(used, std::min(2 * open.buffer->size(), largest_operation)));
+    }
+    return MutableBytes(*open.buffer).subspan(used - size, size);
 }
 
 void Backlog::append(std::vector<std::byte> records, Place end) {
-    chunks_.push_back({end, std::make_shared<std::vector<std::byte>>(std::move(records))});
+    chunks_.push_back(
+        {end_.position, end, std::make_shared<std::vector<std::byte>>(std::move(records))});
     end_ = end;
 }
 
@@ -36,8 +42,16 @@ void Backlog::seal() {
 }
 
 std::deque<Backlog::Chunk>::const_iterator Backlog::chunk_at(std::uint64_t position) const {
-    if (chunks_.size() == 1 && position < end_.position) {
-        return chunks_.begin();
+    return position < chunks_.front().end.position ? chunks_.begin() : search(position);
+}
+
+std::deque<Backlog::Chunk>::const_iterator Backlog::search(std::uint64_t position) const {
+    // Replicas that keep up ask for one of the newest.
+    auto newer = chunks_.end();
+    for (int tries = 4; tries != 0; --tries) {
+        if ((--newer)->start <= position) {
+            return newer;
+        }
     }
     return std::ranges::upper_bound(chunks_, position, {},
                                     [](const Chunk& chunk) { return chunk.end.position; });
@@ -45,37 +59,37 @@ std::deque<Backlog::Chunk>::const_iterator Backlog::chunk_at(std::uint64_t posit
 
 Backlog::Piece Backlog::piece_at(std::uint64_t position, std::size_t most) const {
     auto chunk = chunk_at(position);
-    const Bytes rest = Bytes(*chunk->bytes).last(chunk->end.position - position);
+    const Bytes rest = chunk->bytes().subspan(position - chunk->start);
     const auto next_fits = [&] {
         return chunk->end != sealed_ && std::next(chunk)->end.position - position <= most;
     };
     if (!next_fits()) {
-        return {{chunk->bytes, rest.first(std::min(rest.size(), most))},
+        return {{chunk->buffer, rest.first(std::min(rest.size(), most))},
                 chunk->ends_batch && rest.size() <= most};
     }
     std::vector joined(rest.begin(), rest.end());
     while (next_fits()) {
         ++chunk;
-        joined.insert(joined.end(), chunk->bytes->begin(), chunk->bytes->end());
+        joined.insert(joined.end(), chunk->bytes().begin(), chunk->bytes().end());
     }
     return {Buffer(std::move(joined)), chunk->ends_batch};
 }
 
 void Backlog::acknowledge(std::uint64_t position, std::uint64_t retained) {
-    if (position <= acknowledged_.position) {
-        return;
-    }
-    for (auto chunk = chunk_at(acknowledged_.position);
-         chunk != chunks_.end() && chunk->end.position <= position; ++chunk) {
-        acknowledged_ = chunk->ends_batch ? chunk->end : acknowledged_;
+    if (position >= sealed_.position) {
+        acknowledged_ = sealed_;
+    } else {
+        for (auto chunk = chunk_at(acknowledged_.position); chunk->end.position <= position;
+             ++chunk) {
+            acknowledged_ = chunk->ends_batch ? chunk->end : acknowledged_;
+        }
     }
     while (!chunks_.empty() && chunks_.front().end.position + retained <= acknowledged_.position) {
         Chunk& oldest = chunks_.front();
         // With `retained`, small batches in large buffers would take far more memory than that.
-        if (retained == 0 && oldest.bytes.use_count() == 1 &&
-            oldest.bytes->size() <= largest_operation) {
-            spare_ = std::move(oldest.bytes);
-            spare_->clear();
+        if (retained == 0 && oldest.buffer.use_count() == 1 &&
+            oldest.buffer->size() <= largest_operation) {
+            spare_ = std::move(oldest.buffer);
         }
         start_ = oldest.end;
         chunks_.pop_front();

@@ -23,7 +23,7 @@ public:
     [[nodiscard]] Place sealed() const noexcept { return sealed_; }
     [[nodiscard]] bool has_open_batch() const noexcept { return sealed_ != end_; }
 
-    /// Makes the open batch end at a later place. Returns the new bytes, which are zeros.
+    /// Makes the open batch end at a later place. Returns the new bytes, to be overwritten.
     MutableBytes extend(Place end);
     /// Likewise, for records that are already encoded. They are not copied.
     void append(std::vector<std::byte> records, Place end);
@@ -39,18 +39,23 @@ public:
     /// Up to `most` sealed bytes from `position` on. Small batches are joined.
     [[nodiscard]] Piece piece_at(std::uint64_t position, std::size_t most) const;
 
-    /// Acknowledges the batches that end at or before `position`, and keeps `retained` bytes.
+    /// Acknowledges the batches that end at or before `position`, which is after acknowledged(),
+    /// and keeps `retained` bytes.
     void acknowledge(std::uint64_t position, std::uint64_t retained);
 
 private:
     struct Chunk {
+        [[nodiscard]] Bytes bytes() const { return Bytes(*buffer).first(end.position - start); }
+
+        std::uint64_t start;
         Place end;
-        std::shared_ptr<std::vector<std::byte>> bytes;
+        std::shared_ptr<std::vector<std::byte>> buffer; ///< it may have room to spare
         bool ends_batch = false;
     };
 
-    /// The chunk that has the byte at `position`.
+    /// The chunk that has the byte at `position`. There must be one.
     [[nodiscard]] std::deque<Chunk>::const_iterator chunk_at(std::uint64_t position) const;
+    [[nodiscard]] std::deque<Chunk>::const_iterator search(std::uint64_t position) const;
 
     Place start_;
     Place acknowledged_;

@@ -63,12 +63,6 @@ void Engine::end(const Error& cause) {
     }
 }
 
-void Engine::throw_if_ended() const {
-    if (cause_) {
-        std::rethrow_exception(cause_);
-    }
-}
-
 void Engine::advance() {
     do {
         has_changed_ = false;
@@ -77,7 +71,9 @@ void Engine::advance() {
             advance_takeover();
         } else if (stage_ == Stage::leading) {
             commit();
-            advance_trim();
+            if (trim_.first > index_.head().sequence) {
+                advance_trim();
+            }
         }
         for (Link& link : links_) {
             try {
@@ -99,7 +95,11 @@ void Engine::advance(Link& link) {
         return;
     }
     const bool has_history = stage_ >= Stage::recovering;
-    if (link.phase == Phase::disconnected && !is_closing_ && is_due(link.retry_at)) {
+    if (link.phase == Phase::replicating) {
+        if (run_script(link)) {
+            replicate(link);
+        }
+    } else if (link.phase == Phase::disconnected && !is_closing_ && is_due(link.retry_at)) {
         connect(link);
     } else if (link.phase == Phase::probed && has_history) {
         vet(link);
@@ -112,13 +112,11 @@ void Engine::advance(Link& link) {
         probe(link);
     } else if (link.phase == Phase::preparing && run_script(link)) {
         start_replicating(link);
-    } else if (link.phase == Phase::replicating && run_script(link)) {
-        replicate(link);
     }
     check_silence(link);
 }
 
-void Engine::post(Link& link, Operation operation, Purpose purpose) {
+void Engine::post(Link& link, Operation&& operation, Purpose purpose) {
     Link::Session& session = link.session;
     if (session.outstanding.empty()) {
         session.heard_at = now_;
@@ -132,7 +130,7 @@ void Engine::post(Link& link, Operation operation, Purpose purpose) {
                                    .state = link.state(),
                                    .set_version = set.writer == writer_ ? set.version : 0});
     session.bytes_in_flight += operation.data.bytes.size();
-    actions_.emplace_back(action::Post{session.id, std::move(operation)});
+    actions_.emplace_back(std::in_place_type<action::Post>, session.id, std::move(operation));
 }
 
 /// Posts the script's next step once the last has completed. True if all have.
@@ -192,7 +190,8 @@ std::uint64_t Engine::free_space() const {
 
 void Engine::check_room(std::uint64_t bytes) const {
     throw_if_ended();
-    if (const Progress& smallest = tracker_.smallest(); bytes > free_space()) {
+    if (bytes > free_space()) {
+        const Progress& smallest = tracker_.smallest();
         throw lack_of_room(smallest.member.address, smallest.capacity, index_.used() + bytes,
                            false);
     }
@@ -205,7 +204,9 @@ void Engine::append(std::span<const Bytes> records) {
         const MutableBytes room =
             backlog_.extend({end.position + size, end.sequence + records.size()});
         encode_records(records, end.sequence, writer_.epoch, room);
-        index_.append(room);
+        for (const Bytes record : records) {
+            index_.append_one(record_size(record.size()));
+        }
     }
 }
 

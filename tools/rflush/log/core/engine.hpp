@@ -80,7 +80,11 @@ public:
     }
     [[nodiscard]] Stage stage() const noexcept { return stage_; }
     /// Throws the cause, if it has ended.
-    void throw_if_ended() const;
+    void throw_if_ended() const {
+        if (cause_) {
+            std::rethrow_exception(cause_);
+        }
+    }
     /// Whether all members have stored a set of this writer's. From then on, the records that it
     /// has inherited count as acknowledged.
     [[nodiscard]] bool is_established() const noexcept { return is_established_; }
@@ -112,7 +116,7 @@ private:
     [[nodiscard]] bool trusts_facts() const noexcept {
         return coordination_.facts.log_exists() && !options_.adopts();
     }
-    void post(Link& link, Operation operation, Outstanding::Purpose purpose);
+    void post(Link& link, Operation&& operation, Outstanding::Purpose purpose);
     bool run_script(Link& link);
     void notice(std::string topic, std::string text, bool is_all_clear = false);
 
@@ -170,9 +174,14 @@ private:
 
     // replicating.cpp
     void replicate(Link& link);
+    void send_records(Link& link);
+    [[nodiscard]] bool has_current_set(const Link& link) const noexcept;
+    [[nodiscard]] bool has_current_header(const Link& link) const noexcept;
+    [[nodiscard]] bool has_passed_a_multiple(const Link::Session& session,
+                                             std::uint64_t spacing) const noexcept;
     bool update_header(Link& link);
     std::optional<Backlog::Piece> copy_from_others(Link& link);
-    void post_records(Link& link, std::uint64_t position, const Backlog::Piece& piece);
+    void post_records(Link& link, std::uint64_t position, Buffer&& records, bool commits);
     void post_commit_index(Link& link);
     void commit();
     void advance_trim();

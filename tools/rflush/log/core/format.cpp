@@ -155,20 +155,23 @@ Slot encode_slot(const State& state) noexcept {
 Word encode_commit(const LogHeader& header) noexcept {
     const State& state = header.state;
     const Le64 fields = (state.tail - state.head.position) | std::uint64_t{header.slot} << slot_bit;
-    const std::uint64_t check = crc32c(bytes_of(fields), encode_slot(state).checksum);
+    const std::array<Le64, 4> covered{state.epoch, state.head.position, state.head.sequence,
+                                      fields};
+    const std::uint64_t check = crc32c(bytes_of(covered));
     return {commit_offset, fields | check << check_shift};
 }
 
 void encode_records(std::span<const Bytes> records, Sequence first, std::uint64_t epoch,
-                    MutableBytes zeros) noexcept {
+                    MutableBytes room) noexcept {
     for (const Bytes data : records) {
-        const MutableBytes record = zeros.first(record_size(data.size()));
+        const MutableBytes record = room.first(record_size(data.size()));
+        std::memset(record.last(8).data(), 0, 8); // the padding
         const RecordHeader header{0, static_cast<std::uint32_t>(data.size()), first++, epoch};
         std::memcpy(record.data(), &header, sizeof(header));
         std::ranges::copy(data, record.data() + sizeof(header));
         const Le32 checksum = crc32c(record.subspan(sizeof(checksum)));
         std::memcpy(record.data(), &checksum, sizeof(checksum));
-        zeros = zeros.subspan(record.size());
+        room = room.subspan(record.size());
     }
 }
 

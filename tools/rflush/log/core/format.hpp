@@ -115,9 +115,9 @@ constexpr std::uint64_t record_size(std::uint64_t length) noexcept {
 
 /// What these records take in the ring. Throws if one is too long.
 std::uint64_t space_for(std::span<const Bytes> records);
-/// Writes the records as the ring holds them, numbered from `first`, over that many zeros.
+/// Writes the records as the ring holds them, numbered from `first`, into that much room.
 void encode_records(std::span<const Bytes> records, Sequence first, std::uint64_t epoch,
-                    MutableBytes zeros) noexcept;
+                    MutableBytes room) noexcept;
 /// The first of some encoded records, which have been checked.
 Record decode_record(Bytes records) noexcept;
 bool is_intact(Bytes record) noexcept;

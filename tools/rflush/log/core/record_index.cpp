@@ -7,10 +7,14 @@ void RecordIndex::append(Bytes records) {
     while (!records.empty()) {
         const std::uint64_t size = record_size(load<RecordHeader>(records).length);
         records = records.subspan(size);
-        end_ = {end_.position + size, end_.sequence + 1};
-        if (end_.position - entries_.back().position >= spacing) {
-            entries_.push_back(end_);
-        }
+        append_one(size);
+    }
+}
+
+void RecordIndex::append_one(std::uint64_t size) {
+    end_ = {end_.position + size, end_.sequence + 1};
+    if (end_.position - entries_.back().position >= spacing) {
+        entries_.push_back(end_);
     }
 }
 

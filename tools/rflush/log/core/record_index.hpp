@@ -21,6 +21,8 @@ public:
 
     /// Takes whole, encoded records that follow the end.
     void append(Bytes records);
+    /// Likewise for one record, which takes `size` bytes of the ring.
+    void append_one(std::uint64_t size);
     /// Moves the end on to a later place, over records that it has not seen.
     void skip_to(Place place);
     /// Moves the head on to a place up to the end. An earlier place changes nothing.

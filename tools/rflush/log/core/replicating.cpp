@@ -9,12 +9,15 @@ namespace {
 
 /// However many commits there are, followers hear of them at most this often.
 constexpr milliseconds commit_index_interval(1);
+/// A plain log's hints are written once for this many bytes of records.
+constexpr std::uint64_t plain_hint_spacing = std::uint64_t{1} << 20;
 /// An idle replica is asked this often whether it is still there.
 constexpr milliseconds heartbeat_interval(1000);
 
 bool has_window(const Link::Session& session, std::size_t piece_size) noexcept {
     constexpr std::size_t most_operations = 8;
-    return session.outstanding.size() < most_operations && session.bytes_in_flight < 2 * piece_size;
+    return session.outstanding.empty() || (session.outstanding.size() < most_operations &&
+                                           session.bytes_in_flight < 2 * piece_size);
 }
 
 } // namespace
@@ -28,7 +31,9 @@ bool Engine::is_gathering() const noexcept {
 void Engine::commit() {
     if (const auto end = tracker_.durable_end(lineage_.set.version)) {
         is_established_ = true;
-        backlog_.acknowledge(*end, options_.retained);
+        if (*end > backlog_.acknowledged().position) {
+            backlog_.acknowledge(*end, options_.retained);
+        }
     }
     if (options_.is_coordinated() && !is_closing_ && !is_gathering() &&
         backlog_.is_worth_sealing()) {
@@ -38,24 +43,15 @@ void Engine::commit() {
 
 void Engine::replicate(Link& link) {
     check_room_on(link, 0);
-    if (update_header(link)) {
+    if (!has_current_header(link) && update_header(link)) {
         run_script(link);
         return;
     }
     Link::Session& session = link.session;
-    while (!is_closing_ && session.sent < backlog_.sealed().position &&
-           has_window(session, options_.piece_size)) {
-        const std::optional<Backlog::Piece> piece =
-            session.sent >= backlog_.start().position
-                ? backlog_.piece_at(session.sent, options_.piece_size)
-                : copy_from_others(link);
-        if (!piece) {
-            break;
-        }
-        post_records(link, session.sent, *piece);
-        session.sent += piece->data.bytes.size();
+    if (!is_closing_ && session.sent < backlog_.sealed().position) {
+        send_records(link);
     }
-    if (session.sent >= backlog_.start().position) {
+    if (session.copy && session.sent >= backlog_.start().position) {
         session.copy.reset();
     }
     if (!is_closing_ &&
@@ -63,14 +59,49 @@ void Engine::replicate(Link& link) {
         repair(link);
         scrub(link);
     }
-    post_commit_index(link);
+    if (is_established_ && (options_.is_coordinated() || is_closing_ ||
+                            has_passed_a_multiple(session, plain_hint_spacing))) {
+        post_commit_index(link);
+    }
+}
+
+void Engine::send_records(Link& link) {
+    Link::Session& session = link.session;
+    while (session.sent < backlog_.sealed().position && has_window(session, options_.piece_size)) {
+        std::optional<Backlog::Piece> piece =
+            session.sent >= backlog_.start().position
+                ? backlog_.piece_at(session.sent, options_.piece_size)
+                : copy_from_others(link);
+        if (!piece) {
+            return;
+        }
+        const std::uint64_t position =
+            std::exchange(session.sent, session.sent + piece->data.bytes.size());
+        post_records(link, position, std::move(piece->data), piece->ends_batch);
+    }
+}
+
+bool Engine::has_current_set(const Link& link) const noexcept {
+    const InSyncSet& set = link.snapshot.lineage.set;
+    return set.version == lineage_.set.version && set.writer == lineage_.set.writer;
+}
+
+bool Engine::has_current_header(const Link& link) const noexcept {
+    return has_current_set(link) && link.state().epoch == writer_.epoch &&
+           link.state().head == index_.head();
+}
+
+/// Whether the acknowledged end has done so since the replica's hints were last written.
+bool Engine::has_passed_a_multiple(const Link::Session& session,
+                                   std::uint64_t spacing) const noexcept {
+    return (session.commit_index ? *session.commit_index : index_.head()).position <
+           backlog_.acknowledged().position / spacing * spacing;
 }
 
 /// Starts the next change that the replica's header needs. False if it needs none.
 bool Engine::update_header(Link& link) {
     // The set comes before any record that could be acknowledged under it.
-    if (const InSyncSet& set = link.snapshot.lineage.set;
-        set.version != lineage_.set.version || set.writer != lineage_.set.writer) {
+    if (!has_current_set(link)) {
         store_lineage(link);
         return true;
     }
@@ -119,41 +150,34 @@ std::optional<Backlog::Piece> Engine::copy_from_others(Link& link) {
 }
 
 // The bytes go where the commit word does not yet reach, and take effect when that word is stored.
-void Engine::post_records(Link& link, std::uint64_t position, const Backlog::Piece& piece) {
+void Engine::post_records(Link& link, std::uint64_t position, Buffer&& records, bool commits) {
     LogHeader& header = link.snapshot.header;
-    const std::size_t size = piece.data.bytes.size();
-    std::size_t done = 0;
-    for (const Range range : ring_ranges(header.capacity, position, size)) {
-        if (range.length == 0) {
-            continue;
-        }
-        Operation operation{Operation::Kind::durable_write, range,
-                            piece.data.part(done, range.length)};
-        done += range.length;
-        const bool commits = piece.ends_batch && done == size;
-        if (commits) {
-            header.state.tail = position + size;
-            operation.kind = Operation::Kind::commit;
-            operation.word = encode_commit(header);
-            has_changed_ |= header.state.epoch != writer_.epoch;
-        }
-        post(link, std::move(operation),
-             commits ? Outstanding::Purpose::update : Outstanding::Purpose::other);
+    const std::size_t size = records.bytes.size();
+    const auto [first, wrapped] = ring_ranges(header.capacity, position, size);
+    Operation last{Operation::Kind::durable_write, first, std::move(records)};
+    if (wrapped.length != 0) {
+        post(link, {Operation::Kind::durable_write, first, last.data.part(0, first.length)},
+             Outstanding::Purpose::other);
+        last.range = wrapped;
+        last.data = last.data.part(first.length);
     }
+    if (commits) {
+        header.state.tail = position + size;
+        last.kind = Operation::Kind::commit;
+        last.word = encode_commit(header);
+        has_changed_ |= header.state.epoch != writer_.epoch;
+    }
+    post(link, std::move(last),
+         commits ? Outstanding::Purpose::update : Outstanding::Purpose::other);
 }
 
-// A plain log has no followers, so its hints are written only as often as the sparse index moves.
+// A plain log has no followers, so its hints only shorten a takeover, and are written rarely.
 // They are flushed when there is time, so that a power cut does not hide the last records from
 // followers.
 void Engine::post_commit_index(Link& link) {
     Link::Session& session = link.session;
     const Place end = backlog_.acknowledged();
-    const bool index_moves =
-        session.commit_index.value_or(index_.head()).position / RecordIndex::spacing !=
-        end.position / RecordIndex::spacing;
-    if (!is_established_ || !(options_.is_coordinated() || index_moves || is_closing_)) {
-        return;
-    }
+    const bool index_moves = has_passed_a_multiple(session, RecordIndex::spacing);
     const bool is_news = session.commit_index != end;
     const bool is_idle = session.outstanding.empty() &&
                          (is_closing_ || (options_.is_coordinated() &&
@@ -166,7 +190,7 @@ void Engine::post_commit_index(Link& link) {
                                 (options_.is_coordinated()
                                      ? is_due(session.commit_index_at + commit_index_interval)
                                      : index_moves)))) {
-        if (!session.commit_index || index_moves) {
+        if (!session.commit_index || index_moves || is_closing_) {
             write(sparse_index_offset, bytes_of(encode_sparse_index(*log_id_, index_, end)));
         }
         write(commit_index_offset, bytes_of(encode_commit_index(*log_id_, {writer_.epoch, end})));
@@ -196,9 +220,6 @@ void Engine::trim(Sequence first) {
 // update_header().
 void Engine::advance_trim() {
     const Place end = backlog_.acknowledged();
-    if (trim_.first <= index_.head().sequence) {
-        return;
-    }
     const Place start = trim_.first == end.sequence ? end : index_.before_sequence(trim_.first);
     if (!trim_.scan || trim_.scan->place.position < start.position) {
         trim_.scan = Scan{start};

@@ -46,7 +46,7 @@ void Engine::repair(Link& link) {
     const Buffer intact = scrub.repair->take_all();
     for (std::size_t done = 0; done < intact.bytes.size(); done += options_.piece_size) {
         const std::size_t length = std::min(options_.piece_size, intact.bytes.size() - done);
-        post_records(link, place.position + done, {intact.part(done, length)});
+        post_records(link, place.position + done, intact.part(done, length), false);
     }
     notice("damage on " + link.name(), what + "; repairing it from another replica");
     scrub.damage.erase(due, scrub.damage.lower_bound(scrub.repair->place.position));

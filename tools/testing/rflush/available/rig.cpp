@@ -63,7 +63,7 @@ public:
     [[nodiscard]] detail::RegionInfo region() const override {
         return machine_.rig.with_world([&](model::World&) { return info_of(link_->region); });
     }
-    void post(detail::Operation operation) override { queued_.push_back(std::move(operation)); }
+    void post(detail::Operation&& operation) override { queued_.push_back(std::move(operation)); }
     bool arm() override { return false; }
     [[nodiscard]] std::array<pollfd, 2> descriptors() const override {
         return {pollfd{timer_.get(), POLLIN, 0}, pollfd{-1, 0, 0}};
