@@ -5,6 +5,7 @@
 
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 namespace model {
 namespace {
@@ -29,6 +30,20 @@ std::error_code refusal_of(const Image& image) {
     EXPECT_EQ(world.regions["a"].visible, image);
     EXPECT_EQ(world.regions["blank"].visible, Image(8192));
     return code;
+}
+
+TEST(Opening, OneSlowConnectionIsNotTheOthersSilence) {
+    constexpr std::chrono::milliseconds timeout(500);
+    World world({"a", "b"});
+    const auto open = [&](const Endpoint& replica, const ConnectOptions& options,
+                          const std::stop_token& stop) {
+        if (replica.host == "b") {
+            std::this_thread::sleep_for(timeout);
+        }
+        return world.connector()(replica, options, stop);
+    };
+    detail::Writer writer(open, {.replicas = endpoints({"a", "b"})}, {.timeout = timeout});
+    EXPECT_EQ(append(writer, "one"), 1U);
 }
 
 TEST(Format, TheStoredSampleIsReadAndContinued) {
