@@ -189,7 +189,10 @@ void Engine::fail(Link& link, const Error& problem, bool closed_by_peer) {
         return;
     }
     link.problem = problem;
-    if (stage_ == Stage::leading || !is_transient(problem)) {
+    // Until the last writer is fenced, its moves can look like damage or like a second history. The
+    // replica is judged again once this writer leads.
+    const bool may_be_a_race = is_verdict && stage_ < Stage::recovering;
+    if (stage_ == Stage::leading || (!is_transient(problem) && !may_be_a_race)) {
         notice(link.name(), problem.what());
     }
     if (stage_ == Stage::leading) {

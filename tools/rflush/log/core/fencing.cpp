@@ -39,8 +39,13 @@ Operation commit_of_upgrade(const LogHeader& header) {
 void Engine::check_claim(const Link& link) {
     const LogHeader& header = link.snapshot.header;
     const Term* term = link.snapshot.lineage.find(writer_.epoch);
+    // A claim that was made through a name that has since been retired may turn up at any address.
+    const auto may_lead_here = [&](const Endpoint& address) {
+        return address == link.address ||
+               std::ranges::find(links_, address, &Link::address) == links_.end();
+    };
     const bool is_own =
-        term != nullptr ? term->writer == writer_ : contains(claimed_, link.address);
+        term != nullptr ? term->writer == writer_ : std::ranges::any_of(claimed_, may_lead_here);
     if (header.claim < writer_.epoch || (header.claim == writer_.epoch && is_own)) {
         return;
     }

@@ -14,7 +14,7 @@ PROGRAM = "rflush-simulator"
 MOST_HISTORIES = 20_000
 # Each rule: its file in the core, its text, and what a mutant has there. In that, KEPT is false if
 # $DROP names the rule, and {} is the text.
-ASSUMED = "(!KEPT || {})"
+ASSUMED = "(!KEPT || ({}))"
 IGNORED = "(KEPT && {})"
 RULES = {
     "wait for every member": (
@@ -28,7 +28,7 @@ RULES = {
         "membership.cpp", "(facts.epoch != writer_.epoch || facts.writer != writer_.nonce)",
         "(KEPT && {})"),
     "fence before going on": (
-        "takeover.cpp", "is_at_rest && link.session.is_claimed;", "!KEPT || {}"),
+        "takeover.cpp", "!link.is_candidate || link.is_out()", ASSUMED),
     "go on only from a member": (
         "takeover.cpp", "is_recorded && link", "(!KEPT || is_recorded) && link"),
     "pass over a member that is being filled": (
