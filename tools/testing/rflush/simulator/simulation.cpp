@@ -58,7 +58,8 @@ void Simulation::start_writer(Purpose purpose, std::vector<Endpoint> replicas) {
                               now_);
     writer.number = ++writers_started_;
     writer.known = checker_.acknowledgements();
-    note(purpose == Purpose::write ? "writers" : "adoptions", std::to_string(writer.number));
+    writer.adopts = purpose != Purpose::write;
+    note(writer.adopts ? "adoptions" : "writers", std::to_string(writer.number));
 }
 
 void Simulation::serve_connection(Writer& writer, detail::ConnectionId id, Connection& connection) {
@@ -192,8 +193,15 @@ void Simulation::take_history(Writer& writer) {
             contents.snapshot.lineage == link.snapshot.lineage) {
             writer.history = contents.records;
             check_witnesses(contents.snapshot.lineage);
-            checker_.check_takeover(writer.history, index.head().sequence, writer.seen,
-                                    writer.known);
+            if (!writer.adopts && !writer.history.empty() && !facts_.log_exists() &&
+                facts_.writer == contents.snapshot.lineage.terms.back().writer.nonce) {
+                throw Violation("a log that etcd has forgotten was taken over without an adoption");
+            }
+            // A writer that etcd has since replaced will record nothing.
+            if (facts_.epoch <= writer.engine.epoch()) {
+                checker_.check_takeover(writer.history, index.head().sequence, writer.seen,
+                                        writer.known);
+            }
             return;
         }
     }

@@ -48,6 +48,7 @@ private:
 
         Engine engine;
         int number = 0;
+        bool adopts = false;
         std::map<detail::ConnectionId, Connection> connections;
         std::optional<Call> call;
         std::map<std::string, detail::Time> cut_off_until; ///< from a region, or from "etcd"
