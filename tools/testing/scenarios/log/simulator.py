@@ -11,7 +11,7 @@ from harness import build, root
 from harness.host import jobs, output, say
 
 PROGRAM = "rflush-simulator"
-MOST_HISTORIES = 20_000
+MOST_HISTORIES = 30_000
 # Each rule: its file in the core, its text, and what a mutant has there. In that, KEPT is false if
 # $DROP names the rule, and {} is the text.
 ASSUMED = "(!KEPT || ({}))"
