@@ -65,10 +65,12 @@ void Engine::compare(Link& link) {
         } else if (!fill(replica, link.state().tail) ||
                    (are_level && !fill(walk.log, end.position))) {
             return;
-        } else if (!are_level || as_text(replica.front()) == as_text(walk.log.front())) {
-            replica.pop();
         } else {
-            walk.difference = replica.place;
+            if (are_level && as_text(replica.front()) != as_text(walk.log.front())) {
+                walk.difference = replica.place;
+                continue;
+            }
+            replica.pop();
         }
     }
     conclude(link, walk);

@@ -109,7 +109,11 @@ TEST_F(Admin, AnOldReplicaStaysUntilANewOneHasTakenItsPlace) {
     const auto writer = one.lead();
     one.set_path("e", Path::dark);
     move_to(two.context(), *two.coordinator, endpoints({"a", "d", "e"}));
-    await_in_sync({"a", "c", "d"});
+    // Which of the two stays depends on the order in which they were connected.
+    ASSERT_TRUE(eventually([&] {
+        const Names set = in_sync();
+        return set == Names{"a", "b", "d"} || set == Names{"a", "c", "d"};
+    }));
     one.set_path("e", Path::clear);
     await_in_sync({"a", "d", "e"});
 }

@@ -154,8 +154,10 @@ TEST_P(OnDemand, ForkedChildKeepsItsOwnCopy) {
 
 TEST_P(OnDemand, TruncationIsAnError) {
     const auto mapped = map_file();
-    EXPECT_EQ(write_during(mapped, [&] { check(ftruncate(file.get(), page), "truncate"); }),
-              IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(
+        write_during(mapped,
+                     [&] { check(ftruncate(file.get(), static_cast<off_t>(page)), "truncate"); }),
+        IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST_P(OnDemand, PunchedHoleIsFilledAgain) {
@@ -225,7 +227,7 @@ TEST_P(OnDemand, FaultSuspendsOnlyItsOwnQp) {
                                  mkfs.ext4 -q -O ^has_journal /mnt/image 2M
                                  mount -o loop /mnt/image /mnt)"});
     const Descriptor slow(open("/mnt/file", O_CREAT | O_RDWR, 0600), "create a file");
-    check(ftruncate(slow.get(), page), "size a file");
+    check(ftruncate(slow.get(), static_cast<off_t>(page)), "size a file");
     const Memory mapped(far, map(page, MAP_SHARED, slow.get()), page, lazy_rights);
     const auto stuck = connect();
     const auto other = connect();
@@ -253,7 +255,7 @@ TEST_P(OnDemand, PersistentFlushFailsOnceTheRangeIsRam) {
 }
 
 TEST_P(OnDemand, RamAndOrdinaryFilesAreNotPersistent) {
-    check(ftruncate(file.get(), page), "size a file");
+    check(ftruncate(file.get(), static_cast<off_t>(page)), "size a file");
     EXPECT_EQ(errno_of([&] { Memory(far, page, lazy_pmem_rights); }), EINVAL);
     EXPECT_EQ(
         errno_of([&] { Memory(far, map(page, MAP_SHARED, file.get()), page, lazy_pmem_rights); }),
