@@ -7,14 +7,13 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import build
 from harness.guest import Guest, Pmem
 from harness.host import echo
+from scenarios.log.droppable import build_mutant
 
 WORKLOAD = "rflush-log-workload"
 METHODS = "native", "request"
@@ -22,8 +21,7 @@ PHASES = ("create", "append", "wrap", "trim", "takeover", "takeover-of-trim",
           "takeover-of-creation", "lagging", "blank")
 ON_DISK = ("wrap", "native"), ("wrap", "request"), ("takeover-of-trim", "request")
 
-# Each place that flushes: its file, its text, and what a mutant has there. In that, KEPT is false
-# if $DROP names the flush, and {} is the text. The log never reaches the server's batching of flush
+# Each place that flushes, as droppable.Steps. The log never reaches the server's batching of flush
 # requests: once a connection has stored a word, each write waits for the flush request before it.
 UNLESS_DROPPED = "if (KEPT) {{ {} }}"
 FLUSHES = {
@@ -79,21 +77,6 @@ MUTANTS = [
 
 Event = dict[str, Any]
 _FOLDERS = itertools.count()
-
-
-def mutated(name: str, text: str) -> str:
-    for flush, (file, old, new) in FLUSHES.items():
-        if name == file:
-            assert text.count(old) == 1, f"cannot find the flush '{flush}' in {name}"
-            kept = f'(std::string_view(getenv("DROP")) != "{flush}")'
-            text = text.replace(old, new.replace("KEPT", kept).format(old))
-    return text
-
-
-def build_mutant() -> Path:
-    """One build for all the mutants."""
-    edits = {f"tools/rflush/{file}": partial(mutated, file) for file, _, _ in FLUSHES.values()}
-    return build.tools_variant("log-mutants", edits, [WORKLOAD]) / WORKLOAD
 
 
 @contextlib.contextmanager
@@ -160,7 +143,7 @@ def test_the_log_survives_a_cut_at_every_point(tmp_path, medium, runs):
 @pytest.mark.slow
 def test_the_log_needs_each_of_its_flushes(tmp_path):
     assert {flush for flush, *_ in MUTANTS} == FLUSHES.keys()
-    program = build_mutant()
+    program = build_mutant(WORKLOAD, "tools/rflush", FLUSHES)
     missed = []
     with watched_guest(tmp_path) as guest:
         for medium, method in itertools.product(("dax", "disk"), METHODS):

@@ -3,17 +3,16 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import pytest
 from harness import build, root
 from harness.host import jobs, output, say
+from scenarios.log.droppable import build_mutant
 
 PROGRAM = "rflush-simulator"
 MOST_HISTORIES = 30_000
-# Each rule: its file in the core, its text, and what a mutant has there. In that, KEPT is false if
-# $DROP names the rule, and {} is the text.
+# The safety rules, as droppable.Steps.
 ASSUMED = "(!KEPT || ({}))"
 IGNORED = "(KEPT && {})"
 RULES = {
@@ -66,20 +65,9 @@ def survive(histories: int, seed: int) -> None:
             say(", ".join(line.strip() for line in totals.splitlines()))
 
 
-def mutated(name: str, text: str) -> str:
-    for rule, (file, old, new) in RULES.items():
-        if name == file:
-            assert text.count(old) == 1, f"cannot find the rule '{rule}' in {name}"
-            kept = f'(std::string_view(getenv("DROP")) != "{rule}")'
-            text = text.replace(old, new.replace("KEPT", kept).format(old))
-    return text
-
-
 @pytest.fixture(scope="module")
 def mutant() -> Path:
-    edits = {f"tools/rflush/log/core/{file}": partial(mutated, file)
-             for file, _, _ in RULES.values()}
-    return build.tools_variant("log-mutants", edits, [PROGRAM]) / PROGRAM
+    return build_mutant(PROGRAM, "tools/rflush/log/core", RULES)
 
 
 @pytest.mark.slow
