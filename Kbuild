@@ -3,24 +3,36 @@
 rxe := drivers/infiniband/sw/rxe
 
 rxe-y := module.o trace.o \
-	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o post.o qp.o ring.o srq.o) \
-	$(addprefix qp/,configure.o qp.o table.o) \
+	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o post.o qp.o refuse.o ring.o srq.o) \
+	$(addprefix qp/,configure.o explain.o qp.o table.o) \
 	$(addprefix requester/,complete.o doorbell.o flush_form.o kinds.o request.o requester.o \
 		retry.o window.o work.o) \
-	$(addprefix responder/,answer.o datagram.o execute.o flush.o read.o replay.o respond.o \
-		responder.o) \
+	$(addprefix responder/,answer.o datagram.o execute.o flush.o read.o replay.o report.o \
+		respond.o responder.o) \
 	$(addprefix queue/,connection.o cq.o port.o recv.o) \
 	$(addprefix engine/,engine.o job.o) \
-	$(addprefix net/,batch.o buffer.o hop.o link.o pace.o path.o sender.o socket.o) \
-	$(addprefix mem/,access.o badblocks.o key.o medium.o nvdimm.o persist.o region.o) \
-	$(addprefix watch/,area.o control.o log.o owner.o watch.o) \
-	abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
+	$(addprefix net/,batch.o buffer.o explain.o hop.o link.o pace.o path.o sender.o socket.o) \
+	$(addprefix mem/,access.o badblocks.o explain.o key.o medium.o nvdimm.o persist.o region.o) \
+	cause/record.o abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \
 	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o stack.o sync.o use.o)
 
+# RXE_LAB=n leaves out all that rflush-powercut and rxe-lab's faults and checks need.
+RXE_LAB ?= y
+ifeq ($(filter y n,$(RXE_LAB)),)
+$(error RXE_LAB must be y or n, not '$(RXE_LAB)')
+endif
+lab-y := $(addsuffix /lab.o,verbs qp requester responder queue net mem) \
+	requester/strict.o responder/strict.o \
+	$(addprefix lab/,area.o control.o log.o outage.o owner.o powercut.o rules.o session.o \
+		sources.o stopwatch.o subject.o watch.o)
+lab-$(CONFIG_MMU_NOTIFIER) += lab/mapping.o
+rxe-$(RXE_LAB) += $(lab-y)
+
 obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))
-ccflags-y := -I$(src)/$(rxe) -I$(src)/include -I$(src)/uapi -I$(obj)
+ccflags-y := -I$(src)/$(rxe) -I$(src)/include -I$(src)/uapi -I$(obj) \
+	-DRXE_LAB=$(if $(filter y,$(RXE_LAB)),1,0)
 
 # Each section of probes.c that compiles defines its RXE_HAVE_ macro. The file is
 # first compiled bare, so that a broken toolchain is an error and not a "no".

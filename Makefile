@@ -13,7 +13,7 @@ $(foreach name,CMD ARGS TEST FILES TARGET DESTDIR PREFIX,\
 	$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 
 ## On this machine, for its own kernel (or KDIR=):
-##   make                 build rdma_rxe.ko
+##   make                 build rdma_rxe.ko [RXE_LAB=n, without the test instruments]
 modules: headers
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules
 

@@ -12,11 +12,11 @@ DRIVER = Path("drivers/infiniband/sw/rxe")
 # From the top. Folders in one row do not know each other. The last row is the
 # files beside module.c, which any may use.
 LAYERS = [["module"], ["verbs"], ["qp"], ["requester", "responder"], ["queue"], ["engine"],
-          ["net", "mem"], ["watch"], ["abi"], ["wire"], [""]]
+          ["net", "mem"], ["lab"], ["cause"], ["abi"], ["wire"], [""]]
 _DEPTH = {folder: depth for depth, row in enumerate(LAYERS) for folder in row}
 # The only headers of these folders that others may include.
 _PUBLIC = {"qp": ["qp.h", "table.h"], "requester": ["requester.h"], "responder": ["responder.h"],
-           "watch": ["watch.h"]}
+           "lab": ["lab.h", "mapping.h", "subject.h", "watch.h"]}
 _HIDDEN_FROM_VERBS = "requester", "responder", "engine"
 
 

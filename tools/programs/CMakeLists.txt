@@ -12,7 +12,7 @@ function(rflush_program name)
   install(FILES ${name}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endfunction()
 
-foreach(folder common server client doctor bench powercut service)
+foreach(folder common explorer server client doctor bench powercut lab service)
   add_subdirectory(${folder})
 endforeach()
 add_custom_target(programs DEPENDS rdma_flush_server rdma_flush_client rflush-doctor)

@@ -23,7 +23,6 @@ struct rxe_owner_report {
 };
 
 /* The rest is private to the driver and the rflush-powercut of its own version. */
-#define RXE_WATCH_FILE		"/sys/kernel/debug/rdma_rxe/powercut"
 
 /* An update is kept in pieces that do not cross a block, so that a __u64 has a bit per word. */
 #define RXE_WATCH_WORD		8
@@ -93,7 +92,10 @@ struct rxe_watch_point {
 	__u32 reserved;
 };
 
-/* Every command returns the status. All but the first need an earlier RXE_WATCH_START. */
+/*
+ * Commands on RXE_OWNER_FILE, which need CAP_SYS_ADMIN. Each returns the status. All but the first
+ * need an earlier RXE_WATCH_START.
+ */
 struct rxe_watch_command {
 	char device[64];
 	__u64 argument;

@@ -101,7 +101,7 @@ void reserve_standard_descriptors() {
 }
 
 bool write_at_once(const std::string& text, const std::vector<Field>& fields) {
-    const std::string line = (json ? to_json(fields) : text) + '\n';
+    const std::string line = line_of(text, fields);
     pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
     return poll(&output, 1, 0) == 1 && output.revents == POLLOUT &&
            write(STDOUT_FILENO, line.data(), line.size()) > 0;
@@ -154,9 +154,12 @@ Exit exit_for(std::error_code code) {
     return Exit::failure;
 }
 
+std::string line_of(const std::string& text, const std::vector<Field>& fields) {
+    return (json ? to_json(fields) : text) + '\n';
+}
+
 void report(const std::string& text, const std::vector<Field>& fields) {
-    detail::write_fully(STDOUT_FILENO, as_bytes((json ? to_json(fields) : text) + '\n'),
-                        "the output");
+    detail::write_fully(STDOUT_FILENO, as_bytes(line_of(text, fields)), "the output");
 }
 
 void report_or_drop(const std::string& text, const std::vector<Field>& fields) {

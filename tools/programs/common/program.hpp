@@ -37,7 +37,9 @@ struct Field {
     std::variant<std::string, std::uint64_t, double, bool> value;
 };
 
-/// Prints one line at once: the text, or with --json an object of the fields.
+/// The text, or with --json an object of the fields; and a newline.
+std::string line_of(const std::string& text, const std::vector<Field>& fields);
+/// Prints one line at once.
 void report(const std::string& text, const std::vector<Field>& fields);
 /// For a server, whose clients matter more than its output: drops a line that cannot be written at
 /// once, and later says how many it dropped.

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "explore.hpp"
 
-#include "command.hpp"
 #include "cut.hpp"
 #include "updates.hpp"
 
@@ -10,14 +9,12 @@
 #include <rflush/common/fail.hpp>
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 #include <set>
 
 namespace rflush::powercut {
 namespace {
 
-using namespace std::chrono_literals;
 using detail::fail;
 using program::report;
 
@@ -67,10 +64,10 @@ std::vector<Loss> other_states(Listing listing, std::uint64_t count, std::uint64
     return losses;
 }
 
-class Explorer {
+class CutExplorer {
 public:
-    Explorer(const Watch& watch, const Exploration& plan, std::stop_token stop)
-        : watch_(watch), plan_(plan), stop_(std::move(stop)) {}
+    CutExplorer(const Watch& watch, const Exploration& plan, std::stop_token stop)
+        : watch_(watch), plan_(plan), explorer_(plan, {}, std::move(stop)) {}
 
     bool run() {
         if (plan_.point != 0) {
@@ -85,7 +82,7 @@ public:
                  "see that its server uses this device, and ask rflush-doctor about its memory",
                  watch_.device());
         }
-        const std::vector<std::uint64_t> points = choose_points(whole.status.points);
+        const std::vector<std::uint64_t> points = explorer_.choose_points(whole.status.points);
         std::uint64_t done = 0;
         const auto passes = [&](const Trial& first) {
             return try_states(first, ++done, points.size() + 1);
@@ -98,59 +95,17 @@ public:
     }
 
 private:
-    [[nodiscard]] std::vector<std::uint64_t> choose_points(std::uint64_t count) const {
-        std::vector<std::uint64_t> all(count);
-        std::iota(all.begin(), all.end(), 1);
-        std::vector<std::uint64_t> chosen;
-        std::ranges::sample(
-            all, std::back_inserter(chosen),
-            static_cast<std::ptrdiff_t>(plan_.sample != 0 ? std::min(plan_.sample, count) : count),
-            std::mt19937_64(plan_.seed));
-        return chosen;
-    }
-
-    /// The command's status; nothing once its time is up, or if `enough` says so.
-    template <class Enough>
-    std::optional<int> await(Command& command, Enough enough) const {
-        const detail::Deadline deadline(std::chrono::seconds(plan_.timeout));
-        std::optional<int> status;
-        while (!(status = command.wait(2ms)) && !enough() && deadline.left() > 0) {
-            if (stop_.stop_requested()) {
-                fail(std::make_error_code(std::errc::interrupted), "interrupted");
-            }
-        }
-        return status;
-    }
-
-    [[nodiscard]] std::string describe_end(std::optional<int> status) const {
-        return status ? fmt::format("ended with status {}", *status)
-                      : fmt::format("did not end within {} s (--timeout)", plan_.timeout);
-    }
-
-    void require_success(const Command& command, std::optional<int> status,
-                         std::string_view option) const {
-        if (status != 0) {
-            fail(std::make_error_code(std::errc::io_error),
-                 "the {} command {}, before any cut; its output:\n{}", option, describe_end(status),
-                 command.output());
-        }
-    }
-
     Trial attempt(std::uint64_t point, Loss loss) {
-        const auto never = [] { return false; };
         const auto is_dark = [&] { return watch_.status().dark != 0; };
         watch_.restart();
-        std::optional<Command> reset;
-        if (!plan_.reset.empty()) {
-            reset.emplace(plan_.reset);
-            require_success(*reset, await(*reset, never), "--reset");
-        }
+        auto reset = explorer_.reset("before any cut");
 
         watch_.restart(point);
-        Command workload(plan_.run);
-        const std::optional<int> status = await(workload, is_dark);
+        program::Command workload(program::in_shell(plan_.run), {});
+        const std::optional<int> status = explorer_.await(workload, is_dark);
         if (!is_dark()) {
-            require_success(workload, status, "--run");
+            explorer_.require_success({status, workload.output()}, "the --run command",
+                                      "before any cut");
         }
         Cut cut(watch_, true);
         cut.lose(loss);
@@ -160,12 +115,11 @@ private:
         reset.reset();
         cut.finish();
 
-        Command check(plan_.check);
-        const std::optional<int> verdict = await(check, never);
+        const program::Ending check = explorer_.check();
         ++trials_;
         evicted_ = cut.status().evicted > evicted_.evicted ? cut.status() : evicted_;
-        return {cut.status().points + 1, loss, cut.listing(), cut.status(), verdict,
-                check.output()};
+        return {
+            cut.status().points + 1, loss, cut.listing(), cut.status(), check.status, check.output};
     }
 
     bool try_states(const Trial& first, std::uint64_t number, std::uint64_t total) {
@@ -196,14 +150,8 @@ private:
 
     [[nodiscard]] std::string replay_command(const Trial& trial) const {
         std::string command = fmt::format(
-            "rflush-powercut explore {} --run {} --check {}", program::shell_word(watch_.device()),
-            program::shell_word(plan_.run), program::shell_word(plan_.check));
-        if (!plan_.reset.empty()) {
-            command += " --reset " + program::shell_word(plan_.reset);
-        }
-        if (plan_.timeout != Exploration::default_timeout) {
-            command += fmt::format(" --timeout {}", plan_.timeout);
-        }
+            "rflush-powercut explore {} --run {}{}", program::shell_word(watch_.device()),
+            program::shell_word(plan_.run), program::options_to_replay(plan_));
         if (plan_.settle != Exploration::default_settle) {
             command += fmt::format(" --settle {}", plan_.settle);
         }
@@ -215,13 +163,13 @@ private:
     [[nodiscard]] bool explain(const Trial& trial) const {
         const std::vector<Update> lost = updates_lost(trial.listing);
         report(fmt::format("FAILED at point {}, {}: the check {}{}{}{}", trial.point,
-                           describe_point(trial), describe_end(trial.verdict),
+                           describe_point(trial), explorer_.describe_end(trial.verdict),
                            lost.empty() ? ", although the cut lost nothing" : "",
                            trial.output.empty() ? "" : "\n", trial.output),
                {{"event", "failed"},
                 {"point", trial.point},
                 {"where", describe_point(trial)},
-                {"check", describe_end(trial.verdict)},
+                {"check", explorer_.describe_end(trial.verdict)},
                 {"output", trial.output},
                 {"bytes_lost", bytes_in(lost)}});
         print(lost, "lost", losses_shown);
@@ -247,7 +195,7 @@ private:
 
     const Watch& watch_;
     const Exploration& plan_;
-    std::stop_token stop_;
+    program::Explorer explorer_;
     std::uint64_t trials_ = 0;
     std::vector<Update> untried_; ///< left behind by the workload's end
     rxe_watch_command evicted_{}; ///< of the trial that overflowed the log most
@@ -256,7 +204,7 @@ private:
 } // namespace
 
 bool explore(const Watch& watch, const Exploration& plan, const std::stop_token& stop) {
-    return Explorer(watch, plan, stop).run();
+    return CutExplorer(watch, plan, stop).run();
 }
 
 } // namespace rflush::powercut

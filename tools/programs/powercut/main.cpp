@@ -95,24 +95,13 @@ void describe_loss(CLI::App& command, Arguments& to, bool required) {
 }
 
 void describe_exploration(CLI::App& command, Exploration& to) {
-    const auto up_to = [](std::uint64_t most) {
-        return CLI::Range(std::uint64_t{1}, most).description("");
-    };
     command.add_option("--run", to.run, "The workload, a shell command; it starts its server")
         ->required();
     command.add_option("--check", to.check, "After each cut: exits with 0 if recovery is right")
         ->required();
-    command.add_option("--reset", to.reset, "Before each run of the workload");
+    program::describe_search(command, to, "60");
     command.add_option("--states", to.states, "At most this many at each point")
-        ->check(up_to(10'000))
-        ->capture_default_str();
-    auto* sample = command.add_option("--sample", to.sample, "Only this many points, by the seed")
-                       ->check(up_to(UINT32_MAX));
-    command.add_option("--point", to.point, "Only this point")
-        ->check(up_to(UINT64_MAX))
-        ->excludes(sample);
-    command.add_option("--timeout", to.timeout, "Seconds for each command")
-        ->check(up_to(1'000'000))
+        ->check(CLI::Range(std::uint64_t{1}, std::uint64_t{10'000}).description(""))
         ->capture_default_str();
     command
         .add_option("--settle", to.settle,

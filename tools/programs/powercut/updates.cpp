@@ -134,10 +134,6 @@ void print_evictions(const rxe_watch_command& status) {
     }
 }
 
-std::string count_of(std::uint64_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string_view name_of(std::uint32_t operation) {
     constexpr std::array<std::string_view, RXE_WATCHED_OWNER_PERSIST + 1> names{
         "nothing", "WRITE", "SEND",          "atomic",         "ATOMIC WRITE",

@@ -3,8 +3,12 @@
 
 #include "watch.hpp"
 
+#include <programs/explorer/explorer.hpp>
+
 /// Updates as a user is shown them.
 namespace rflush::powercut {
+
+using program::count_of;
 
 /// Adjacent bytes of one request.
 struct Update {
@@ -26,8 +30,6 @@ void print(const std::vector<Update>& updates, const std::string& event,
 /// Says so, if the log has been too small.
 void print_evictions(const rxe_watch_command& status);
 
-/// "1 cut", "2 cuts".
-std::string count_of(std::uint64_t count, std::string_view noun);
 std::string_view name_of(std::uint32_t operation);
 
 } // namespace rflush::powercut

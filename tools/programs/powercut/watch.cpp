@@ -1,38 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "watch.hpp"
 
+#include <programs/explorer/control.hpp>
 #include <rflush/common/bytes.hpp>
-#include <rflush/common/device.hpp>
 #include <rflush/common/fail.hpp>
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 namespace rflush::powercut {
 namespace {
 
 using detail::fail;
-
-detail::Fd open_control() {
-    const int fd = open(RXE_WATCH_FILE, O_RDONLY | O_CLOEXEC);
-    const std::error_code code(errno, std::generic_category());
-    if (fd >= 0) {
-        return {fd, "open"};
-    }
-    if (geteuid() != 0) {
-        fail(std::make_error_code(std::errc::permission_denied),
-             "cannot reach the driver: this needs root; run it with sudo");
-    }
-    if (!detail::is_our_driver()) {
-        fail(Errc::no_device,
-             "cannot reach the driver: rxe-flush is not loaded; see rflush-doctor");
-    }
-    fail(code,
-         "cannot open {}: {}; it needs debugfs ('mount -t debugfs none /sys/kernel/debug'), a "
-         "kernel that is not locked down, and the driver of this program's version",
-         RXE_WATCH_FILE, code.message());
-}
 
 [[noreturn]] void explain(int number, const std::string& device) {
     const std::error_code code(number, std::generic_category());
@@ -44,7 +22,8 @@ detail::Fd open_control() {
     case EBUSY:
         fail(code, "another rflush-powercut is at work on {}; wait for it to end", device);
     case EPERM:
-        fail(code, "cannot reach the driver: this needs root, with CAP_SYS_ADMIN");
+        fail(code,
+             "cannot reach the driver: this needs root, with CAP_SYS_ADMIN; run it with sudo");
     case ENOTTY:
         fail(Errc::unsupported, "the driver and this program are of different versions");
     default:
@@ -81,7 +60,7 @@ Range Piece::bytes_in(unsigned int word) const noexcept {
     return {first - start, end - first};
 }
 
-Watch::Watch(std::string device) : device_(std::move(device)), control_(open_control()) {}
+Watch::Watch(std::string device) : device_(std::move(device)), control_(program::open_lab()) {}
 
 rxe_watch_command Watch::run(unsigned long number, std::uint64_t argument, void* buffer) const {
     rxe_watch_command command{};

@@ -7,13 +7,14 @@
 #include <linux/if_vlan.h>
 #include <rdma/rdma_netlink.h>
 
+#include "cause/record.h"
+#include "lab/lab.h"
 #include "mem/badblocks.h"
 #include "mem/region.h"
 #include "net/buffer.h"
 #include "params.h"
 #include "requester/requester.h"
 #include "verbs/device.h"
-#include "watch/watch.h"
 
 static char *implementation = "rxe-flush";
 bool rxe_batching = true;
@@ -84,6 +85,13 @@ static int on_netdev_event(struct notifier_block *block, unsigned long event, vo
 
 static struct notifier_block netdev_notifier = { .notifier_call = on_netdev_event };
 
+static const struct rxe_lab_ops lab_ops = {
+	.adopt = rxe_qps_adopt,
+	.visit = rxe_qps_visit,
+	.dismiss = rxe_qps_dismiss,
+	.limits_changed = rxe_devices_report_limits,
+};
+
 static void __init examine_core(void)
 {
 	core_knows_flush = rxe_uverbs_knows_flush();
@@ -112,12 +120,15 @@ static int __init rxe_init(void)
 	err = rxe_links_init(&rxe_qp_link_ops);
 	if (err)
 		goto engines;
-	err = rxe_watches_init();
+	err = rxe_records_init();
 	if (err)
 		goto links;
+	err = RXE_LAB ? rxe_lab_init(&lab_ops) : 0;
+	if (err)
+		goto records;
 	err = rxe_regions_init();
 	if (err)
-		goto watches;
+		goto lab;
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
 		goto regions;
@@ -127,8 +138,11 @@ static int __init rxe_init(void)
 
 regions:
 	rxe_regions_exit();
-watches:
-	rxe_watches_exit();
+lab:
+	if (RXE_LAB)
+		rxe_lab_exit();
+records:
+	rxe_records_exit();
 links:
 	rxe_links_exit();
 engines:
@@ -148,7 +162,11 @@ static void __exit rxe_exit(void)
 	ib_unregister_driver(RDMA_DRIVER_RXE);
 	unregister_netdevice_notifier(&netdev_notifier);
 	rxe_regions_exit();
-	rxe_watches_exit();
+	if (RXE_LAB)
+		rxe_lab_exit();
+	rxe_records_exit();
+	/* QPs are freed by a function of ours. */
+	rcu_barrier();
 	rxe_links_exit();
 	rxe_engines_exit();
 	rxe_works_exit();

@@ -36,4 +36,5 @@ RXE_COUNTER(np_cnp_sent)
 RXE_COUNTER(rp_cnp_handled)
 RXE_COUNTER(rp_cnp_ignored)
 RXE_COUNTER(flush_syncs)
+RXE_COUNTER(incidents)
 #undef RXE_COUNTER

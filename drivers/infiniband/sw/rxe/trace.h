@@ -8,6 +8,7 @@
 
 #include <linux/tracepoint.h>
 #include <rdma/ib_verbs.h>
+#include <rdma/rxe_cause.h>
 
 #include "wire/packet.h"
 
@@ -45,6 +46,34 @@ TRACE_EVENT(rxe_completion,
 		       __entry->length = wc->byte_len;),
 	TP_printk("qpn=%u opcode=%u status=%u length=%u", __entry->qpn, __entry->opcode,
 		  __entry->status, __entry->length)
+);
+
+TRACE_EVENT(rxe_incident,
+	TP_PROTO(const char *device, u32 qpn, const struct rxe_facts *facts),
+	TP_ARGS(device, qpn, facts),
+	TP_STRUCT__entry(__array(char, device, IB_DEVICE_NAME_MAX)
+			 __array(char, cause, 32)
+			 __array(u64, values, 4)
+			 __field(u64, wr_id)
+			 __field(u64, address)
+			 __field(u64, length)
+			 __field(u32, qpn)
+			 __field(u32, key)
+			 __field(u32, code)),
+	TP_fast_assign(strscpy_pad(__entry->device, device, sizeof(__entry->device));
+		       strscpy_pad(__entry->cause, rxe_cause_name(facts->cause),
+				   sizeof(__entry->cause));
+		       memcpy(__entry->values, facts->values, sizeof(__entry->values));
+		       __entry->wr_id = facts->wr_id;
+		       __entry->address = facts->address;
+		       __entry->length = facts->length;
+		       __entry->qpn = qpn;
+		       __entry->key = facts->key;
+		       __entry->code = facts->cause;),
+	TP_printk("%s qpn=%u cause=%s code=0x%x wr_id=%llu address=0x%llx length=%llu key=0x%x values=%llu,%llu,%llu,%llu",
+		  __entry->device, __entry->qpn, __entry->cause, __entry->code, __entry->wr_id,
+		  __entry->address, __entry->length, __entry->key, __entry->values[0],
+		  __entry->values[1], __entry->values[2], __entry->values[3])
 );
 
 TRACE_EVENT(rxe_flush,

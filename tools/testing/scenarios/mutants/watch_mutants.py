@@ -6,7 +6,7 @@ from harness import build, kernels
 from harness.guest import Guest, Pmem
 from scenarios.mutants.oracle_mutants import RELOAD
 
-WATCH = "drivers/infiniband/sw/rxe/watch"
+WATCH = "drivers/infiniband/sw/rxe/lab"
 MODEL = "Cuts.test_nothing_safe_is_lost*"
 # The file, the edit, and the test that must fail.
 MUTANTS = {

@@ -148,6 +148,11 @@ static void on_engine_timer(struct timer_list *timer)
 	rxe_engines_run();
 }
 
+static noinline __cold void report_drop(struct rxe_engine *engine, struct sk_buff *skb, u16 cause)
+{
+	rxe_batch_report(skb, engine->reader.party, &(struct rxe_facts){ .cause = cause });
+}
+
 /* False if the batch, with @waiting bytes before it, has to be dropped. */
 static bool admit_batch(struct rxe_engine *engine, struct sk_buff *skb, u32 waiting)
 {
@@ -156,6 +161,7 @@ static bool admit_batch(struct rxe_engine *engine, struct sk_buff *skb, u32 wait
 	if (waiting < RXE_INBOX_LIMIT && rxe_batch_charge(skb, engine->sender.link, limit))
 		return true;
 	rxe_count(engine->mem.stats, backlog_drops);
+	report_drop(engine, skb, RXE_CAUSE_backlog_full);
 	WRITE_ONCE(engine->dropped, true);
 	return false;
 }
@@ -198,6 +204,8 @@ static void filter_batches(struct rxe_engine *engine)
 	skb_queue_walk_safe(&engine->batches, skb, next) {
 		if (hop && rxe_cgroup_admits(hop->sk, skb))
 			continue;
+		if (hop)
+			report_drop(engine, skb, RXE_CAUSE_ingress_filter);
 		__skb_unlink(skb, &engine->batches);
 		kfree_skb(skb);
 		engine->budget--;
@@ -230,6 +238,12 @@ struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pk
 		rxe_engine_consume(engine, skb, 1);
 	}
 	return NULL;
+}
+
+struct sk_buff *rxe_engine_next_batch(struct rxe_engine *engine)
+{
+	empty_inbox(engine);
+	return skb_peek(&engine->batches);
 }
 
 void rxe_engine_drop_packets(struct rxe_engine *engine)
@@ -275,7 +289,7 @@ static void on_turn(struct rxe_ticket *ticket)
 }
 
 int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
-		    struct rxe_link *link)
+		    struct rxe_link *link, struct rxe_party *party)
 {
 	engine->run = run;
 	INIT_WORK(&engine->work, run_in_worker);
@@ -283,8 +297,8 @@ int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *en
 	timer_setup(&engine->timer, on_engine_timer, 0);
 	skb_queue_head_init(&engine->inbox);
 	__skb_queue_head_init(&engine->batches);
-	engine->reader = (struct rxe_reader){ .stats = link->stats, .last_id = U16_MAX };
-	return rxe_sender_init(&engine->sender, link, on_turn);
+	engine->reader = (struct rxe_reader){ .stats = link->stats, .party = party, .last_id = U16_MAX };
+	return rxe_sender_init(&engine->sender, link, party, on_turn);
 }
 
 void rxe_engine_stop(struct rxe_engine *engine)
@@ -297,6 +311,21 @@ void rxe_engine_stop(struct rxe_engine *engine)
 void rxe_engine_start(struct rxe_engine *engine)
 {
 	atomic_xchg(&engine->state, 0);
+}
+
+void rxe_engine_enter(void)
+{
+	local_bh_disable();
+	rcu_read_lock();
+}
+
+void rxe_engine_leave(struct rxe_engine *engine)
+{
+	engine->mem.cached = NULL;
+	rcu_read_unlock();
+	if (!list_empty(this_cpu_ptr(&ready_lists.engines)))
+		rxe_engines_run_soon();
+	local_bh_enable();
 }
 
 void rxe_engine_reset(struct rxe_engine *engine)

@@ -12,7 +12,8 @@
  *     a CQ's handler lock, then whatever the handler's verbs take;
  *     a socket's receiving lock, then an inbox's lock;
  *     a hop's lock;
- *   and last a CQ's, a receive queue's or a send queue's lock.
+ *   then a CQ's, a receive queue's, a send queue's or a session's lock;
+ *   and last a stopwatch's or a record's.
  */
 #ifndef RXE_ENGINE_ENGINE_H
 #define RXE_ENGINE_ENGINE_H
@@ -59,7 +60,7 @@ void rxe_engines_exit(void);
 
 /* Sleeps. -ENOMEM; it must be closed even so. */
 int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
-		    struct rxe_link *link);
+		    struct rxe_link *link, struct rxe_party *party);
 
 /* Runs the engines that this CPU has woken, now or in a tasklet. Bottom halves are off. */
 void rxe_engines_run(void);
@@ -83,6 +84,10 @@ void rxe_engine_reset(struct rxe_engine *engine);
 /* For a stopped engine: no packet is taken from now on, and none can be sent. */
 void rxe_engine_close(struct rxe_engine *engine);
 
+/* Between these, whoever has stopped an engine may do its work. They turn bottom halves off. */
+void rxe_engine_enter(void);
+void rxe_engine_leave(struct rxe_engine *engine);
+
 /* The rest is for the owner. */
 
 static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long when)
@@ -92,6 +97,8 @@ static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long w
 
 struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt);
 void rxe_engine_drop_packets(struct rxe_engine *engine);
+/* The batch that would be read next, or NULL. */
+struct sk_buff *rxe_engine_next_batch(struct rxe_engine *engine);
 
 /*
  * Unlinks a batch that has to wait behind @waiting bytes, and charges it to the device.

@@ -2,6 +2,8 @@
 #include <compat/copy.h>
 #include <linux/sched/signal.h>
 
+#include "lab/mapping.h"
+#include "lab/subject.h"
 #include "mem/access.h"
 #include "mem/lines.h"
 #include "mem/odp.h"
@@ -26,12 +28,19 @@ static __always_inline void unlock_page_of(struct rxe_region *region)
 		rxe_odp_unlock_page(region->odp);
 }
 
-static int fault_at(struct rxe_accessor *acc, const struct rxe_range *range, u32 done)
+static int fail_at(struct rxe_accessor *acc, const struct rxe_range *range, u32 done, int err)
 {
 	acc->fault = *range;
 	acc->fault.va += done;
 	acc->fault.length -= done;
-	return -EAGAIN;
+	return err;
+}
+
+static __always_inline void note_store(struct rxe_accessor *acc, const struct rxe_region *region,
+				       u64 offset, u32 size, bool write)
+{
+	if (rxe_lab_is_on() && write && acc->subject)
+		rxe_sources_overwrite(acc->subject, region->mm, region->start + offset, size);
 }
 
 static __always_inline bool move_payloads(void *memory, struct rxe_payloads *payloads, u32 size,
@@ -93,28 +102,32 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 	u64 offset;
 
 	if (!key || !rxe_key_covers(key, range->va, range->length))
-		return -EACCES;
+		return fail_at(acc, range, 0, -EACCES);
 	offset = rxe_key_offset(key, range->va);
+	note_store(acc, key->region, offset, size, write);
 	for (done = 0; done < size && !err; done += piece) {
 		void *memory;
 
 		piece = size - done;
 		memory = lock_page_at(key->region, offset + done, &piece, write);
-		if (!memory)
-			return fault_at(acc, range, done);
-		if (rxe_watching() && write && key->region->area) {
+		if (!memory) {
+			err = fail_at(acc, range, done, -EAGAIN);
+			break;
+		}
+		if (rxe_lab_is_on() && write && key->region->area) {
 			u32 stored = piece;
 
 			if (!store_watched(acc, key->region, offset + done, memory, payloads,
 					   &stored))
-				err = -EIO;
+				err = fail_at(acc, range, done, -EIO);
 			piece = stored;
 		} else if (!move_in_page(memory, payloads, piece, write,
 					 rxe_region_has_dax(key->region))) {
-			err = -EIO;
+			err = fail_at(acc, range, done, -EIO);
 		}
 		unlock_page_of(key->region);
 	}
+	note_store(acc, key->region, offset, size, write);
 	return err;
 }
 
@@ -193,15 +206,16 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	int err = 0;
 
 	if (!key || !rxe_key_covers(key, range->va, size))
-		return -EACCES;
+		return fail_at(acc, range, 0, -EACCES);
 	if (!IS_ALIGNED(rxe_key_offset(key, range->va), size))
-		return -EINVAL;
+		return fail_at(acc, range, 0, -EINVAL);
 	word = lock_page_at(key->region, rxe_key_offset(key, range->va), &size, true);
 	if (!word)
-		return fault_at(acc, range, 0);
+		return fail_at(acc, range, 0, -EAGAIN);
+	note_store(acc, key->region, rxe_key_offset(key, range->va), size, true);
 	if (rxe_region_has_dax(key->region) && is_unreadable(word, atomic)) {
-		err = -EIO;
-	} else if (rxe_watching() && key->region->area) {
+		err = fail_at(acc, range, 0, -EIO);
+	} else if (rxe_lab_is_on() && key->region->area) {
 		struct rxe_piece *piece = rxe_watch_begin_store(&acc->actor, key->region->area,
 								rxe_key_offset(key, range->va),
 								word, &size);
@@ -211,6 +225,7 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	} else {
 		apply_atomic(word, atomic);
 	}
+	note_store(acc, key->region, rxe_key_offset(key, range->va), size, true);
 	unlock_page_of(key->region);
 	return err;
 }
@@ -243,9 +258,11 @@ int rxe_mem_fault(struct rxe_accessor *acc, const struct rxe_range *range)
 
 	if (!region)
 		return -EACCES;
-	rxe_count(acc->stats, page_faults);
+	if (RXE_WATCHES_MAPPINGS && region->mapping)
+		rxe_mapping_look_up(region->mapping, offset, range->length);
 	if (!rxe_region_is_on_demand(region))
 		return 0;
+	rxe_count(acc->stats, page_faults);
 	return rxe_odp_fault(region->odp, offset, range->length, is_write(range->access));
 }
 

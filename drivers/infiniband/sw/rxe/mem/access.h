@@ -3,7 +3,7 @@
  * Reading and writing through keys, under RCU with bottom halves off unless a
  * call is said to sleep. Each locks the key meanwhile. It returns 0, -EACCES if
  * the key does not allow it, -EIO after a memory error, or -EAGAIN if the range in
- * the accessor's fault must be paged in first.
+ * the accessor's fault must be paged in first. After any error, the fault says where.
  */
 #ifndef RXE_MEM_ACCESS_H
 #define RXE_MEM_ACCESS_H

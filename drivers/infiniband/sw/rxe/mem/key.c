@@ -8,17 +8,12 @@
  */
 #define NUMBER_BITS 23
 
-static bool is_window(const struct rxe_key *key)
-{
-	return key->kind == RXE_KEY_WINDOW_1 || key->kind == RXE_KEY_WINDOW_2;
-}
-
 static void revoke_key(struct rxe_key *key)
 {
 	lockdep_assert_held_write(&key->gate.lock);
 
 	key->access = 0;
-	if (is_window(key) && key->region) {
+	if (rxe_key_is_window(key) && key->region) {
 		atomic_dec_return_release(&key->region->windows);
 		key->region = NULL;
 		key->qpn = 0;
@@ -32,7 +27,7 @@ static void take_name_and_range(struct rxe_key *key, const struct rxe_wr *wr)
 	key->length = wr->bind.length;
 }
 
-struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial)
+struct rxe_key *rxe_key_create(struct rxe_keys *keys, const struct rxe_key *initial, bool wide)
 {
 	struct rxe_key *key = kmemdup(initial, sizeof(*key), GFP_KERNEL_ACCOUNT);
 	int err;
@@ -41,9 +36,9 @@ struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *in
 		return NULL;
 	rxe_gate_init(&key->gate);
 	do {
-		key->number.value = rxe_number_draw(NUMBER_BITS);
+		key->number.value = rxe_number_draw(NUMBER_BITS) | wide << NUMBER_BITS;
 		key->value = key->number.value << 8 | (get_random_u32() & VARIANT);
-		err = rxe_number_add(keys, &key->number);
+		err = rxe_number_add(&keys->table, &key->number);
 	} while (err == -EEXIST);
 	if (!err)
 		return key;
@@ -51,13 +46,29 @@ struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *in
 	return NULL;
 }
 
-int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key)
+static u64 retired_key(kuid_t user, u32 value)
+{
+	return (u64)__kuid_val(user) << 32 | value;
+}
+
+bool rxe_key_was_retired(const struct rxe_accessor *acc, u32 value)
+{
+	for (int i = 0; i < ARRAY_SIZE(acc->keys->retired) && value; i++)
+		if (READ_ONCE(acc->keys->retired[i]) == retired_key(acc->user, value))
+			return true;
+	return false;
+}
+
+int rxe_key_destroy(struct rxe_keys *keys, struct rxe_key *key)
 {
 	bool in_use;
 
 	rxe_gate_write_lock(&key->gate);
-	in_use = !is_window(key) && atomic_read_acquire(&key->region->windows);
+	in_use = !rxe_key_is_window(key) && atomic_read_acquire(&key->region->windows);
 	if (!in_use) {
+		u32 slot = (u32)atomic_inc_return(&keys->retirements) % ARRAY_SIZE(keys->retired);
+
+		WRITE_ONCE(keys->retired[slot], retired_key(key->user, key->value));
 		revoke_key(key);
 		key->pd = NULL;
 	}
@@ -65,7 +76,7 @@ int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key)
 	if (in_use)
 		return -EINVAL;
 
-	rxe_number_remove(keys, &key->number);
+	rxe_number_remove(&keys->table, &key->number);
 	kfree_rcu(key, rcu);
 	return 0;
 }
@@ -119,10 +130,8 @@ int rxe_key_invalidate(struct rxe_accessor *acc, u32 value)
 static struct rxe_region *claim_region(struct rxe_accessor *acc, const struct rxe_wr *wr,
 				       u64 *offset)
 {
-	bool writes = wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
-	u32 needs = IB_ACCESS_MW_BIND | (writes ? IB_ACCESS_LOCAL_WRITE : 0);
-	struct rxe_key *key __free(rxe_key_unlock) =
-		rxe_key_lock(acc, wr->bind.region_key, RXE_ACCESS_LOCAL_READ | needs);
+	struct rxe_range range = rxe_bind_range(wr);
+	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range.key, range.access);
 
 	if (!key || !rxe_key_covers(key, wr->bind.va, wr->bind.length) ||
 	    (wr->bind.access & RDMA_ACCESS_FLUSH_PERSISTENT && key->region->refusal))

@@ -6,15 +6,16 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_flush.h>
 
+#include "lab/watch.h"
 #include "mem/gate.h"
 #include "mem/numbers.h"
 #include "mem/region.h"
 #include "stats.h"
-#include "watch/watch.h"
 #include "abi/wqe.h"
 
 /* Every region grants this and no window does, so a window is no lkey. */
 #define RXE_ACCESS_LOCAL_READ	BIT(31)
+#define RXE_ACCESS_LOCAL	(RXE_ACCESS_LOCAL_READ | IB_ACCESS_LOCAL_WRITE)
 #define RXE_ACCESS_FLUSH	(RDMA_ACCESS_FLUSH_GLOBAL | RDMA_ACCESS_FLUSH_PERSISTENT)
 #define RXE_ACCESS_REMOTE	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | \
 				 IB_ACCESS_REMOTE_ATOMIC | RXE_ACCESS_FLUSH)
@@ -37,11 +38,19 @@ struct rxe_key {
 	u32 access;		/* 0: it grants nothing */
 	u32 qpn;		/* not 0: only this QP may use it */
 	const struct ib_pd *pd;	/* NULL once it is destroyed */
+	kuid_t user;		/* invalid for a kernel consumer */
 	u64 va, length;
 	u64 offset;		/* of va in the region */
 	struct rxe_region *region;
 	enum rxe_key_kind kind;
 	struct rcu_head rcu;
+};
+
+/* A device's keys. The latest few that were destroyed are kept, to explain a failure. */
+struct rxe_keys {
+	struct rhashtable table;
+	atomic_t retirements;
+	u64 retired[256];
 };
 
 struct rxe_range {
@@ -51,20 +60,39 @@ struct rxe_range {
 
 /* An engine's or a job's way to memory. Used under RCU with bottom halves off. */
 struct rxe_accessor {
-	struct rhashtable *keys;
+	struct rxe_keys *keys;
 	const struct ib_pd *pd;
+	kuid_t user;
 	struct rxe_stats __percpu *stats;
 	u32 qpn;
 	struct rxe_key *cached;	/* cleared before RCU is left */
-	struct rxe_range fault;	/* after -EAGAIN: what has to be paged in */
+	struct rxe_range fault;	/* what has failed; after -EAGAIN, what has to be paged in */
 	struct rxe_actor actor;
+	struct rxe_subject *subject;
 };
 
-/* Publishes a copy of @initial under a new value. Sleeps. NULL without memory. */
-struct rxe_key *rxe_key_create(struct rhashtable *keys, const struct rxe_key *initial);
+/* Publishes a copy of @initial under a new value, with 32 bits if @wide. Sleeps. May be NULL. */
+struct rxe_key *rxe_key_create(struct rxe_keys *keys, const struct rxe_key *initial, bool wide);
 
 /* Waits for the key's users, and leaves its region to the caller. -EINVAL if that has windows. */
-int rxe_key_destroy(struct rhashtable *keys, struct rxe_key *key);
+int rxe_key_destroy(struct rxe_keys *keys, struct rxe_key *key);
+/* Whether the accessor's user has lately destroyed a key of this value. */
+bool rxe_key_was_retired(const struct rxe_accessor *acc, u32 value);
+
+static inline bool rxe_key_is_window(const struct rxe_key *key)
+{
+	return key->kind == RXE_KEY_WINDOW_1 || key->kind == RXE_KEY_WINDOW_2;
+}
+
+/* The part of a region that a bind names, and the rights that it needs there. */
+static inline struct rxe_range rxe_bind_range(const struct rxe_wr *wr)
+{
+	bool writes = wr->bind.access & (IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC);
+
+	return (struct rxe_range){ wr->bind.va, wr->bind.length, wr->bind.region_key,
+				   RXE_ACCESS_LOCAL_READ | IB_ACCESS_MW_BIND |
+				   (writes ? IB_ACCESS_LOCAL_WRITE : 0) };
+}
 
 /* The work requests that change keys. Each write-locks the key, and returns 0 or -EACCES. */
 int rxe_key_invalidate(struct rxe_accessor *acc, u32 value);
@@ -74,7 +102,7 @@ int rxe_key_fast_register(struct rxe_accessor *acc, const struct rxe_wr *wr);
 static inline struct rxe_key *rxe_key_find(struct rxe_accessor *acc, u32 value)
 {
 	if (!acc->cached || READ_ONCE(acc->cached->value) != value)
-		acc->cached = rxe_number_find(acc->keys, value >> 8, struct rxe_key);
+		acc->cached = rxe_number_find(&acc->keys->table, value >> 8, struct rxe_key);
 	return acc->cached;
 }
 

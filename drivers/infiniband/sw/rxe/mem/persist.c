@@ -62,7 +62,8 @@ int rxe_persist_tell_watch(struct rxe_accessor *acc, const struct rxe_range *ran
 {
 	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
 
-	if (!key || !key->region->area || !rxe_key_covers(key, range->va, range->length))
+	if (!RXE_LAB || !key || !key->region->area ||
+	    !rxe_key_covers(key, range->va, range->length))
 		return 0;
 	return rxe_watch_flush(&acc->actor, key->region->area, rxe_key_offset(key, range->va),
 			       range->length, range->access & RDMA_ACCESS_FLUSH_PERSISTENT);

@@ -4,12 +4,13 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_umem.h>
 
+#include "lab/mapping.h"
+#include "lab/watch.h"
 #include "mem/file.h"
 #include "mem/medium.h"
 #include "mem/odp.h"
 #include "mem/region.h"
 #include "mem/use.h"
-#include "watch/watch.h"
 
 int rxe_regions_init(void)
 {
@@ -47,6 +48,17 @@ static struct rxe_region *create_region(enum rxe_region_kind kind)
 	INIT_LIST_HEAD(&region->waiting_jobs);
 	refcount_set(&region->users, 1);
 	init_completion(&region->unused);
+	return region;
+}
+
+static struct rxe_region *create_user_region(enum rxe_region_kind kind, u64 start)
+{
+	struct rxe_region *region = create_region(kind);
+
+	if (!IS_ERR(region)) {
+		region->mm = current->mm;
+		region->start = start & PAGE_MASK;
+	}
 	return region;
 }
 
@@ -126,7 +138,7 @@ static int note_pinned_files(struct rxe_region *region, unsigned long start, uns
 
 struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, int access)
 {
-	struct rxe_region *region = create_region(RXE_REGION_PINNED);
+	struct rxe_region *region = create_user_region(RXE_REGION_PINNED, start);
 	struct ib_umem *umem;
 	int err;
 
@@ -143,6 +155,19 @@ struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, 
 		err = note_pinned_files(region, start, start + length);
 	mmap_read_unlock(current->mm);
 	return unless_failed(region, err);
+}
+
+/* An on-demand region follows the process's pages by itself. */
+int rxe_region_watch_mapping(struct rxe_region *region)
+{
+	struct rxe_mapping *mapping;
+
+	if (!RXE_WATCHES_MAPPINGS || region->kind != RXE_REGION_PINNED ||
+	    !ib_umem_num_pages(region->umem))
+		return 0;
+	mapping = rxe_mapping_watch(region->start, region->pages, ib_umem_num_pages(region->umem));
+	region->mapping = IS_ERR(mapping) ? NULL : mapping;
+	return PTR_ERR_OR_ZERO(mapping);
 }
 
 bool rxe_address_is_cached(u64 address)
@@ -163,7 +188,7 @@ struct rxe_region *rxe_region_on_demand(u64 start, u64 length, int access)
 
 	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
 		return ERR_PTR(-EOPNOTSUPP);
-	region = create_region(RXE_REGION_ON_DEMAND);
+	region = create_user_region(RXE_REGION_ON_DEMAND, start);
 	if (IS_ERR(region))
 		return region;
 	return unless_failed(region, rxe_odp_create(region, start, length, access));
@@ -195,7 +220,10 @@ void rxe_region_destroy(struct rxe_region *region)
 	rxe_region_put(region);
 	wait_for_completion(&region->unused);
 
-	rxe_area_close(region->area);
+	if (RXE_LAB)
+		rxe_area_close(region->area);
+	if (RXE_WATCHES_MAPPINGS && region->mapping)
+		rxe_mapping_unwatch(region->mapping);
 	if (rxe_region_is_on_demand(region))
 		rxe_odp_destroy(region->odp);
 	ib_umem_release(region->umem);

@@ -20,6 +20,9 @@ struct rxe_region {
 	unsigned int page_shift;
 	void **pages;
 	u32 max_pages, num_pages;	/* of a fast region */
+	/* A user's region: whose it is, to be compared only, and the address of its first page. */
+	const struct mm_struct *mm;
+	u64 start;
 	struct ib_umem *umem;
 	struct rxe_odp *odp;
 	struct list_head uses;	/* of files' page caches */
@@ -29,6 +32,7 @@ struct rxe_region {
 	enum rxe_refusal refusal;
 	u64 refused_at;
 	struct rxe_area *area;	/* if it is persistent: what the watch knows of it */
+	struct rxe_mapping *mapping;	/* if strict mode watches its pages */
 
 	atomic_t windows;
 	/* The owner, and each job that sleeps in the region. */
@@ -50,6 +54,9 @@ struct rxe_region *rxe_region_pin(struct ib_device *dev, u64 start, u64 length, 
 struct rxe_region *rxe_region_on_demand(u64 start, u64 length, int access);
 struct rxe_region *rxe_region_fast(u32 max_pages);
 struct rxe_region *rxe_region_dma(void);
+
+/* For strict mode: starts to watch whether the process keeps the pages. Sleeps. 0 or an error. */
+int rxe_region_watch_mapping(struct rxe_region *region);
 
 /* Whether the process has a file's page cache there, which only on-demand regions can persist. */
 bool rxe_address_is_cached(u64 address);

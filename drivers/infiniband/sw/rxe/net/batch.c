@@ -125,6 +125,29 @@ static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size, u16 psn,
 	return true;
 }
 
+static_assert((int)RXE_OP_send == (int)RXE_KIND_SEND &&
+	      (int)RXE_OP_atomic_write == (int)RXE_KIND_ATOMIC_WRITE);
+
+struct rxe_facts *rxe_batch_describe(const struct sk_buff *skb, struct rxe_facts *facts)
+{
+	u8 opcode;
+
+	rxe_batch_source(skb, (struct in6_addr *)facts->peer);
+	if (facts->cause != RXE_CAUSE_malformed_packet &&
+	    !skb_copy_bits(skb, rxe_batch(skb)->offset, &opcode, sizeof(opcode)))
+		facts->op = rxe_op_of(rxe_opcodes[opcode].kind);
+	return facts;
+}
+
+static noinline __cold bool reject_packet(struct sk_buff *skb, struct rxe_reader *reader, u16 cause,
+					  u64 value)
+{
+	struct rxe_facts facts = { .cause = cause, .values = { value } };
+
+	rxe_batch_report(skb, reader->party, &facts);
+	return false;
+}
+
 bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader)
 {
 	struct rxe_batch *batch = rxe_batch(skb);
@@ -133,16 +156,16 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 
 	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
 		rxe_count(reader->stats, bad_packet);
-		return false;
+		return reject_packet(skb, reader, RXE_CAUSE_malformed_packet, 0);
 	}
 	if (!batch->same_device && !icrc_holds(skb, bytes, size, pkt->psn, reader)) {
 		rxe_count(reader->stats, bad_icrc);
-		return false;
+		return reject_packet(skb, reader, RXE_CAUSE_bad_icrc, 0);
 	}
 	/* This port is a full member of the partition, so it accepts limited members too. */
 	if (unlikely((pkt->pkey | RXE_PKEY_FULL_MEMBER) != RXE_DEFAULT_PKEY)) {
 		rxe_count(reader->stats, bad_pkey);
-		return false;
+		return reject_packet(skb, reader, RXE_CAUSE_bad_pkey, pkt->pkey);
 	}
 	trace_rxe_receive(pkt);
 	return true;

@@ -26,6 +26,7 @@ struct rxe_batch {
 /* A receiver's state for the packets of one sender. */
 struct rxe_reader {
 	struct rxe_stats __percpu *stats;
+	struct rxe_party *party;
 	struct rxe_icrc icrc;
 	u16 last_id, last_psn;	/* of the latest valid packet */
 	bool congested;		/* a packet was marked CE; the owner clears this */
@@ -52,7 +53,7 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit);
 
 /*
  * Parses the next packet, whose payload is valid until the next call on this CPU.
- * False if it is malformed, or its ICRC or P_Key is wrong; that is counted.
+ * False if it is malformed, or its ICRC or P_Key is wrong; that is reported.
  */
 bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader);
 
@@ -62,6 +63,22 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
  */
 void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_reader *reader,
 			  u32 limit);
+
+/* Adds the sender's address and the next packet's operation to @facts, and returns them. */
+__cold struct rxe_facts *rxe_batch_describe(const struct sk_buff *skb, struct rxe_facts *facts);
+
+/* Reports that the next packet, or all that are left, will be dropped. */
+static inline void rxe_batch_report(const struct sk_buff *skb, struct rxe_party *party,
+				    struct rxe_facts *facts)
+{
+	rxe_report(party, RXE_OUTCOME_DROPPED, rxe_batch_describe(skb, facts));
+}
+
+/* The values of enum rxe_op and enum rxe_kind agree, as far as both go. */
+static inline enum rxe_op rxe_op_of(enum rxe_kind kind)
+{
+	return kind <= RXE_KIND_ATOMIC_WRITE ? (enum rxe_op)kind : RXE_OP_none;
+}
 
 static inline bool rxe_batch_is_empty(const struct sk_buff *skb)
 {

@@ -131,8 +131,23 @@ static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 		rxe_link_ops->deliver(link, skb);
 	} else {
 		rxe_count(link->stats, bad_packet);
+		rxe_report_stray(&link->record, rxe_batch_describe(skb, RXE_FACTS(malformed_packet)));
 		kfree_skb(skb);
 	}
+}
+
+/* The packet is for no link, so the namespace's oldest keeps the record. */
+static __cold void drop_homeless(struct namespace *ns, struct sk_buff *skb,
+				 const struct in6_addr *ip)
+{
+	struct rxe_link *link = list_first_or_null_rcu(&ns->links, struct rxe_link, node);
+	struct rxe_facts *facts = RXE_FACTS(no_device_at_address);
+
+	memcpy(&facts->values[2], ip, sizeof(*ip));
+	rxe_batch_source(skb, (struct in6_addr *)facts->peer);
+	if (link)
+		rxe_report_stray(&link->record, facts);
+	kfree_skb(skb);
 }
 
 static void receive_skb(struct net *net, struct sk_buff *skb)
@@ -148,7 +163,7 @@ static void receive_skb(struct net *net, struct sk_buff *skb)
 		return;
 	}
 	if (!rxe_ip_is_multicast(&ip)) {
-		kfree_skb(skb);
+		drop_homeless(ns, skb, &ip);
 		return;
 	}
 	list_for_each_entry_rcu(link, &ns->links, node) {
@@ -174,12 +189,12 @@ static void run_engines(bool more)
 
 static const struct rxe_socket_ops socket_ops = { receive_skb, run_engines };
 
-int rxe_link_open(struct rxe_link *link, struct net_device *ndev)
+int rxe_link_open(struct rxe_link *link, struct net_device *ndev, const char *name)
 {
 	struct namespace *ns = namespace_of(dev_net(ndev));
 
 	link->stats = alloc_percpu(struct rxe_stats);
-	if (!link->stats)
+	if (!link->stats || rxe_record_init(&link->record, name, dev_net(ndev), link->stats))
 		return -ENOMEM;
 
 	guard(mutex)(&sockets_lock);
@@ -216,6 +231,7 @@ void rxe_link_close(struct rxe_link *link)
 
 void rxe_link_destroy(struct rxe_link *link)
 {
+	rxe_record_destroy(&link->record);
 	free_percpu(link->stats);
 }
 

@@ -6,8 +6,9 @@
 #include <linux/netdevice.h>
 #include <net/addrconf.h>
 
+#include "cause/record.h"
+#include "lab/watch.h"
 #include "stats.h"
-#include "watch/watch.h"
 
 struct rxe_link {
 	struct list_head node;
@@ -17,6 +18,7 @@ struct rxe_link {
 	struct net *net;
 	struct rxe_stats __percpu *stats;
 	atomic_t backlog;	/* bytes of queued skbs: see rxe_batch_charge() */
+	struct rxe_record record;
 	struct rxe_watch watch;
 };
 
@@ -41,11 +43,11 @@ int rxe_links_init(const struct rxe_link_ops *ops);
 void rxe_links_exit(void);
 
 /* Port 4791 opens with a namespace's first link, and closes with its last. -EADDRINUSE if taken. */
-int rxe_link_open(struct rxe_link *link, struct net_device *ndev);
+int rxe_link_open(struct rxe_link *link, struct net_device *ndev, const char *name);
 
 /* The caller has removed the link's addresses. On return, no packet can reach the link. */
 void rxe_link_close(struct rxe_link *link);
-/* Frees the link's counters, which stay readable after rxe_link_close(). */
+/* Frees the link's counters and its record, which stay usable after rxe_link_close(). */
 void rxe_link_destroy(struct rxe_link *link);
 
 /* An IPv4 address is given in its mapped form. @ndev may be a VLAN of the link. */

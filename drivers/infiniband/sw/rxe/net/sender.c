@@ -15,10 +15,11 @@
 #define MAX_BATCH_BYTES		(RXE_MAX_BUFFER - BTH_OFFSET)
 #define MIN_PAGED_PACKET	256
 
-int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link, struct rxe_party *party,
 		    void (*on_turn)(struct rxe_ticket *ticket))
 {
 	sender->link = link;
+	sender->party = party;
 	sender->ticket.wake = on_turn;
 	INIT_LIST_HEAD(&sender->ticket.node);
 	return dst_cache_init(&sender->route, GFP_KERNEL_ACCOUNT);
@@ -34,6 +35,8 @@ void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 
 	if (sender->source_port == source_port && !memcmp(&sender->path, path, sizeof(*path)))
 		return;
 	rxe_sender_finish(sender);
+	if (rxe_lab_is_on() && sender->side)
+		rxe_sender_send_late(sender);
 	dst_cache_reset(&sender->route);
 	sender->path = *path;
 	sender->source_port = source_port;
@@ -108,7 +111,8 @@ static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, 
 		if (!limit)
 			return false;
 	}
-	if (followers && READ_ONCE(rxe_batching))
+	if (followers && READ_ONCE(rxe_batching) &&
+	    !(rxe_lab_is_on() && sender->side && sender->side->tamper.fault))
 		room = min3(followers + 1, MAX_BATCH_PACKETS, max(limit / size, 1u));
 
 	while (!(skb = rxe_buffer_alloc(BTH_OFFSET + room * size))) {
@@ -125,6 +129,10 @@ static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, 
 	sender->room = room;
 	sender->packet_size = size;
 	sender->first_psn = pkt->psn;
+	if (unlikely(size > sender->largest)) {
+		sender->largest = size;
+		sender->largest_psn = pkt->psn;
+	}
 	return true;
 }
 
@@ -277,10 +285,12 @@ void rxe_sender_send_batch(struct rxe_sender *sender)
 	u32 bytes;
 
 	sender->skb = NULL;
-	if (!sender->count || rxe_sender_is_silenced(sender)) {
+	if (!sender->count) {
 		consume_skb(skb);
 		return;
 	}
+	if (rxe_lab_is_on() && rxe_sender_intercept(sender, skb))
+		return;
 
 	udp_hdr(skb)->len = htons(skb->len - skb_transport_offset(skb));
 	bytes = skb->len - rxe_envelope_size((void *)skb->data);
@@ -295,12 +305,17 @@ void rxe_sender_send_batch(struct rxe_sender *sender)
 	if (likely(result == NET_XMIT_SUCCESS || result == NET_XMIT_CN)) {
 		rxe_count_add(stats, sent_pkts, sender->count);
 		rxe_count_add(stats, sent_bytes, bytes);
-	} else if (result == NET_XMIT_DROP || result == -ENOBUFS || result == -ENOMEM) {
+		return;
+	}
+	sender->error = result;
+	sender->error_psn = sender->first_psn;
+	if (result == NET_XMIT_DROP || result == -ENOBUFS || result == -ENOMEM) {
 		note_refusal(sender, sender->first_psn, false);
 	} else if (result == -EMSGSIZE && !sender->ticket.hop->for_datagrams) {
 		/* No packet of a batch is longer than its first. A long datagram is just lost. */
 		note_refusal(sender, sender->first_psn, true);
 	} else {
 		rxe_count(stats, send_err);
+		rxe_sender_report_loss(sender);
 	}
 }

@@ -7,12 +7,16 @@
 #ifndef RXE_NET_SENDER_H
 #define RXE_NET_SENDER_H
 
+#include "lab/subject.h"
 #include "net/hop.h"
 #include "wire/icrc.h"
 #include "wire/packet.h"
+#include "wire/psn.h"
 
 struct rxe_sender {
 	struct rxe_link *link;
+	struct rxe_party *party;
+	struct rxe_side *side;	/* if its QP is a subject of rxe-lab */
 	struct rxe_path path;
 	struct dst_cache route;
 	u16 source_port;
@@ -38,10 +42,15 @@ struct rxe_sender {
 	bool refused;
 	bool too_long;		/* with refused: that packet exceeds the MTU, so waiting is no use */
 	u32 refused_psn;
+
+	/* These only serve to explain a failure. */
+	int error;		/* the stack's latest, for the batch at error_psn */
+	u32 error_psn;
+	u32 largest, largest_psn;	/* the size of the largest packet, and the first such */
 };
 
 /* Sleeps. May return -ENOMEM, after which rxe_sender_destroy() is still safe. */
-int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link,
+int rxe_sender_init(struct rxe_sender *sender, struct rxe_link *link, struct rxe_party *party,
 		    void (*on_turn)(struct rxe_ticket *ticket));
 void rxe_sender_destroy(struct rxe_sender *sender);
 
@@ -53,13 +62,16 @@ static inline void rxe_sender_reset(struct rxe_sender *sender, struct rxe_hop *h
 {
 	sender->source_port = 0;
 	sender->ip_id = 0;
+	sender->error = 0;
+	sender->largest = 0;
 	sender->ticket.hop = hop;
 }
 
-/* Whether a simulated power cut keeps its QP from sending and receiving. */
+/* Whether a simulated power cut, or a fault, keeps its QP from sending and receiving. */
 static __always_inline bool rxe_sender_is_silenced(const struct rxe_sender *sender)
 {
-	return rxe_watching() && rxe_watch_silences(&sender->link->watch, sender->era);
+	return rxe_lab_is_on() && (rxe_watch_silences(&sender->link->watch, sender->era) ||
+				   (sender->side && rxe_subject_is_silent(sender->side->subject)));
 }
 
 static inline bool rxe_sender_has_room(const struct rxe_sender *sender,
@@ -91,5 +103,17 @@ static inline u8 *rxe_sender_begin_alone(struct rxe_sender *sender, struct rxe_p
 	rxe_sender_finish(sender);
 	return rxe_sender_begin(sender, pkt, 0);
 }
+
+/* explain.c. Reports that the latest error has lost a packet. */
+__cold void rxe_sender_report_loss(struct rxe_sender *sender);
+/* What on this machine keeps the packet at @psn from arriving; or RXE_CAUSE_none. */
+__cold u16 rxe_sender_explain(struct rxe_sender *sender, u32 psn);
+
+/* lab.c. Has @fault happen to the next packet at or after @psn. Until then, packets go alone. */
+void rxe_sender_tamper_with(struct rxe_sender *sender, enum rxe_fault fault, u32 psn);
+/* With no batch open: sends the packet that waits to be overtaken, if there is one. */
+void rxe_sender_send_late(struct rxe_sender *sender);
+/* Returns true if it has taken over the batch that is about to be sent. */
+bool rxe_sender_intercept(struct rxe_sender *sender, struct sk_buff *skb);
 
 #endif

@@ -68,33 +68,39 @@ static int apply_attr(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask
 
 	if ((mask & IB_QP_CUR_STATE && attr->cur_qp_state != from) ||
 	    !ib_modify_qp_is_ok(from, to, conn->ibqp->qp_type, mask))
-		return rxe_refuse(conn->ibqp->device, -EINVAL, "no such transition");
+		return rxe_qp_refuse_step(qp, to, mask);
 	if (from == IB_QPS_SQD && to == IB_QPS_SQD && rxe_requester_is_draining(&qp->requester))
-		return rxe_refuse(conn->ibqp->device, -EINVAL, "the send queue is still draining");
+		return rxe_qp_refuse(qp, RXE_OP_modify_qp, -EINVAL, RXE_FACTS(in_use));
 	path = mask & IB_QP_AV ? path : NULL;
 	/* First, since these alone can fail. */
 	if (aims)
 		hop = rxe_hop_get(&conn->port->link, path, &qp->cgroup);
 	if ((aims && !hop) || rxe_responder_configure(&qp->responder, attr, mask)) {
 		rxe_hop_put(hop);
-		return -ENOMEM;
+		return rxe_qp_refuse(qp, RXE_OP_modify_qp, -ENOMEM, RXE_FACTS(verb_failed));
 	}
 
 	if (to == IB_QPS_RESET) {
 		rxe_requester_reset(&qp->requester);
 		rxe_responder_reset(&qp->responder);
 		qp->attr = (struct ib_qp_attr){};
+		WRITE_ONCE(conn->failure, RXE_CAUSE_none);
+		conn->has_flushed = false;
 	}
+	if (to == IB_QPS_ERR && !conn->failure)
+		WRITE_ONCE(conn->failure, RXE_CAUSE_set_to_error);
 	record_attr(&qp->attr, attr, mask);
 	configure_connection(conn, &qp->attr);
 	if (aims)
 		aim_connection(conn, path, hop);
-	if (to == IB_QPS_RTR && conn->service != RXE_UD)
+	if (RXE_LAB && to == IB_QPS_RTR && conn->service != RXE_UD)
 		for (int i = 0; i < ARRAY_SIZE(conn->engines); i++)
 			conn->engines[i]->sender.era = rxe_watch_connect(&conn->engines[i]->mem.actor);
 	rxe_requester_configure(&qp->requester, &qp->attr, mask,
 				from == IB_QPS_RTS && to == IB_QPS_SQD);
 	WRITE_ONCE(conn->state, to);
+	if (rxe_subject_of(conn))
+		rxe_qp_note_change(qp, attr, mask);
 	return 0;
 }
 
@@ -107,9 +113,27 @@ int rxe_qp_modify(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask,
 	/* Requests that a doorbell has held back were posted before this change. */
 	rxe_requester_send_held(&qp->requester);
 	rxe_qp_stop(qp);
+	if (rxe_subject_of(&qp->conn))
+		rxe_qp_settle(qp);
 	err = apply_attr(qp, attr, mask, path);
 	rxe_qp_start(qp);
 	return err;
+}
+
+void rxe_qp_summarise(struct rxe_qp *qp, struct rxe_qp_summary *summary)
+{
+	const struct rxe_connection *conn = &qp->conn;
+
+	guard(mutex)(&qp->lock);
+	*summary = (struct rxe_qp_summary){
+		.is_aimed = conn->service != RXE_UD && qp->attr.path_mtu,
+		.source = conn->path.source,
+		.destination = conn->path.destination,
+		.mtu = qp->attr.path_mtu ? conn->mtu : ib_mtu_enum_to_int(rxe_port_mtu(conn->port)),
+		.access = conn->access,
+		.shows_cause = rxe_party_is_visible(&conn->party),
+		.cause = READ_ONCE(conn->failure) ?: READ_ONCE(conn->party.last_cause),
+	};
 }
 
 void rxe_qp_query(struct rxe_qp *qp, struct ib_qp_attr *attr)

@@ -6,8 +6,8 @@
 /* From 2 to 0xfffe. */
 #define SHORT_NUMBERS (U16_MAX - 2)
 
-/* Held to add a QP to any device's table, or to remove one. */
-static DEFINE_MUTEX(numbers_lock);
+LIST_HEAD(rxe_qps);
+DEFINE_MUTEX(rxe_qps_lock);
 
 static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 {
@@ -15,6 +15,8 @@ static void attach_engine(struct rxe_qp *qp, struct rxe_engine *engine)
 	engine->mem = (struct rxe_accessor){
 		.keys = &qp->conn.port->keys,
 		.pd = qp->conn.ibqp->pd,
+		.user = qp->conn.party.user,
+		.subject = qp->conn.subject,
 		.stats = qp->conn.stats,
 		.qpn = qp->conn.qpn,
 		.actor = { .watch = &qp->conn.port->link.watch, .qpn = qp->conn.qpn },
@@ -31,21 +33,22 @@ static bool is_short(u32 number)
  * A random number, or 0 if the draw is taken. Links may share an address, and then only
  * the number says whose a packet is. So it must be free on all links of the namespace.
  */
-static u32 draw_qp_number(const struct rxe_link *own)
+static u32 draw_qp_number(const struct rxe_link *own, bool wide)
 {
 	unsigned int short_numbers = 0;
 	struct rxe_qp_table *table;
 	struct rxe_link *link;
 	u32 number;
 
-	lockdep_assert_held(&numbers_lock);
+	lockdep_assert_held(&rxe_qps_lock);
 
 	guard(rcu)();
 	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
 		table = link->owner;
 		short_numbers += table->short_numbers;
 	}
-	number = rxe_number_draw(short_numbers < SHORT_NUMBERS ? 16 : 24);
+	number = wide ? BIT(23) | rxe_number_draw(23) :
+			rxe_number_draw(short_numbers < SHORT_NUMBERS ? 16 : 24);
 	list_for_each_entry_rcu(link, rxe_links_beside(own), node) {
 		table = link->owner;
 		if (rxe_number_find(&table->qps, number, struct rxe_qp))
@@ -58,26 +61,53 @@ static u32 draw_qp_number(const struct rxe_link *own)
 static int publish_qp(struct rxe_qp *qp)
 {
 	u32 number = RXE_GSI_QPN;
+	bool wide;
 	int err;
 
-	guard(mutex)(&numbers_lock);
-	while (!qp->conn.is_gsi && !(number = draw_qp_number(&qp->conn.port->link)))
+	guard(mutex)(&rxe_qps_lock);
+	err = rxe_lab_is_on() ? rxe_qp_enter_lab(qp) : 0;
+	if (err)
+		return err;
+	wide = qp->conn.subject && qp->conn.subject->checks & RXE_CHECK_WIDE_NUMBERS;
+	while (!qp->conn.is_gsi && !(number = draw_qp_number(&qp->conn.port->link, wide)))
 		cond_resched();
 	qp->number.value = number;
 	qp->conn.qpn = number;
+	qp->conn.party.qpn = number;
 	qp->conn.ibqp->qp_num = number;
 	attach_engine(qp, &qp->requester.engine);
 	attach_engine(qp, &qp->responder.engine);
 	err = rxe_number_add(&qp->table->qps, &qp->number);
-	qp->table->short_numbers += !err && is_short(number);
+	if (!err) {
+		qp->table->short_numbers += is_short(number);
+		list_add_tail(&qp->node, &rxe_qps);
+	} else if (rxe_subject_of(&qp->conn)) {
+		rxe_qp_leave_lab(qp);
+	}
 	return err;
 }
 
 static void withdraw_qp(struct rxe_qp *qp)
 {
-	guard(mutex)(&numbers_lock);
+	guard(mutex)(&rxe_qps_lock);
 	rxe_number_remove(&qp->table->qps, &qp->number);
 	qp->table->short_numbers -= is_short(qp->number.value);
+	list_del(&qp->node);
+	if (rxe_subject_of(&qp->conn)) {
+		rxe_qp_stop(qp);
+		rxe_qp_settle(qp);
+		rxe_qp_leave_lab(qp);
+		rxe_qp_start(qp);
+	}
+}
+
+/* A packet that has found the QP may still be reported in its name. */
+static void free_after_readers(struct rcu_head *rcu)
+{
+	struct rxe_qp *qp = container_of(rcu, struct rxe_qp, rcu);
+
+	rxe_party_destroy(&qp->conn.party);
+	kfree(qp);
 }
 
 static void free_qp(struct rxe_qp *qp)
@@ -88,7 +118,7 @@ static void free_qp(struct rxe_qp *qp)
 	rxe_cgroup_put(&qp->cgroup);
 	if (qp->workers)
 		rxe_workers_put(qp->workers);
-	kfree_rcu(qp, rcu);
+	call_rcu(&qp->rcu, free_after_readers);
 }
 
 struct rxe_qp *rxe_qp_create(struct rxe_qp_table *table, const struct rxe_qp_parts *parts)
@@ -114,6 +144,7 @@ struct rxe_qp *rxe_qp_create(struct rxe_qp_table *table, const struct rxe_qp_par
 		.mtu = RXE_MAX_MTU,
 		.mtu_shift = ilog2(RXE_MAX_MTU),
 	};
+	rxe_party_init(&qp->conn.party, &table->port->link.record, user);
 	failed = rxe_requester_init(&qp->requester, &qp->conn, parts->send_queue, parts->send_cq);
 	failed |= rxe_responder_init(&qp->responder, &qp->conn, parts->recv_queue, parts->recv_cq);
 	qp->workers = user ? rxe_workers_get() : NULL;
@@ -177,12 +208,24 @@ static bool discard_early_sends(struct rxe_qp *qp)
 	return early;
 }
 
+int rxe_qp_refuse(struct rxe_qp *qp, enum rxe_op verb, int err, struct rxe_facts *facts)
+{
+	return rxe_refuse_for(&qp->conn.party, verb, err, facts);
+}
+
+static noinline __cold int refuse_early_sends(struct rxe_qp *qp, enum ib_qp_state state)
+{
+	return rxe_qp_refuse(qp, RXE_OP_post_send, -EINVAL, RXE_FACTS(not_ready_to_send, state));
+}
+
 int rxe_qp_ring_doorbell(struct rxe_qp *qp)
 {
 	enum ib_qp_state state = rxe_qp_state(qp);
 
 	if (unlikely(state < IB_QPS_RTS) && discard_early_sends(qp))
-		return rxe_refuse(qp->conn.ibqp->device, -EINVAL, "the QP is not ready to send");
+		return refuse_early_sends(qp, state);
+	if (rxe_subject_of(&qp->conn))
+		rxe_qp_ring_strictly(qp);
 	rxe_requester_ring_doorbell(&qp->requester);
 	/* Receives have no doorbell of their own. */
 	if (unlikely(state == IB_QPS_ERR))

@@ -30,10 +30,23 @@ int rxe_qp_modify(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask,
 /* Fills in all but the capacities. */
 void rxe_qp_query(struct rxe_qp *qp, struct ib_qp_attr *attr);
 
+/* What "rdma resource" shows beyond the attributes. */
+struct rxe_qp_summary {
+	bool is_aimed;		/* it has the two addresses */
+	struct in6_addr source, destination;
+	u32 mtu, access;
+	bool shows_cause;	/* the current process may know it */
+	u16 cause;		/* of its failure, or else of its latest incident */
+};
+
+void rxe_qp_summarise(struct rxe_qp *qp, struct rxe_qp_summary *summary);
+
 /* A user has filled the send queue. -EINVAL before RTS, and the requests are discarded. */
 int rxe_qp_ring_doorbell(struct rxe_qp *qp);
 
 /* For a kernel consumer that posts. These work in any context. */
+/* Reports that the QP refuses @verb, and returns @err. */
+__cold int rxe_qp_refuse(struct rxe_qp *qp, enum rxe_op verb, int err, struct rxe_facts *facts);
 enum ib_qp_state rxe_qp_state(const struct rxe_qp *qp);
 void rxe_qp_sends_posted(struct rxe_qp *qp);
 void rxe_qp_recvs_posted(struct rxe_qp *qp);

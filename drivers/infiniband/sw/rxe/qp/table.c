@@ -111,13 +111,10 @@ int rxe_qp_leave(struct rxe_qp *qp, const struct in6_addr *group)
 	return 0;
 }
 
-static void post_or_drop(struct rxe_qp_table *table, struct rxe_engine *engine, struct sk_buff *skb)
+static void post_or_drop(struct rxe_engine *engine, struct sk_buff *skb)
 {
-	if (engine && rxe_engine_post(engine, skb))
-		return;
-	if (!engine)
-		rxe_count(table->port->link.stats, bad_packet);
-	kfree_skb(skb);
+	if (!rxe_engine_post(engine, skb))
+		kfree_skb(skb);
 }
 
 static void deliver_to_group(struct rxe_qp_table *table, struct sk_buff *skb,
@@ -132,7 +129,7 @@ static void deliver_to_group(struct rxe_qp_table *table, struct sk_buff *skb,
 			continue;
 		copy = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (copy)
-			post_or_drop(table, &member->qp->responder.engine, copy);
+			post_or_drop(&member->qp->responder.engine, copy);
 	}
 	consume_skb(skb);
 }
@@ -180,10 +177,10 @@ static void deliver_to_target(struct rxe_qp_table *table, struct sk_buff *skb, u
 	if (unlikely(target == RXE_MULTICAST_QPN))
 		deliver_to_group(table, skb, &to);
 	else if (!qp || !connection_accepts(&qp->conn, &from, &to))
-		post_or_drop(table, NULL, skb);
+		rxe_qp_drop_batch(table, qp, target & RXE_24_BITS, skb);
 	else
-		post_or_drop(table, target & IS_RESPONSE ? &qp->requester.engine :
-							   &qp->responder.engine, skb);
+		post_or_drop(target & IS_RESPONSE ? &qp->requester.engine : &qp->responder.engine,
+			     skb);
 }
 
 static bool has_target(struct rxe_link *link, const struct sk_buff *skb)

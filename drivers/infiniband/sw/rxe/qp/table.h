@@ -12,6 +12,8 @@
 
 struct rxe_cq;
 struct rxe_qp;
+struct rxe_session;
+struct rxe_subject;
 
 /* QPs and members are found under RCU. */
 struct rxe_qp_table {
@@ -37,5 +39,10 @@ int rxe_qp_leave(struct rxe_qp *qp, const struct in6_addr *group);
 
 /* The user is about to sleep on @cq, so a doorbell should stop waiting for more requests. */
 void rxe_qp_table_end_hold(struct rxe_qp_table *table, struct rxe_cq *cq);
+
+/* For struct rxe_lab_ops. They reach the QPs of all devices. */
+void rxe_qps_adopt(struct rxe_session *session);
+int rxe_qps_visit(struct rxe_session *session, int (*visit)(struct rxe_subject *subject));
+void rxe_qps_dismiss(struct rxe_session *session);
 
 #endif

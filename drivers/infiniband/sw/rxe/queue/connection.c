@@ -3,11 +3,68 @@
 
 #define CNP_INTERVAL_NS (50 * NSEC_PER_USEC)
 
-void rxe_connection_fail(struct rxe_connection *conn)
+void rxe_connection_fail(struct rxe_connection *conn, u16 cause)
 {
+	/* The first cause stands. Whoever sees the state sees it too. */
+	cmpxchg(&conn->failure, 0, cause);
 	WRITE_ONCE(conn->state, IB_QPS_ERR);
 	rxe_engine_wake(conn->engines[0]);
 	rxe_engine_wake(conn->engines[1]);
+}
+
+u16 rxe_connection_flush_cause(struct rxe_connection *conn)
+{
+	u32 cause;
+
+	smp_rmb(); /* Pairs with the cmpxchg() in rxe_connection_fail(). */
+	cause = READ_ONCE(conn->failure);
+	/* Any other cause has been reported when it happened. */
+	if (cause == RXE_CAUSE_set_to_error && !READ_ONCE(conn->has_flushed)) {
+		struct rxe_facts facts = { .cause = cause, .status = IB_WC_WR_FLUSH_ERR };
+
+		WRITE_ONCE(conn->has_flushed, true);
+		rxe_connection_tell(conn, RXE_OUTCOME_FAILED, &facts);
+	}
+	return cause;
+}
+
+void rxe_connection_tell(struct rxe_connection *conn, enum rxe_outcome outcome,
+			 struct rxe_facts *facts)
+{
+	if (conn->service != RXE_UD)
+		memcpy(facts->peer, &conn->path.destination, sizeof(facts->peer));
+	rxe_report(&conn->party, outcome, facts);
+}
+
+void rxe_connection_tell_overflow(struct rxe_connection *conn, const struct rxe_cq *cq,
+				  const struct ib_wc *wc, enum rxe_op op)
+{
+	struct rxe_facts *facts = RXE_FACTS(cq_overflow, READ_ONCE(cq->ibcq.cqe));
+
+	facts->op = op;
+	facts->wr_id = wc->wr_id;
+	facts->length = wc->byte_len;
+	facts->flags = RXE_FACT_WR_ID;
+	if (!rxe_subject_of(conn) || !rxe_subject_find(conn->subject, RXE_CHECK_CQ, facts))
+		rxe_connection_tell(conn, RXE_OUTCOME_DROPPED, facts);
+}
+
+void rxe_connection_refuse_batch(struct rxe_connection *conn, const struct sk_buff *skb)
+{
+	enum ib_qp_state state = READ_ONCE(conn->state);
+
+	rxe_batch_report(skb, &conn->party,
+			 state == IB_QPS_ERR ? RXE_FACTS(qp_in_error, READ_ONCE(conn->failure)) :
+					       RXE_FACTS(qp_not_ready, state));
+}
+
+void rxe_connection_drop_packets(struct rxe_connection *conn, struct rxe_engine *engine)
+{
+	struct sk_buff *skb = rxe_engine_next_batch(engine);
+
+	if (skb)
+		rxe_connection_refuse_batch(conn, skb);
+	rxe_engine_drop_packets(engine);
 }
 
 void rxe_connection_report(struct rxe_connection *conn, enum ib_event_type type)

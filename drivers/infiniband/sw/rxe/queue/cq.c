@@ -29,6 +29,7 @@ static void write_for_user(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
 		.wr_id = wc->wr_id,
 		.status = wc->status,
 		.opcode = wc->opcode,
+		.vendor_err = wc->vendor_err,
 		.byte_len = wc->byte_len,
 		.ex.invalidate_rkey = wc->ex.invalidate_rkey,
 		.qp_num = wc->qp->qp_num,
@@ -39,7 +40,7 @@ static void write_for_user(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
 	};
 }
 
-static void report_overflow(struct rxe_cq *cq)
+void rxe_cq_report_overflow(struct rxe_cq *cq)
 {
 	struct ib_event event = {
 		.device = cq->ibcq.device,
@@ -78,7 +79,7 @@ bool rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 	spin_unlock_irqrestore(&cq->lock, flags);
 
 	if (unlikely(newly_full))
-		report_overflow(cq);
+		rxe_cq_report_overflow(cq);
 	if (notify && cq->ibcq.comp_handler) {
 		spin_lock(&cq->handler_lock);
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);

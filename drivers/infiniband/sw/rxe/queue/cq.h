@@ -31,5 +31,7 @@ static inline bool rxe_cq_has_entries(struct rxe_cq *cq)
  * CQ is armed. Only engines call this, so no handler runs in the call chain of a verb.
  */
 bool rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
+/* Only raises the event. */
+void rxe_cq_report_overflow(struct rxe_cq *cq);
 
 #endif

@@ -9,15 +9,23 @@
 void rxe_port_init(struct rxe_port *port)
 {
 	/* It fails only on bad parameters. */
-	rhashtable_init(&port->keys, &rxe_number_params);
+	rhashtable_init(&port->keys.table, &rxe_number_params);
 	xa_init_flags(&port->handles, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 }
 
 void rxe_port_destroy(struct rxe_port *port)
 {
 	rxe_link_destroy(&port->link);
-	rhashtable_destroy(&port->keys);
+	rhashtable_destroy(&port->keys.table);
 	xa_destroy(&port->handles);
+}
+
+int rxe_refuse_for(struct rxe_party *party, enum rxe_op verb, int err, struct rxe_facts *facts)
+{
+	facts->op = verb;
+	facts->status = -err;
+	rxe_report(party, RXE_OUTCOME_VERB, facts);
+	return err;
 }
 
 enum ib_mtu rxe_port_mtu(const struct rxe_port *port)

@@ -6,23 +6,21 @@
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 
-#include "mem/numbers.h"
+#include "mem/key.h"
 #include "net/path.h"
 
 /* All that the tables hold is freed after an RCU grace period. */
 struct rxe_port {
 	struct rxe_link link;
-	struct rhashtable keys;
+	struct rxe_keys keys;
 	struct xarray handles;
 	u32 next_handle;
 	atomic_t qkey_violations;
 };
 
-/* Refuses a verb, with the reason for whoever turns on dynamic debug. */
-#define rxe_refuse(ibdev, err, reason) ({		\
-	ibdev_dbg(ibdev, "%s: %s\n", __func__, reason);	\
-	err;						\
-})
+/* Reports that @party's @verb is refused, and returns @err. It works in any context. */
+__cold int rxe_refuse_for(struct rxe_party *party, enum rxe_op verb, int err,
+			  struct rxe_facts *facts);
 
 /* An address handle. */
 struct rxe_handle {

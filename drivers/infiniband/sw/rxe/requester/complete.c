@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Responses, and what they say of the requests. */
 #include "mem/access.h"
+#include "mem/explain.h"
 #include "requester/internal.h"
 
 /* Everything before @psn is done. */
@@ -40,18 +41,55 @@ static bool acknowledge_to(struct rxe_requester *req, u32 psn)
 	return req->unacked == psn && !rxe_has_failed(req);
 }
 
-static enum ib_wc_status nak_status(u8 syndrome)
+static noinline __cold void fail_by_nak(struct rxe_requester *req, u32 psn, u8 syndrome)
 {
 	switch (syndrome) {
 	case RXE_NAK_INVALID_REQUEST:
-		return IB_WC_REM_INV_REQ_ERR;
+		return rxe_fail_at(req, psn, IB_WC_REM_INV_REQ_ERR, RXE_FACTS(peer_found_invalid));
 	case RXE_NAK_ACCESS:
-		return IB_WC_REM_ACCESS_ERR;
+		return rxe_fail_at(req, psn, IB_WC_REM_ACCESS_ERR, RXE_FACTS(peer_denied_access));
 	case RXE_NAK_OPERATION:
-		return IB_WC_REM_OP_ERR;
+		return rxe_fail_at(req, psn, IB_WC_REM_OP_ERR, RXE_FACTS(peer_failed));
 	default:
-		return IB_WC_BAD_RESP_ERR;
+		return rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR,
+				   RXE_FACTS(bad_response, RXE_ACKNOWLEDGE, syndrome));
 	}
+}
+
+static noinline __cold void fail_by_answer(struct rxe_requester *req, u32 psn,
+					   const struct rxe_work *work, const struct rxe_packet *pkt)
+{
+	u8 syndrome = pkt->is.traits & RXE_AETH ? pkt->syndrome : 0;
+	bool only_size_differs = work->wr.kind == RXE_KIND_READ && pkt->payload_size &&
+				 pkt->is.kind == RXE_KIND_READ_RESPONSE &&
+				 (syndrome & RXE_SYNDROME_KIND) == RXE_SYNDROME_ACK;
+
+	rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR,
+		    only_size_differs ? RXE_FACTS(mtu_mismatch, pkt->payload_size, req->conn->mtu) :
+					RXE_FACTS(bad_response, pkt->opcode, syndrome));
+}
+
+/* An @err of 0 means that the data has been placed, but the key could not be invalidated. */
+static noinline __cold void fail_to_scatter(struct rxe_requester *req, u32 psn,
+					    const struct rxe_work *work, int err)
+{
+	struct rxe_facts facts;
+
+	if (err)
+		rxe_explain_access(&req->engine.mem, err == -EAGAIN ? -EACCES : err, &facts);
+	else
+		rxe_explain_invalidation(&req->engine.mem, work->wr.immediate, &facts);
+	rxe_fail_at(req, psn, IB_WC_LOC_PROT_ERR, &facts);
+}
+
+/* Before any progress, an ACK or a NAK outside the window shows where the peer wants to start. */
+static noinline void on_unawaited(struct rxe_requester *req, const struct rxe_packet *pkt, u32 psn)
+{
+	if (pkt->is.kind == RXE_KIND_ACK && req->unacked == req->first_psn) {
+		req->other_psn = psn + ((pkt->syndrome & RXE_SYNDROME_KIND) == RXE_SYNDROME_ACK);
+		req->has_other_psn = req->other_psn != req->first_psn;
+	}
+	rxe_form_late_answer(req, pkt, psn);
 }
 
 static void on_acknowledge(struct rxe_requester *req, u32 psn, u8 syndrome)
@@ -69,9 +107,9 @@ static void on_acknowledge(struct rxe_requester *req, u32 psn, u8 syndrome)
 		rxe_retry_after_rnr(req, psn, syndrome & RXE_SYNDROME_VALUE);
 	} else if (syndrome == RXE_NAK_SEQUENCE) {
 		rxe_count(req->conn->stats, rcvd_seq_err);
-		rxe_retry_quickly(req);
+		rxe_retry_after_gap(req);
 	} else {
-		rxe_fail_at(req, psn, nak_status(syndrome));
+		fail_by_nak(req, psn, syndrome);
 	}
 }
 
@@ -113,11 +151,11 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 	work = rxe_oldest_work(req);
 	offset = (psn - work->psn) << req->conn->mtu_shift;
 	if (!answers_work(req, pkt, &work->wr, offset)) {
-		rxe_fail_at(req, psn, IB_WC_BAD_RESP_ERR);
+		fail_by_answer(req, psn, work, pkt);
 		return true;
 	}
 
-	if (rxe_watching() && !pass_watch(&mem->actor, work, offset))
+	if (rxe_lab_is_on() && !pass_watch(&mem->actor, work, offset))
 		return true;
 
 	/* A train stops short of the last response that has been asked for. */
@@ -129,10 +167,9 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
 	if (err == -EAGAIN && rxe_job_fault(&req->engine.job, mem) == -EAGAIN)
 		return false;
-	if (!err && work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end)
-		err = rxe_key_invalidate(mem, work->wr.immediate);
-	if (err) {
-		rxe_fail_at(req, psn, IB_WC_LOC_PROT_ERR);
+	if (err || (work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end &&
+		    rxe_key_invalidate(mem, work->wr.immediate))) {
+		fail_to_scatter(req, psn, work, err);
 		return true;
 	}
 	if (work->wr.kind == RXE_KIND_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
@@ -153,7 +190,7 @@ void rxe_take_responses(struct rxe_requester *req)
 
 		if (unlikely(req->conn->service != RXE_RC ||
 			     psn - req->unacked >= req->sent - req->unacked)) {
-			rxe_form_late_answer(req, &pkt, psn);
+			on_unawaited(req, &pkt, psn);
 		} else if (pkt.is.kind == RXE_KIND_ACK) {
 			on_acknowledge(req, psn, pkt.syndrome);
 		} else if (rxe_kind_is_response(pkt.is.kind) && !on_response(req, psn, &pkt, skb)) {

@@ -16,7 +16,9 @@ struct rxe_work {
 	u32 psn, end;		/* the PSNs that it takes; a local one takes none */
 	bool started;
 	u8 tries;		/* of a FLUSH: how often it has been sent */
-	enum ib_wc_status status;	/* an error is reported once it is the oldest */
+	u16 cause;
+	enum ib_wc_status status;	/* an error completes it once it is the oldest */
+	struct rxe_posting *posting;	/* what strict mode knows of it */
 	struct rxe_path path;	/* of a datagram */
 	union {
 		DECLARE_FLEX_ARRAY(struct rxe_sge, sges);
@@ -46,6 +48,11 @@ static inline struct rxe_work *rxe_oldest_work(struct rxe_requester *req)
 static inline struct rxe_work *rxe_work_after(struct rxe_requester *req, struct rxe_work *work)
 {
 	return list_is_last(&work->node, &req->works) ? NULL : list_next_entry(work, node);
+}
+
+static inline bool rxe_is_signalled(const struct rxe_requester *req, const struct rxe_work *work)
+{
+	return req->queue->signal_all || work->wr.flags & RXE_SEND_SIGNALED;
 }
 
 static inline bool rxe_awaits_peer(const struct rxe_requester *req)
@@ -86,8 +93,15 @@ void rxe_release_work(struct rxe_requester *req, struct rxe_work *work);
 void rxe_complete_work(struct rxe_requester *req, struct rxe_work *work, enum ib_wc_status status);
 /* Completes all that are acknowledged, up to one that has failed. */
 void rxe_retire_works(struct rxe_requester *req);
-/* Fails the work that holds @psn, and with it the QP. */
-void rxe_fail_at(struct rxe_requester *req, u32 psn, enum ib_wc_status status);
+/* Adds what it is to @facts. */
+void rxe_describe_work(const struct rxe_requester *req, const struct rxe_work *work,
+		       struct rxe_facts *facts);
+/* Reports its failure. It completes with @status, and fails the QP, once it is the oldest. */
+__cold void rxe_fail_work(struct rxe_requester *req, struct rxe_work *work,
+			  enum ib_wc_status status, struct rxe_facts *facts);
+/* Fails the work that holds @psn at once, and with it the QP. */
+__cold void rxe_fail_at(struct rxe_requester *req, u32 psn, enum ib_wc_status status,
+			struct rxe_facts *facts);
 
 /* request.c. Sends what the window and the budget allow. */
 void rxe_send_requests(struct rxe_requester *req);
@@ -95,7 +109,7 @@ void rxe_send_requests(struct rxe_requester *req);
 void rxe_rewind(struct rxe_requester *req, u32 psn);
 
 /* retry.c. Each may fail the QP. The peer has shown a loss, by a NAK or by a response at @psn. */
-void rxe_retry_quickly(struct rxe_requester *req);
+void rxe_retry_after_gap(struct rxe_requester *req);
 void rxe_retry_after_stray(struct rxe_requester *req, u32 psn);
 void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code);
 /* The engine had no room for some responses. */
@@ -104,5 +118,17 @@ void rxe_retry_if_timed_out(struct rxe_requester *req);
 
 /* complete.c. Reads the inbox. */
 void rxe_take_responses(struct rxe_requester *req);
+
+/* lab.c, for a subject. Applies the rules to the next work. If it returns false, that may be gone. */
+bool rxe_lab_may_start(struct rxe_requester *req, struct rxe_work *work);
+/* The oldest work is about to complete with an injected error. No batch is open. */
+void rxe_lab_provoke_peer(struct rxe_requester *req, const struct rxe_work *work);
+
+/* strict.c, for a subject. If one of the first two returns false, the engine will run again. */
+bool rxe_strict_may_start(struct rxe_requester *req, struct rxe_work *work);
+/* Call it before each packet. */
+bool rxe_strict_may_finish(struct rxe_requester *req, struct rxe_work *work);
+void rxe_strict_forget(struct rxe_requester *req, struct rxe_work *work);
+void rxe_strict_reset(struct rxe_requester *req);
 
 #endif

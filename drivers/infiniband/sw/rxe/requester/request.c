@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* From work requests to packets. */
 #include "mem/access.h"
+#include "mem/explain.h"
 #include "requester/internal.h"
 
 /* Small requests are not worth a larger buffer, which may stay mostly empty. */
@@ -17,18 +18,21 @@ void rxe_rewind(struct rxe_requester *req, u32 psn)
 	req->cursor = psn;
 }
 
-static enum ib_wc_status change_key(struct rxe_accessor *mem, const struct rxe_wr *wr)
+static noinline void change_key(struct rxe_requester *req, struct rxe_work *work)
 {
-	switch (wr->opcode) {
-	case IB_WR_LOCAL_INV:
-		return rxe_key_invalidate(mem, wr->immediate) ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
-	case IB_WR_BIND_MW:
-		return rxe_key_bind(mem, wr) ? IB_WC_MW_BIND_ERR : IB_WC_SUCCESS;
-	case RXE_WR_FAST_REGISTER:
-		return rxe_key_fast_register(mem, wr) ? IB_WC_LOC_QP_OP_ERR : IB_WC_SUCCESS;
-	default:
-		return IB_WC_SUCCESS;
-	}
+	struct rxe_accessor *mem = &req->engine.mem;
+	const struct rxe_wr *wr = &work->wr;
+	struct rxe_facts facts;
+
+	if (wr->opcode == IB_WR_LOCAL_INV && rxe_key_invalidate(mem, wr->immediate))
+		rxe_explain_invalidation(mem, wr->immediate, &facts);
+	else if ((wr->opcode == IB_WR_BIND_MW && rxe_key_bind(mem, wr)) ||
+		 (wr->opcode == RXE_WR_FAST_REGISTER && rxe_key_fast_register(mem, wr)))
+		rxe_explain_bind(mem, wr, &facts);
+	else
+		return;
+	rxe_fail_work(req, work,
+		      wr->opcode == IB_WR_BIND_MW ? IB_WC_MW_BIND_ERR : IB_WC_LOC_QP_OP_ERR, &facts);
 }
 
 static bool start_work(struct rxe_requester *req, struct rxe_work *work)
@@ -40,8 +44,10 @@ static bool start_work(struct rxe_requester *req, struct rxe_work *work)
 	if (work->wr.flags & RXE_SEND_FENCE && req->unacked != req->sent &&
 	    (local || rxe_window_has_credits_out(&req->window)))
 		return false;
+	if (rxe_subject_of(req->conn) && !rxe_lab_may_start(req, work))
+		return false;
 	if (local)
-		work->status = change_key(&req->engine.mem, &work->wr);
+		change_key(req, work);
 	work->started = true;
 	return !work->status;
 }
@@ -114,6 +120,19 @@ static u8 *begin_request(struct rxe_requester *req, const struct rxe_work *work,
 	return rxe_sender_begin(sender, pkt, followers);
 }
 
+static noinline __cold void fail_to_gather(struct rxe_requester *req, struct rxe_work *work, int err)
+{
+	struct rxe_engine *engine = &req->engine;
+	struct rxe_facts facts;
+
+	if (err == -EAGAIN)
+		err = rxe_job_fault(&engine->job, &engine->mem);
+	if (err == -EAGAIN)
+		return;
+	rxe_explain_access(&engine->mem, err, &facts);
+	rxe_fail_work(req, work, IB_WC_LOC_PROT_ERR, &facts);
+}
+
 static bool fill_payload(struct rxe_requester *req, struct rxe_work *work,
 			 const struct rxe_packet *pkt, u8 *payload)
 {
@@ -127,9 +146,8 @@ static bool fill_payload(struct rxe_requester *req, struct rxe_work *work,
 		return true;
 	}
 	err = rxe_mem_gather(&engine->mem, work->sges, offset, &payloads, rxe_payloads_size(pkt));
-	if (unlikely(err) &&
-	    (err != -EAGAIN || rxe_job_fault(&engine->job, &engine->mem) != -EAGAIN))
-		work->status = IB_WC_LOC_PROT_ERR;
+	if (unlikely(err))
+		fail_to_gather(req, work, err);
 	return !err;
 }
 
@@ -142,7 +160,7 @@ static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 
 	if (req->conn->service == RXE_RC)
 		room = rxe_window_room(&req->window, req->cursor - req->unacked, needs_credit);
-	if (!room)
+	if (!room || (rxe_subject_of(req->conn) && !rxe_strict_may_finish(req, work)))
 		return false;
 	psns = describe_packet(req, work, &pkt, room);
 	if (unlikely(psns > room) && req->cursor != req->unacked) {

@@ -6,6 +6,14 @@
 /* For how many ticks UC and UD wait for a full netdev, before they take packets for lost. */
 #define MAX_REFUSALS	50
 
+static noinline __cold void fail_long_request(struct rxe_requester *req)
+{
+	rxe_rewind(req, req->engine.sender.refused_psn);
+	/* The requests before this one still complete first. */
+	rxe_fail_work(req, req->next, IB_WC_LOC_LEN_ERR,
+		      RXE_FACTS(packet_too_large, req->conn->mtu, req->conn->port->link.ndev->mtu));
+}
+
 /* A full netdev is no loss: the same packets are offered again a tick later. */
 static void send_or_pause(struct rxe_requester *req)
 {
@@ -19,15 +27,14 @@ static void send_or_pause(struct rxe_requester *req)
 	if (likely(!sender->refused)) {
 		req->refusals = 0;
 	} else if (sender->too_long) {
-		/* The requests before this one still complete first. */
-		rxe_rewind(req, sender->refused_psn);
-		req->next->status = IB_WC_LOC_LEN_ERR;
+		fail_long_request(req);
 	} else if (req->conn->service == RXE_RC || req->refusals < MAX_REFUSALS ||
 		   sender->refused_psn == req->cursor) {
 		req->refusals += req->refusals < MAX_REFUSALS;
 		rxe_rewind(req, sender->refused_psn);
 		rxe_pause(req, 1);
 	} else {
+		rxe_sender_report_loss(sender);
 		req->engine.budget = 0;
 	}
 	sender->refused = false;
@@ -76,7 +83,7 @@ static void run_requester(struct rxe_engine *engine)
 		if (rxe_awaits_peer(req))
 			rxe_engine_wake_at(engine, req->deadline);
 	} else {
-		rxe_engine_drop_packets(engine);
+		rxe_connection_drop_packets(req->conn, engine);
 		if (state != IB_QPS_ERR)
 			return;
 		abort_works(req);
@@ -94,7 +101,7 @@ int rxe_requester_init(struct rxe_requester *req, struct rxe_connection *conn,
 	INIT_LIST_HEAD(&req->works);
 	rxe_window_reset(&req->window);
 	rxe_doorbell_init(&req->doorbell);
-	return rxe_engine_init(&req->engine, run_requester, &conn->port->link);
+	return rxe_engine_init(&req->engine, run_requester, &conn->port->link, &conn->party);
 }
 
 void rxe_requester_reset(struct rxe_requester *req)
@@ -107,6 +114,8 @@ void rxe_requester_reset(struct rxe_requester *req)
 		rxe_release_work(req, work);
 	local_bh_enable();
 	rxe_ring_discard(&req->queue->ring);
+	if (rxe_subject_of(req->conn))
+		rxe_strict_reset(req);
 	rxe_window_reset(&req->window);
 	memset(&req->traffic, 0, sizeof(req->traffic));
 }
@@ -126,8 +135,10 @@ void rxe_requester_configure(struct rxe_requester *req, const struct ib_qp_attr 
 	req->retry_limit = min_t(u8, attr->retry_cnt, MAX_RETRIES);
 	req->rnr_limit = min_t(u8, attr->rnr_retry, MAX_RETRIES);
 	rxe_window_set_credits(&req->window, attr->max_rd_atomic);
-	if (mask & IB_QP_SQ_PSN)
-		rxe_set_psn(req, attr->sq_psn & RXE_24_BITS);
+	if (mask & IB_QP_SQ_PSN) {
+		req->first_psn = attr->sq_psn & RXE_24_BITS;
+		rxe_set_psn(req, req->first_psn);
+	}
 	req->draining = drain;
 	req->report_drained = mask & IB_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify;
 }

@@ -41,6 +41,12 @@ struct rxe_requester {
 
 		struct rxe_flush_form form;
 
+		/* These only serve to explain why retries have run out. */
+		u32 first_psn;
+		bool has_gap, has_other_psn;
+		u32 gap;		/* the peer has shown that this packet was lost */
+		u32 other_psn;		/* the peer expects this one first */
+
 		bool draining;
 		bool paused;
 		unsigned long resume_at, deadline;
@@ -71,5 +77,11 @@ void rxe_requester_ring_doorbell(struct rxe_requester *req);
 void rxe_requester_send_held(struct rxe_requester *req);
 /* Under RCU, so it may be destroyed. Sends what is held, if it completes to @cq. */
 void rxe_requester_end_hold(struct rxe_requester *req, const struct rxe_cq *cq);
+
+/* For a stopped engine, in a context that may sleep. The QP becomes a subject, or stops being one. */
+int rxe_requester_enter_lab(struct rxe_requester *req, struct rxe_subject *subject);
+void rxe_requester_leave_lab(struct rxe_requester *req);
+/* The same. It is strict mode's doorbell, and takes all new requests out of the ring. */
+void rxe_requester_ring_strictly(struct rxe_requester *req);
 
 #endif

@@ -34,6 +34,8 @@ void rxe_release_work(struct rxe_requester *req, struct rxe_work *work)
 
 	lockdep_assert_in_softirq();
 
+	if (rxe_subject_of(req->conn))
+		rxe_strict_forget(req, work);
 	if (req->next == work)
 		req->next = rxe_work_after(req, work);
 	list_del(&work->node);
@@ -94,13 +96,75 @@ static bool address_datagram(struct rxe_requester *req, struct rxe_work *work,
 	return true;
 }
 
-static u32 psns_taken(struct rxe_requester *req, const struct rxe_wr *wr)
+void rxe_describe_work(const struct rxe_requester *req, const struct rxe_work *work,
+		       struct rxe_facts *facts)
 {
+	const struct rxe_wr *wr = &work->wr;
+
+	facts->op = rxe_op_of(wr->kind);
+	if (wr->opcode == IB_WR_LOCAL_INV)
+		facts->op = RXE_OP_local_inv;
+	else if (wr->opcode == IB_WR_BIND_MW || wr->opcode == RXE_WR_FAST_REGISTER)
+		facts->op = RXE_OP_bind;
+	facts->wr_id = wr->id;
+	facts->length = wr->length;
+	facts->flags |= RXE_FACT_WR_ID;
+}
+
+void rxe_fail_work(struct rxe_requester *req, struct rxe_work *work, enum ib_wc_status status,
+		   struct rxe_facts *facts)
+{
+	work->status = status;
+	work->cause = facts->cause;
+	facts->status = status;
+	rxe_describe_work(req, work, facts);
+	if (!facts->key && !facts->address && work->wr.kind > RXE_KIND_SEND) {
+		facts->address = work->wr.remote.va;
+		facts->key = work->wr.remote.rkey;
+	}
+	rxe_connection_tell(req->conn, RXE_OUTCOME_FAILED, facts);
+}
+
+static noinline __cold void refuse_work(struct rxe_requester *req, struct rxe_work *work,
+					enum rxe_wr_error error, bool is_decoded)
+{
+	struct rxe_facts *facts = RXE_FACTS(bad_scatter_list);
+
+	if (error == RXE_WR_BAD_LENGTH)
+		facts->cause = RXE_CAUSE_bad_length;
+	else if (is_decoded)
+		facts->cause = RXE_CAUSE_bad_address_handle;
+	else if (work->wr.kind == RXE_KIND_NONE)
+		facts->cause = RXE_CAUSE_bad_opcode;
+	else if (work->wr.kind == RXE_KIND_FLUSH)
+		*facts = *RXE_FACTS(bad_flush, work->wr.placement, work->wr.selectivity);
+	rxe_fail_work(req, work, error == RXE_WR_BAD_LENGTH ? IB_WC_LOC_LEN_ERR : IB_WC_LOC_QP_OP_ERR,
+		      facts);
+}
+
+/* A datagram beyond the MTU is not sent, and is no error (IBA C10-93.1.1). */
+static noinline u32 psns_of_datagram(struct rxe_requester *req, const struct rxe_work *work)
+{
+	u32 mtu = ib_mtu_enum_to_int(rxe_port_mtu(req->conn->port));
+	struct rxe_facts *facts;
+
+	if (likely(work->wr.length <= mtu))
+		return 1;
+	facts = RXE_FACTS(datagram_too_long, mtu);
+	rxe_describe_work(req, work, facts);
+	memcpy(facts->peer, &work->path.destination, sizeof(facts->peer));
+	rxe_connection_tell(req->conn, RXE_OUTCOME_UNSENT, facts);
+	return 0;
+}
+
+static u32 psns_taken(struct rxe_requester *req, const struct rxe_work *work)
+{
+	const struct rxe_wr *wr = &work->wr;
+
 	if (wr->kind == RXE_KIND_NONE)
 		return 0;
-	/* A datagram beyond the MTU is not sent, and is no error (IBA C10-93.1.1). */
 	if (req->conn->service == RXE_UD)
-		return wr->length <= ib_mtu_enum_to_int(rxe_port_mtu(req->conn->port));
+		return psns_of_datagram(req, work);
 	return wr->kind == RXE_KIND_FLUSH ? 1 : rxe_psn_count(wr->length, req->conn->mtu_shift);
 }
 
@@ -120,22 +184,22 @@ static noinline struct rxe_work *fetch_slot(struct rxe_requester *req)
 	}
 	work->wr = wr;
 	error = error ?: rxe_wr_decode_data(&work->wr, slot, work->data);
-	if (!error && req->conn->service == RXE_UD && !address_datagram(req, work, slot))
-		error = RXE_WR_BAD_OPERATION;
 
 	work->started = false;
 	work->tries = 0;
 	work->status = IB_WC_SUCCESS;
+	work->posting = NULL;
 	work->psn = req->assigned;
 	if (error)
-		work->status = error == RXE_WR_BAD_LENGTH ? IB_WC_LOC_LEN_ERR : IB_WC_LOC_QP_OP_ERR;
+		refuse_work(req, work, error, false);
+	else if (req->conn->service == RXE_UD && !address_datagram(req, work, slot))
+		refuse_work(req, work, RXE_WR_BAD_OPERATION, true);
 	else
-		req->assigned += psns_taken(req, &work->wr);
+		req->assigned += psns_taken(req, work);
 	work->end = req->assigned;
 	list_add_tail(&work->node, &req->works);
 	req->fetched++;
-	rxe_doorbell_note(&req->doorbell, work->end - work->psn,
-			  req->queue->signal_all || wr.flags & RXE_SEND_SIGNALED);
+	rxe_doorbell_note(&req->doorbell, work->end - work->psn, rxe_is_signalled(req, work));
 	return work;
 }
 
@@ -144,11 +208,18 @@ struct rxe_work *rxe_fetch_work(struct rxe_requester *req)
 	return rxe_unfetched(req) ? fetch_slot(req) : NULL;
 }
 
+static noinline __cold void tell_overflow(struct rxe_requester *req, const struct rxe_work *work,
+					  const struct ib_wc *wc)
+{
+	struct rxe_facts facts = {};
+
+	rxe_describe_work(req, work, &facts);
+	rxe_connection_tell_overflow(req->conn, req->cq, wc, facts.op);
+}
+
 void rxe_complete_work(struct rxe_requester *req, struct rxe_work *work, enum ib_wc_status status)
 {
-	/* First, or a consumer that sees the completion could find the ring full. */
-	rxe_ring_consume(&req->queue->ring, 1);
-	if (status || req->queue->signal_all || work->wr.flags & RXE_SEND_SIGNALED) {
+	if (status || rxe_is_signalled(req, work)) {
 		struct ib_wc wc = {
 			.wr_id = work->wr.id,
 			.status = status,
@@ -158,22 +229,36 @@ void rxe_complete_work(struct rxe_requester *req, struct rxe_work *work, enum ib
 			.qp = req->conn->ibqp,
 		};
 
-		rxe_cq_push(req->cq, &wc, false);
+		if (unlikely(status))
+			wc.vendor_err = work->status == status ? work->cause :
+					rxe_connection_flush_cause(req->conn);
+		/* First, or a consumer that sees the completion could find the ring full. */
+		rxe_ring_consume(&req->queue->ring, 1);
+		if (unlikely(!rxe_cq_push(req->cq, &wc, false)))
+			tell_overflow(req, work, &wc);
+	} else if (rxe_subject_of(req->conn) && req->conn->subject->checks & RXE_CHECK_SIGNAL) {
+		/* As on hardware, the program gets the slot back only with a later completion. */
+		req->queue->ring.consumed++;
+	} else {
+		rxe_ring_consume(&req->queue->ring, 1);
 	}
 	if (!status && work->wr.kind == RXE_KIND_SEND)
 		rxe_count(req->conn->stats, rdma_sends);
 	rxe_release_work(req, work);
 }
 
-void rxe_fail_at(struct rxe_requester *req, u32 psn, enum ib_wc_status status)
+void rxe_fail_at(struct rxe_requester *req, u32 psn, enum ib_wc_status status,
+		 struct rxe_facts *facts)
 {
 	struct rxe_work *work;
 
-	rxe_connection_fail(req->conn);
+	rxe_connection_fail(req->conn, facts->cause);
 	while ((work = rxe_oldest_work(req)) && !rxe_psn_before(psn, work->end))
 		rxe_complete_work(req, work, IB_WC_WR_FLUSH_ERR);
-	if (work)
+	if (work) {
+		rxe_fail_work(req, work, status, facts);
 		rxe_complete_work(req, work, status);
+	}
 }
 
 void rxe_retire_works(struct rxe_requester *req)
@@ -182,7 +267,9 @@ void rxe_retire_works(struct rxe_requester *req)
 
 	while ((work = rxe_oldest_work(req))) {
 		if (unlikely(work->status) && !req->conn->is_gsi) {
-			rxe_connection_fail(req->conn);
+			if (rxe_subject_of(req->conn) && work->cause == RXE_CAUSE_injected)
+				rxe_lab_provoke_peer(req, work);
+			rxe_connection_fail(req->conn, work->cause);
 			rxe_complete_work(req, work, work->status);
 			return;
 		}

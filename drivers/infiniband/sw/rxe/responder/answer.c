@@ -82,10 +82,17 @@ void rxe_send_nak(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict)
 	rxe_send_ack(resp, psn, failures[verdict].syndrome);
 }
 
-void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status)
+enum ib_wc_status rxe_receive_status(enum rxe_verdict verdict)
 {
-	struct ib_wc wc = { .status = status, .opcode = IB_WC_RECV };
+	return failures[verdict].status;
+}
 
+void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status, u16 cause)
+{
+	struct ib_wc wc = { .status = status, .opcode = IB_WC_RECV, .vendor_err = cause };
+
+	if (rxe_subject_of(resp->conn))
+		rxe_strict_abandon(resp);
 	rxe_complete_receive(resp, &wc, NULL);
 }
 
@@ -93,11 +100,16 @@ void rxe_fail_request(struct rxe_responder *resp, u32 psn, enum rxe_verdict verd
 {
 	if (resp->conn->service == RXE_RC)
 		rxe_send_nak(resp, psn, verdict);
+	rxe_end_by_verdict(resp, verdict);
+}
+
+void rxe_end_by_verdict(struct rxe_responder *resp, enum rxe_verdict verdict)
+{
 	/* Anyone can send a datagram, so only its owner's full CQ may end a UD QP. */
 	if (resp->conn->service != RXE_UD || verdict == RXE_CQ_FULL)
-		rxe_connection_fail(resp->conn);
+		rxe_connection_fail(resp->conn, resp->facts.cause);
 	if (resp->has_recv)
-		rxe_fail_receive(resp, failures[verdict].status);
+		rxe_fail_receive(resp, failures[verdict].status, resp->facts.cause);
 	else
 		rxe_connection_report(resp->conn, failures[verdict].event);
 }

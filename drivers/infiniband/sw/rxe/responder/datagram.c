@@ -39,20 +39,37 @@ static enum rxe_verdict complete_datagram(struct rxe_responder *resp, const stru
 	return rxe_complete_receive(resp, &wc, pkt);
 }
 
+static __cold enum rxe_verdict drop_datagram(struct rxe_responder *resp,
+					     const struct rxe_packet *pkt, const struct sk_buff *skb,
+					     enum rxe_cause cause, u64 first, u64 second)
+{
+	struct rxe_facts facts = { .cause = cause, .length = pkt->payload_size,
+				   .values = { first, second } };
+
+	rxe_batch_report(skb, &resp->conn->party, &facts);
+	return RXE_IGNORED;
+}
+
 /*
  * Anyone can send a datagram, so one that is too long must not cost a receive. The
  * core, for one, never replaces a receive of QP1 that has failed.
  */
-static bool take_fitting_receive(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static bool take_fitting_receive(struct rxe_responder *resp, const struct rxe_packet *pkt,
+				 const struct sk_buff *skb)
 {
+	u32 size = RXE_GRH_SIZE + pkt->payload_size;
 	int err;
 
 	/* This datagram took it before, and has waited for a page. */
 	if (resp->has_recv)
 		return true;
-	err = rxe_recv_take_for(resp->queue, resp->recv, RXE_GRH_SIZE + pkt->payload_size);
-	if (err == -EMSGSIZE)
+	err = rxe_recv_take_for(resp->queue, resp->recv, size);
+	if (err == -EMSGSIZE) {
 		rxe_count(resp->conn->stats, bad_packet);
+		drop_datagram(resp, pkt, skb, RXE_CAUSE_receive_too_small, size, resp->recv->length);
+	} else if (err) {
+		drop_datagram(resp, pkt, skb, RXE_CAUSE_no_receive, 0, 0);
+	}
 	resp->has_recv = !err;
 	return resp->has_recv;
 }
@@ -60,18 +77,23 @@ static bool take_fitting_receive(struct rxe_responder *resp, const struct rxe_pa
 enum rxe_verdict rxe_execute_datagram(struct rxe_responder *resp, const struct rxe_packet *pkt,
 				      const struct sk_buff *skb)
 {
+	u32 qkey = resp->conn->is_gsi ? RXE_GSI_QKEY : resp->conn->qkey;
 	union rdma_network_hdr grh;
 	enum rxe_verdict verdict;
 
 	if (pkt->is.kind != RXE_KIND_SEND || pkt->payload_size > RXE_MAX_MTU) {
 		rxe_count(resp->conn->stats, bad_packet);
-		return RXE_IGNORED;
+		return drop_datagram(resp, pkt, skb, RXE_CAUSE_invalid_request, pkt->opcode,
+				     pkt->payload_size);
 	}
-	if (pkt->qkey != (resp->conn->is_gsi ? RXE_GSI_QKEY : resp->conn->qkey)) {
+	if (pkt->qkey != qkey) {
 		atomic_inc(&resp->conn->port->qkey_violations);
-		return RXE_IGNORED;
+		return drop_datagram(resp, pkt, skb, RXE_CAUSE_wrong_qkey, pkt->qkey, qkey);
 	}
-	if (!take_fitting_receive(resp, pkt))
+	verdict = rxe_subject_of(resp->conn) ? rxe_lab_admit(resp, pkt) : RXE_DONE;
+	if (verdict != RXE_DONE)
+		return verdict;
+	if (!take_fitting_receive(resp, pkt, skb))
 		return RXE_IGNORED;
 
 	resp->engine.mem.actor.operation = RXE_WATCHED_SEND;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* SEND, WRITE and the atomics, at the responder. */
 #include "mem/access.h"
+#include "mem/explain.h"
 #include "responder/internal.h"
 
 enum rxe_verdict rxe_access_verdict(struct rxe_responder *resp, int err)
@@ -9,41 +10,56 @@ enum rxe_verdict rxe_access_verdict(struct rxe_responder *resp, int err)
 
 	if (likely(!err))
 		return RXE_DONE;
-	if (err == -EAGAIN && rxe_job_fault(&engine->job, &engine->mem) == -EAGAIN)
+	if (err == -EAGAIN)
+		err = rxe_job_fault(&engine->job, &engine->mem);
+	if (err == -EAGAIN || err == -EBUSY)
 		return RXE_WAITING;
+	rxe_explain_access(&engine->mem, err, &resp->facts);
 	if (err == -EIO)
 		return RXE_FAILED;
 	return err == -EINVAL ? RXE_INVALID : RXE_DENIED;
 }
 
-static bool take_receive(struct rxe_responder *resp)
+static enum rxe_verdict lacks_receive(struct rxe_responder *resp)
 {
-	if (!resp->has_recv)
-		resp->has_recv = rxe_recv_take(resp->queue, resp->recv);
-	return resp->has_recv;
+	return rxe_verdict_for(resp, RXE_NO_RECEIVE, RXE_CAUSE_no_receive, 0, 0);
+}
+
+static __always_inline bool is_strict(const struct rxe_responder *resp)
+{
+	return rxe_subject_of(resp->conn) && resp->conn->subject->checks;
 }
 
 enum rxe_verdict rxe_receive_into(struct rxe_responder *resp, u32 offset,
 				  struct rxe_payloads from, u32 size)
 {
 	struct rxe_accessor *mem = &resp->engine.mem;
+	enum rxe_verdict verdict;
 	int err;
 
-	if (!take_receive(resp))
-		return RXE_NO_RECEIVE;
+	if (!rxe_take_receive(resp))
+		return lacks_receive(resp);
 	if (resp->recv->malformed)
-		return RXE_RECEIVE_MALFORMED;
+		return rxe_verdict_for(resp, RXE_RECEIVE_MALFORMED, RXE_CAUSE_bad_scatter_list, 0, 0);
 	if ((u64)offset + size > min_t(u64, resp->recv->length, RXE_MAX_MESSAGE))
-		return RXE_RECEIVE_TOO_SMALL;
+		return rxe_verdict_for(resp, RXE_RECEIVE_TOO_SMALL, RXE_CAUSE_receive_too_small,
+				       (u64)offset + size, resp->recv->length);
 	/* The buffers of an SRQ are in its own PD. */
 	mem->pd = resp->recv_pd;
-	err = rxe_mem_scatter(mem, resp->recv->sges, offset, &from, size);
-	if (err == -EAGAIN)
-		err = rxe_job_fault(&resp->engine.job, mem);
+	err = is_strict(resp) ? rxe_strict_receive(resp, offset, from.at, size) :
+				rxe_mem_scatter(mem, resp->recv->sges, offset, &from, size);
+	verdict = rxe_access_verdict(resp, err);
 	mem->pd = resp->conn->ibqp->pd;
-	if (err == -EAGAIN)
-		return RXE_WAITING;
-	return err ? RXE_RECEIVE_BAD_KEY : RXE_DONE;
+	return verdict == RXE_DONE || verdict == RXE_WAITING ? verdict : RXE_RECEIVE_BAD_KEY;
+}
+
+enum rxe_verdict rxe_push_receive(struct rxe_responder *resp, const struct ib_wc *wc, bool solicited)
+{
+	resp->has_recv = false;
+	if (likely(rxe_cq_push(resp->cq, wc, solicited)))
+		return RXE_DONE;
+	rxe_connection_tell_overflow(resp->conn, resp->cq, wc, RXE_OP_recv);
+	return rxe_verdict_for(resp, RXE_CQ_FULL, RXE_CAUSE_cq_overflow, 0, 0);
 }
 
 enum rxe_verdict rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
@@ -61,8 +77,9 @@ enum rxe_verdict rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *
 	}
 	if (pkt)
 		rxe_count(resp->conn->stats, rdma_recvs);
-	resp->has_recv = false;
-	return rxe_cq_push(resp->cq, wc, pkt && pkt->solicited) ? RXE_DONE : RXE_CQ_FULL;
+	if (is_strict(resp) && pkt && rxe_strict_complete_later(resp, wc, pkt->solicited))
+		return RXE_DONE;
+	return rxe_push_receive(resp, wc, pkt && pkt->solicited);
 }
 
 static enum rxe_verdict complete_message(struct rxe_responder *resp, const struct rxe_packet *pkt,
@@ -85,8 +102,10 @@ enum rxe_verdict rxe_execute_send(struct rxe_responder *resp, const struct rxe_p
 				   rxe_payloads_size(pkt));
 	if (verdict != RXE_DONE)
 		return verdict;
-	if (pkt->is.traits & RXE_INV && rxe_key_invalidate(&resp->engine.mem, pkt->immediate))
+	if (pkt->is.traits & RXE_INV && rxe_key_invalidate(&resp->engine.mem, pkt->immediate)) {
+		rxe_explain_invalidation(&resp->engine.mem, pkt->immediate, &resp->facts);
 		return RXE_INVALID;
+	}
 
 	resp->received += rxe_payloads_size(pkt);
 	return pkt->is.traits & RXE_LAST ? complete_message(resp, pkt, IB_WC_RECV) : RXE_DONE;
@@ -99,25 +118,27 @@ enum rxe_verdict rxe_execute_write(struct rxe_responder *resp, const struct rxe_
 
 	if (pkt->is.traits & RXE_FIRST) {
 		if (!(resp->conn->access & IB_ACCESS_REMOTE_WRITE) || pkt->length > RXE_MAX_MESSAGE)
-			return RXE_INVALID;
+			return rxe_invalid(resp, pkt, IB_ACCESS_REMOTE_WRITE);
 		*write = (struct rxe_range){ pkt->va, pkt->length, pkt->rkey,
 					     IB_ACCESS_REMOTE_WRITE };
 		resp->received = pkt->length;
 	}
 	if (pkt->is.traits & RXE_LAST ? size != write->length : size >= write->length)
-		return RXE_INVALID;
+		return rxe_invalid(resp, pkt, 0);
 
 	/* An empty WRITE names no memory, so its key means nothing. */
 	if (size) {
 		struct rxe_payloads payloads = rxe_payloads_in(pkt);
-		int err = rxe_mem_copy(&resp->engine.mem, write, &payloads, size);
+		int err = rxe_subject_of(resp->conn) && rxe_strict_reorders(resp) ?
+			  rxe_strict_write(resp, pkt) :
+			  rxe_mem_copy(&resp->engine.mem, write, &payloads, size);
 
 		if (unlikely(err))
 			return rxe_access_verdict(resp, err);
 	}
 	if (pkt->is.traits & RXE_IMM) {
-		if (!take_receive(resp))
-			return RXE_NO_RECEIVE;
+		if (!rxe_take_receive(resp))
+			return lacks_receive(resp);
 		return complete_message(resp, pkt, IB_WC_RECV_RDMA_WITH_IMM);
 	}
 	write->va += size;
@@ -138,7 +159,7 @@ enum rxe_verdict rxe_execute_atomic(struct rxe_responder *resp, const struct rxe
 
 	if (!rxe_replays_have_depth(&resp->replays) || !(resp->conn->access & range.access) ||
 	    !IS_ALIGNED(pkt->va, RXE_ATOMIC_SIZE))
-		return RXE_INVALID;
+		return rxe_invalid(resp, pkt, range.access);
 	err = rxe_mem_atomic(&resp->engine.mem, &range, &atomic);
 	if (err)
 		return rxe_access_verdict(resp, err);
@@ -155,4 +176,6 @@ void rxe_replay_atomic(struct rxe_responder *resp, const struct rxe_packet *pkt)
 
 	if (rxe_replays_find_atomic(&resp->replays, pkt->psn, &original))
 		rxe_respond(resp, RXE_ATOMIC_ACKNOWLEDGE, pkt->psn, RXE_ACK_NO_CREDITS, original);
+	else
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_stale_duplicate);
 }

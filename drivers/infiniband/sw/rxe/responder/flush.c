@@ -5,6 +5,7 @@
  * until it is done.
  */
 #include "mem/access.h"
+#include "mem/explain.h"
 #include "mem/persist.h"
 #include "trace.h"
 #include "responder/internal.h"
@@ -47,6 +48,23 @@ static int place_range(struct rxe_responder *resp, const struct rxe_packet *pkt,
 	return err;
 }
 
+static __cold enum rxe_verdict refuse_flush(struct rxe_responder *resp, const struct rxe_packet *pkt,
+					    struct rxe_range range, int err)
+{
+	if (err == -EINVAL) {
+		rxe_count(resp->conn->stats, flush_refused_invalid);
+		return rxe_invalid(resp, pkt, range.access);
+	}
+	resp->engine.mem.fault = range;
+	rxe_explain_access(&resp->engine.mem, err, &resp->facts);
+	if (err == -EACCES) {
+		rxe_count(resp->conn->stats, flush_refused_access);
+		return RXE_DENIED;
+	}
+	rxe_count(resp->conn->stats, flush_refused_failed);
+	return RXE_FAILED;
+}
+
 /* oA19-1: the response may leave only once the placement holds. */
 enum rxe_verdict rxe_execute_flush(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
@@ -56,20 +74,9 @@ enum rxe_verdict rxe_execute_flush(struct rxe_responder *resp, const struct rxe_
 	if (err == -EAGAIN)
 		return RXE_WAITING;
 	trace_rxe_flush(resp->conn->qpn, pkt->psn, pkt->placement, range.va, range.length, err);
-	switch (err) {
-	case 0:
-		break;
-	case -EINVAL:
-		rxe_count(resp->conn->stats, flush_refused_invalid);
-		return RXE_INVALID;
-	case -EACCES:
-		rxe_count(resp->conn->stats, flush_refused_access);
-		return RXE_DENIED;
-	default:
-		rxe_count(resp->conn->stats, flush_refused_failed);
-		return RXE_FAILED;
-	}
-	if (rxe_watching())
+	if (unlikely(err))
+		return refuse_flush(resp, pkt, range, err);
+	if (rxe_lab_is_on())
 		resp->engine.budget -= rxe_persist_tell_watch(&resp->engine.mem, &range);
 	if (pkt->placement & RDMA_FLUSH_GLOBAL)
 		rxe_count(resp->conn->stats, flush_global);
@@ -87,7 +94,7 @@ enum rxe_verdict rxe_execute_atomic_write(struct rxe_responder *resp, const stru
 	if (!rxe_replays_have_depth(&resp->replays) || !(resp->conn->access & range.access) ||
 	    !IS_ALIGNED(pkt->va, RXE_ATOMIC_SIZE) || pkt->length != RXE_ATOMIC_SIZE ||
 	    pkt->payload_size != RXE_ATOMIC_SIZE)
-		return RXE_INVALID;
+		return rxe_invalid(resp, pkt, range.access);
 	memcpy(&store.operand, pkt->payload, RXE_ATOMIC_SIZE);
 	err = rxe_mem_atomic(&resp->engine.mem, &range, &store);
 	return err ? rxe_access_verdict(resp, err) : finish_request(resp, pkt);
@@ -95,8 +102,10 @@ enum rxe_verdict rxe_execute_atomic_write(struct rxe_responder *resp, const stru
 
 void rxe_replay_done(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
-	if (!rxe_replays_find_done(&resp->replays, pkt->is.kind, pkt->psn))
+	if (!rxe_replays_find_done(&resp->replays, pkt->is.kind, pkt->psn)) {
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_stale_duplicate);
 		return;
+	}
 	if (pkt->is.kind == RXE_KIND_FLUSH)
 		rxe_count(resp->conn->stats, flush_replayed);
 	answer_done(resp, pkt->psn);

@@ -12,7 +12,7 @@
 enum rxe_verdict {
 	RXE_DONE,
 	RXE_IGNORED,
-	RXE_WAITING,		/* for the engine's job; the packet will come again */
+	RXE_WAITING,		/* for the engine's job, or rxe-lab; the packet will come again */
 	RXE_NO_RECEIVE,
 	RXE_INVALID,
 	RXE_DENIED,
@@ -22,6 +22,21 @@ enum rxe_verdict {
 	RXE_RECEIVE_MALFORMED,
 	RXE_CQ_FULL,
 };
+
+/* Each verdict from RXE_NO_RECEIVE on has a cause, which waits in the responder's facts. */
+static inline enum rxe_verdict rxe_because(struct rxe_responder *resp, enum rxe_verdict verdict,
+					   const struct rxe_facts *facts)
+{
+	resp->facts = *facts;
+	return verdict;
+}
+
+/* The same, kept out of the way of the path on which all goes well. */
+__cold enum rxe_verdict rxe_verdict_for(struct rxe_responder *resp, enum rxe_verdict verdict,
+					enum rxe_cause cause, u64 first, u64 second);
+/* RXE_INVALID, because the QP has no responder resources or not these @rights; or else for @pkt. */
+__cold enum rxe_verdict rxe_invalid(struct rxe_responder *resp, const struct rxe_packet *pkt,
+				    u32 rights);
 
 /* The first PSN that may not be answered yet. */
 static inline u32 rxe_barrier_psn(const struct rxe_responder *resp)
@@ -60,8 +75,22 @@ void rxe_send_rnr(struct rxe_responder *resp, u32 psn);
 /* The NAK that @verdict calls for. Failing a request also ends the QP, and tells its owner. */
 void rxe_send_nak(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict);
 void rxe_fail_request(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict);
-void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status);
+/* The same without a NAK. */
+void rxe_end_by_verdict(struct rxe_responder *resp, enum rxe_verdict verdict);
+void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status, u16 cause);
 void rxe_finish_refused_answers(struct rxe_responder *resp);
+
+/* report.c. Adds to @facts what the request is that @pkt begins or continues. */
+void rxe_describe_request(const struct rxe_responder *resp, const struct rxe_packet *pkt,
+			  struct rxe_facts *facts);
+/* Reports the responder's facts. Without @pkt they are of the READ under way, or of no packet. */
+__cold void rxe_report_verdict(struct rxe_responder *resp, const struct rxe_packet *pkt,
+			       enum rxe_verdict verdict);
+/* @pkt has another PSN than the one expected, or is a duplicate that cannot be answered. */
+__cold void rxe_report_psn(struct rxe_responder *resp, const struct rxe_packet *pkt,
+			   enum rxe_outcome outcome, enum rxe_cause cause);
+/* The status of a receive that is in use when @verdict comes. */
+enum ib_wc_status rxe_receive_status(enum rxe_verdict verdict);
 
 /* At the end of each run, with no batch open. It clears the sender's refusal. */
 static inline void rxe_finish_answers(struct rxe_responder *resp)
@@ -101,7 +130,35 @@ enum rxe_verdict rxe_receive_into(struct rxe_responder *resp, u32 offset,
 /* @pkt is the message's last packet, or NULL if the receive has failed. Done, or RXE_CQ_FULL. */
 enum rxe_verdict rxe_complete_receive(struct rxe_responder *resp, struct ib_wc *wc,
 				      const struct rxe_packet *pkt);
+/* The last step of that, for a completion that is filled in. */
+enum rxe_verdict rxe_push_receive(struct rxe_responder *resp, const struct ib_wc *wc,
+				  bool solicited);
 /* What an error of mem/access.h means. If it asks for a fault, this starts one. */
 enum rxe_verdict rxe_access_verdict(struct rxe_responder *resp, int err);
+
+static inline bool rxe_take_receive(struct rxe_responder *resp)
+{
+	if (!resp->has_recv)
+		resp->has_recv = rxe_recv_take(resp->queue, resp->recv);
+	return resp->has_recv;
+}
+
+/* lab.c, for a subject. Applies the rules to a packet in sequence, which goes on if that is done. */
+enum rxe_verdict rxe_lab_admit(struct rxe_responder *resp, const struct rxe_packet *pkt);
+/* Whether the request that the lab has made wait has to go on waiting. */
+bool rxe_lab_holds(struct rxe_responder *resp);
+
+/* strict.c, for a subject with checks. The first two are the checks' share of those. */
+enum rxe_verdict rxe_strict_admit(struct rxe_responder *resp, const struct rxe_packet *pkt);
+bool rxe_strict_holds(struct rxe_responder *resp);
+/* In place of rxe_mem_scatter(), for one packet. */
+int rxe_strict_receive(struct rxe_responder *resp, u32 offset, const void *bytes, u32 size);
+/* Returns true if it has taken the completion over. */
+bool rxe_strict_complete_later(struct rxe_responder *resp, const struct ib_wc *wc, bool solicited);
+/* In place of rxe_mem_copy(), for a WRITE that is reordered. -EBUSY while that has to wait. */
+int rxe_strict_write(struct rxe_responder *resp, const struct rxe_packet *pkt);
+/* These two serve any subject. The second forgets what has been held back. */
+bool rxe_strict_reorders(const struct rxe_responder *resp);
+void rxe_strict_abandon(struct rxe_responder *resp);
 
 #endif

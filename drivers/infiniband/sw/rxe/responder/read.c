@@ -25,11 +25,14 @@ static enum rxe_verdict begin_read(struct rxe_responder *resp, const struct rxe_
 
 	if (!rxe_replays_have_depth(&resp->replays) || !(resp->conn->access & range.access) ||
 	    range.length > RXE_MAX_MESSAGE)
-		return RXE_INVALID;
+		return rxe_invalid(resp, pkt, range.access);
 	/* An empty READ names no memory, so its key means nothing. */
 	if (range.length && !(repeated ? rxe_replays_find_read(&resp->replays, range.key) :
-					 accept_key(resp, &range)))
-		return RXE_DENIED;
+					 accept_key(resp, &range))) {
+		resp->engine.mem.fault = range;
+		/* A duplicate's key is never judged. */
+		return repeated ? RXE_DENIED : rxe_access_verdict(resp, -EACCES);
+	}
 	resp->reading = (struct rxe_reading){
 		.active = true,
 		.repeated = repeated,
@@ -58,8 +61,9 @@ enum rxe_verdict rxe_execute_read(struct rxe_responder *resp, const struct rxe_p
  */
 void rxe_replay_read(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
-	if (rxe_psn_count(pkt->length, resp->conn->mtu_shift) <= resp->psn - pkt->psn)
-		begin_read(resp, pkt, true);
+	if (rxe_psn_count(pkt->length, resp->conn->mtu_shift) > resp->psn - pkt->psn ||
+	    begin_read(resp, pkt, true) != RXE_DONE)
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_stale_duplicate);
 }
 
 /* Begins the packet in a batch, which gets room for those that are likely to follow. */
@@ -195,6 +199,8 @@ void rxe_fail_long_response(struct rxe_responder *resp)
 	resp->reading.active = false;
 	resp->reading.in_this_run = false;
 	sender->refused = false;
+	resp->facts = *RXE_FACTS(packet_too_large, resp->conn->mtu, sender->link->ndev->mtu);
+	rxe_report_verdict(resp, NULL, RXE_FAILED);
 	rxe_fail_request(resp, sender->refused_psn, RXE_FAILED);
 	rxe_sender_finish(sender);
 }

@@ -36,13 +36,27 @@ static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *
 	return pkt->payload_size <= resp->conn->mtu && (pkt->payload_size || traits & RXE_FIRST);
 }
 
+static __cold enum rxe_verdict refuse_form(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	if (pkt->is.traits & RXE_PAYLOAD && pkt->payload_size &&
+	    resp->kind == (pkt->is.traits & RXE_FIRST ? RXE_KIND_NONE : pkt->is.kind))
+		return rxe_verdict_for(resp, RXE_INVALID, RXE_CAUSE_mtu_mismatch, pkt->payload_size,
+				       resp->conn->mtu);
+	return rxe_invalid(resp, pkt, 0);
+}
+
 /* A cut can come before a message, or between its end and its answer. */
-static noinline enum rxe_verdict execute_watched(struct rxe_responder *resp,
-						 const struct rxe_packet *pkt)
+static noinline enum rxe_verdict execute_in_lab(struct rxe_responder *resp,
+						const struct rxe_packet *pkt)
 {
 	struct rxe_actor *actor = &resp->engine.mem.actor;
 	enum rxe_verdict verdict;
 
+	if (resp->conn->subject) {
+		verdict = rxe_lab_admit(resp, pkt);
+		if (verdict != RXE_DONE)
+			return verdict;
+	}
 	/* The peer hears of all that came before, however the packets were batched. */
 	if (rxe_watch_is_armed(actor->watch)) {
 		if (resp->ack_due)
@@ -66,11 +80,12 @@ static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_p
 {
 	enum rxe_verdict verdict;
 
-	rxe_engine_peek_train(&resp->engine, skb, pkt, U32_MAX);
+	if (rxe_opcode_is_middle(pkt->opcode) && !rxe_subject_of(resp->conn))
+		rxe_engine_peek_train(&resp->engine, skb, pkt, U32_MAX);
 	if (!kinds[pkt->is.kind].execute || !is_well_formed(resp, pkt))
-		return RXE_INVALID;
-	verdict = rxe_watching() ? execute_watched(resp, pkt) :
-				   kinds[pkt->is.kind].execute(resp, pkt);
+		return refuse_form(resp, pkt);
+	verdict = rxe_lab_is_on() ? execute_in_lab(resp, pkt) :
+				    kinds[pkt->is.kind].execute(resp, pkt);
 	if (verdict != RXE_DONE)
 		return verdict;
 	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + pkt->count;
@@ -88,18 +103,32 @@ static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_p
 static void on_duplicate(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
 	rxe_count(resp->conn->stats, duplicate_request);
+	if (resp->psn == resp->first_psn && !resp->msn)
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_wrong_first_psn);
 	if (kinds[pkt->is.kind].replay)
 		kinds[pkt->is.kind].replay(resp, pkt);
 }
 
 /* One NAK for a gap; and another if PSNs fall, since a retry has met it again. */
-static void on_gap(struct rxe_responder *resp, u32 psn)
+static void on_gap(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
+	bool is_first = resp->psn == resp->first_psn && !resp->msn;
+
 	rxe_count(resp->conn->stats, out_of_seq_request);
-	if (!resp->nak_sent || rxe_psn_before(psn, resp->last_stray))
+	if (!resp->nak_sent || rxe_psn_before(pkt->psn, resp->last_stray)) {
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DEFERRED,
+			       is_first ? RXE_CAUSE_wrong_first_psn : RXE_CAUSE_sequence_gap);
 		rxe_send_ack(resp, resp->psn, RXE_NAK_SEQUENCE);
+	}
 	resp->nak_sent = true;
-	resp->last_stray = psn;
+	resp->last_stray = pkt->psn;
+}
+
+/* Whether a request that has had to wait must go on waiting. */
+static bool must_wait(struct rxe_responder *resp)
+{
+	return rxe_job_is_running(&resp->engine.job) ||
+	       (rxe_subject_of(resp->conn) && rxe_lab_holds(resp));
 }
 
 static bool is_busy(const struct rxe_responder *resp)
@@ -124,8 +153,8 @@ static void hold_batch(struct rxe_responder *resp, struct sk_buff *skb, u32 psn)
 /* A job can outlast many time-outs, and each brings the same requests again. */
 static bool is_held_already(struct rxe_responder *resp, u32 psn)
 {
-	return resp->held_bytes && rxe_job_is_running(&resp->engine.job) &&
-	       !rxe_psn_before(psn, resp->psn) && rxe_psn_before(psn, resp->held_end);
+	return resp->held_bytes && must_wait(resp) && !rxe_psn_before(psn, resp->psn) &&
+	       rxe_psn_before(psn, resp->held_end);
 }
 
 /* Returns whether the packet is used up; if not, it has been held or will be read again. */
@@ -136,6 +165,7 @@ static bool take_while_busy(struct rxe_responder *resp, const struct rxe_packet 
 		return false;
 	if (pkt->psn == rxe_barrier_psn(resp) && rxe_job_is_running(&resp->engine.job)) {
 		/* It is still at work. The requester waits, and spends no retry. */
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DEFERRED, RXE_CAUSE_responder_busy);
 		rxe_send_rnr(resp, pkt->psn);
 	} else if (!is_held_already(resp, pkt->psn)) {
 		hold_batch(resp, skb, pkt->psn);
@@ -171,7 +201,7 @@ static bool take_reliable(struct rxe_responder *resp, struct rxe_packet *pkt, st
 		if (rxe_psn_before(pkt->psn, resp->psn))
 			on_duplicate(resp, pkt);
 		else
-			on_gap(resp, pkt->psn);
+			on_gap(resp, pkt);
 		return true;
 	}
 
@@ -183,6 +213,7 @@ static bool take_reliable(struct rxe_responder *resp, struct rxe_packet *pkt, st
 		hold_batch(resp, skb, pkt->psn);
 		return false;
 	}
+	rxe_report_verdict(resp, pkt, verdict);
 	if (verdict == RXE_NO_RECEIVE)
 		rxe_send_rnr(resp, pkt->psn);
 	else if (verdict != RXE_IGNORED)
@@ -199,15 +230,23 @@ static enum rxe_verdict take_unreliable(struct rxe_responder *resp, struct rxe_p
 	if (resp->conn->service == RXE_UD) {
 		verdict = rxe_execute_datagram(resp, pkt, skb);
 	} else if (pkt->is.traits & RXE_FIRST) {
+		if (unlikely(resp->kind != RXE_KIND_NONE) && pkt->psn != (resp->psn & RXE_24_BITS))
+			rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_sequence_gap);
 		resp->kind = RXE_KIND_NONE;
 		resp->psn = pkt->psn;
 		verdict = execute_request(resp, pkt, skb);
 	} else if (pkt->psn == (resp->psn & RXE_24_BITS)) {
 		verdict = execute_request(resp, pkt, skb);
+	} else if (!resp->nak_sent) {
+		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_sequence_gap);
 	}
 
-	if (verdict != RXE_DONE && verdict != RXE_WAITING)
-		resp->kind = RXE_KIND_NONE;
+	if (verdict == RXE_DONE || verdict == RXE_WAITING)
+		return verdict;
+	rxe_report_verdict(resp, pkt, verdict);
+	/* No NAK is sent, but the rest of the message is dropped quietly, as after one. */
+	resp->nak_sent = true;
+	resp->kind = RXE_KIND_NONE;
 	if (verdict >= RXE_RECEIVE_TOO_SMALL)
 		rxe_fail_request(resp, pkt->psn, verdict);
 	return verdict;
@@ -219,18 +258,32 @@ static void resume_requests(struct rxe_responder *resp)
 	if (resp->reading.active) {
 		enum rxe_verdict verdict = rxe_continue_read(resp);
 
+		if (verdict != RXE_DONE)
+			rxe_report_verdict(resp, NULL, verdict);
 		/* A stale duplicate may name a key that is rightly gone. */
 		if (verdict != RXE_DONE && resp->reading.repeated)
 			rxe_send_nak(resp, resp->reading.psn, verdict);
 		else if (verdict != RXE_DONE)
 			rxe_fail_request(resp, resp->reading.psn, verdict);
 	}
-	if (resp->stalled && !rxe_job_is_running(&resp->engine.job))
+	if (resp->stalled && !must_wait(resp))
 		resp->stalled = false;
 	if (!is_busy(resp) && resp->held_bytes) {
 		skb_queue_splice_init(&resp->held, &resp->engine.batches);
 		resp->held_bytes = 0;
 	}
+}
+
+static noinline __cold void refuse_service(struct rxe_responder *resp, const struct rxe_packet *pkt,
+					   const struct sk_buff *skb)
+{
+	u8 service = pkt->opcode & RXE_SERVICE_MASK;
+
+	rxe_count(resp->conn->stats, bad_packet);
+	rxe_batch_report(skb, &resp->conn->party,
+			 service == resp->conn->service ?
+			 RXE_FACTS(invalid_request, pkt->opcode, pkt->payload_size) :
+			 RXE_FACTS(wrong_qp_type, service, resp->conn->service));
 }
 
 static void read_inbox(struct rxe_responder *resp)
@@ -258,7 +311,7 @@ static void read_inbox(struct rxe_responder *resp)
 
 		if (unlikely((pkt.opcode & RXE_SERVICE_MASK) != resp->conn->service ||
 			     rxe_kind_is_response(pkt.is.kind)))
-			rxe_count(resp->conn->stats, bad_packet);
+			refuse_service(resp, &pkt, skb);
 		else if (resp->conn->service == RXE_RC && !take_reliable(resp, &pkt, skb))
 			continue;
 		else if (resp->conn->service != RXE_RC &&

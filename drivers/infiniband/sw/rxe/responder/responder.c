@@ -11,15 +11,20 @@ static void look_again_later(struct rxe_responder *resp)
 			   now + clamp_t(unsigned long, (now - resp->failed_at) / 4, 1, HZ));
 }
 
+static void abort_receive(struct rxe_responder *resp)
+{
+	rxe_fail_receive(resp, IB_WC_WR_FLUSH_ERR, rxe_connection_flush_cause(resp->conn));
+}
+
 static void abort_receives(struct rxe_responder *resp)
 {
 	WRITE_ONCE(resp->engine.job.cancelled, true);
 	__skb_queue_purge(&resp->held);
 	if (resp->has_recv)
-		rxe_fail_receive(resp, IB_WC_WR_FLUSH_ERR);
+		abort_receive(resp);
 	if (!resp->queue->srq) {
 		while (resp->engine.budget-- > 0 && rxe_recv_take(resp->queue, resp->recv))
-			rxe_fail_receive(resp, IB_WC_WR_FLUSH_ERR);
+			abort_receive(resp);
 		if (resp->queue->ring.mapping)
 			look_again_later(resp);
 	} else if (!resp->last_wqe_reported) {
@@ -36,7 +41,7 @@ static void run_responder(struct rxe_engine *engine)
 		rxe_take_requests(resp);
 		return;
 	}
-	rxe_engine_drop_packets(engine);
+	rxe_connection_drop_packets(resp->conn, engine);
 	rxe_finish_answers(resp);
 	if (READ_ONCE(resp->conn->state) == IB_QPS_ERR)
 		abort_receives(resp);
@@ -45,7 +50,7 @@ static void run_responder(struct rxe_engine *engine)
 int rxe_responder_init(struct rxe_responder *resp, struct rxe_connection *conn,
 		       struct rxe_recv_queue *queue, struct rxe_cq *cq)
 {
-	int err = rxe_engine_init(&resp->engine, run_responder, &conn->port->link);
+	int err = rxe_engine_init(&resp->engine, run_responder, &conn->port->link, &conn->party);
 
 	resp->conn = conn;
 	resp->queue = queue;
@@ -80,8 +85,10 @@ int rxe_responder_configure(struct rxe_responder *resp, const struct ib_qp_attr 
 		return -ENOMEM;
 	if (mask & IB_QP_MIN_RNR_TIMER)
 		resp->rnr_timer = attr->min_rnr_timer;
-	if (mask & IB_QP_RQ_PSN)
-		resp->psn = attr->rq_psn & RXE_24_BITS;
+	if (mask & IB_QP_RQ_PSN) {
+		resp->first_psn = attr->rq_psn & RXE_24_BITS;
+		resp->psn = resp->first_psn;
+	}
 	return 0;
 }
 

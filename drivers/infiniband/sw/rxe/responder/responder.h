@@ -39,6 +39,7 @@ struct rxe_responder {
 	struct rxe_cq *cq;
 	u8 rnr_timer;
 	struct rxe_replays replays;
+	struct rxe_facts facts;	/* why the latest request has not been carried out */
 
 	/* Requests that must wait for an earlier one, oldest first. */
 	struct sk_buff_head held;
@@ -48,10 +49,12 @@ struct rxe_responder {
 		u32 held_end;		/* the PSN after the latest that is held */
 		u32 psn;		/* the one expected */
 		u32 msn;
-		bool stalled;		/* that request is the first held, and has a job */
+		bool stalled;		/* that request is the first held, and waits */
 		bool ack_due;
 		bool nak_sent;		/* for this PSN, so later ones are dropped quietly */
 		u32 last_stray;
+		u32 first_psn;
+		u32 ordered_psn;	/* of the latest request that rxe-lab's rules have seen */
 
 		/* The message in progress. */
 		u8 kind;
@@ -79,5 +82,13 @@ int rxe_responder_configure(struct rxe_responder *resp, const struct ib_qp_attr 
 
 /* It needs no lock, and may be out of date at once. */
 u32 rxe_responder_next_psn(const struct rxe_responder *resp);
+
+/* For a stopped engine, in a context that may sleep. The QP becomes a subject, or stops being one. */
+int rxe_responder_enter_lab(struct rxe_responder *resp, struct rxe_subject *subject);
+void rxe_responder_leave_lab(struct rxe_responder *resp);
+/* The same. Places and completes at once what strict mode has held back. */
+void rxe_responder_settle(struct rxe_responder *resp);
+/* For a subject, before each run of its engine: does that, if it is due. */
+void rxe_responder_place_late(struct rxe_responder *resp);
 
 #endif

@@ -3,16 +3,6 @@
 #include "verbs/objects.h"
 #include "verbs/ring.h"
 
-int rxe_path_from_attr(struct ib_device *ibdev, const struct rdma_ah_attr *attr,
-		       struct rxe_path *path)
-{
-	if (!(rdma_ah_get_ah_flags(attr) & IB_AH_GRH) || !attr->grh.sgid_attr)
-		return rxe_refuse(ibdev, -EINVAL, "RoCE needs a global route");
-	if (rxe_port_path(rxe_port_of(ibdev), &attr->grh, path))
-		return rxe_refuse(ibdev, -EINVAL, "the source GID cannot reach that destination");
-	return 0;
-}
-
 static int destroy_ah(struct ib_ah *ibah, u32 flags)
 {
 	struct xarray *handles = &rxe_port_of(ibah->device)->handles;
@@ -28,14 +18,14 @@ static int destroy_ah(struct ib_ah *ibah, u32 flags)
 }
 
 /* A number is not soon reused, so a request that names a dead handle fails. */
-static int publish_handle(struct ib_ah *ibah, struct rxe_handle *handle)
+static int publish_handle(const struct rxe_call *call, struct ib_ah *ibah, struct rxe_handle *handle)
 {
 	struct rxe_port *port = rxe_port_of(ibah->device);
 	unsigned long irq;
-	int err;
+	int err = rxe_admit(call, RXE_OBJECT_AH);
 
-	if (!rxe_admit(ibah->device, RXE_OBJECT_AH))
-		return -ENOMEM;
+	if (err)
+		return err;
 	xa_lock_irqsave(&port->handles, irq);
 	err = __xa_alloc_cyclic(&port->handles, &to_rxe_ah(ibah)->number, handle, xa_limit_31b,
 				&port->next_handle, GFP_NOWAIT | __GFP_HIGH | __GFP_NOWARN);
@@ -43,22 +33,23 @@ static int publish_handle(struct ib_ah *ibah, struct rxe_handle *handle)
 	if (err >= 0)
 		return 0;
 	rxe_dismiss(ibah->device, RXE_OBJECT_AH);
-	return err;
+	return rxe_refuse_if(call, err);
 }
 
 static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	gfp_t gfp = init->flags & RDMA_CREATE_AH_SLEEPABLE ? GFP_KERNEL_ACCOUNT : GFP_ATOMIC;
+	const struct rxe_call *call = RXE_CALL(ibah->device, create_ah, udata);
 	struct rxe_handle *handle = kzalloc(sizeof(*handle), gfp);
 	struct rxe_create_ah_resp response = {};
 	struct rxe_ah *ah = to_rxe_ah(ibah);
 	int err;
 
 	if (!handle)
-		return -ENOMEM;
+		return rxe_refuse_if(call, -ENOMEM);
 	handle->pd = ibah->pd;
-	err = rxe_path_from_attr(ibah->device, init->ah_attr, &handle->path) ?:
-	      publish_handle(ibah, handle);
+	err = rxe_path_from_attr(call, init->ah_attr, &handle->path) ?:
+	      publish_handle(call, ibah, handle);
 	if (err) {
 		kfree(handle);
 		return err;
@@ -72,7 +63,7 @@ static int create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct 
 		err = rxe_reply(udata, &response, sizeof(response));
 	if (err)
 		destroy_ah(ibah, 0);
-	return err;
+	return rxe_refuse_if(call, err);
 }
 
 static int query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)

@@ -3,38 +3,42 @@
 #include <compat/kernel.h>
 
 #include "queue/cq.h"
-#include "verbs/device.h"
+#include "verbs/refuse.h"
 #include "verbs/ring.h"
 
-static int create_ring(struct ib_cq *ibcq, struct rxe_ring *ring, u32 entries,
+static int create_ring(const struct rxe_call *call, struct rxe_ring *ring, u32 entries,
 		       struct ib_udata *udata)
 {
 	struct rxe_create_cq_resp response;
-	int err;
+	int err = rxe_check_limit(call, RXE_LIMIT_CQE, entries, 1,
+				  to_rxe_device(call->ibdev)->max_cqe);
 
-	if (!entries || entries > to_rxe_device(ibcq->device)->max_cqe)
-		return rxe_refuse(ibcq->device, -EINVAL, "the size is 0 or beyond max_cqe");
+	if (err)
+		return err;
 	err = rxe_ring_create(ring, entries,
 			      udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc), udata,
 			      &response.mi) ?: rxe_reply(udata, &response, sizeof(response));
 	if (err)
 		rxe_ring_destroy(ring);
-	return err;
+	return rxe_refuse_if(call, err);
 }
 
 static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		     RXE_CREATE_CQ_DATA *data)
 {
+	struct ib_udata *udata = rxe_create_cq_udata(data);
+	const struct rxe_call *call = RXE_CALL(ibcq->device, create_cq, udata);
 	struct rxe_cq *cq = to_rxe_cq(ibcq);
 	int err;
 
 	if (attr->flags)
-		return rxe_refuse(ibcq->device, -EOPNOTSUPP, "no creation flag is supported");
-	if (!rxe_admit(ibcq->device, RXE_OBJECT_CQ))
-		return -ENOMEM;
+		return rxe_refuse(call, -EOPNOTSUPP, RXE_FACTS(unsupported, attr->flags));
+	err = rxe_admit(call, RXE_OBJECT_CQ);
+	if (err)
+		return err;
 	spin_lock_init(&cq->lock);
 	spin_lock_init(&cq->handler_lock);
-	err = create_ring(ibcq, &cq->ring, attr->cqe, rxe_create_cq_udata(data));
+	err = create_ring(call, &cq->ring, attr->cqe, udata);
 	if (err)
 		rxe_dismiss(ibcq->device, RXE_OBJECT_CQ);
 	ibcq->cqe = cq->ring.mask;
@@ -43,10 +47,11 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 static int resize_cq(struct ib_cq *ibcq, RXE_RESIZE_CQ_COUNT entries, struct ib_udata *udata)
 {
+	const struct rxe_call *call = RXE_CALL(ibcq->device, resize_cq, udata);
 	struct rxe_cq *cq = to_rxe_cq(ibcq);
 	struct rxe_ring fresh;
 	u32 pending;
-	int err = create_ring(ibcq, &fresh, entries, udata);
+	int err = rxe_check_orders(call) ?: create_ring(call, &fresh, entries, udata);
 
 	if (err)
 		return err;
@@ -59,7 +64,7 @@ static int resize_cq(struct ib_cq *ibcq, RXE_RESIZE_CQ_COUNT entries, struct ib_
 
 	rxe_ring_destroy(&fresh);
 	if (pending > (u32)entries)
-		return rxe_refuse(ibcq->device, -EINVAL, "more completions are pending");
+		return rxe_refuse(call, -EINVAL, RXE_FACTS(in_use));
 	return 0;
 }
 

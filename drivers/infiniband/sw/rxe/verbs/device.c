@@ -11,7 +11,7 @@
 #include "mem/key.h"
 #include "params.h"
 #include "queue/send.h"
-#include "verbs/device.h"
+#include "verbs/refuse.h"
 #include "wire/headers.h"
 
 #define ABI_VERSION	2
@@ -41,6 +41,21 @@ static void describe_paging(struct ib_device_attr *attr, bool offers_flush)
 		RDMA_ODP_SUPPORT_ATOMIC_WRITE | (offers_flush ? RDMA_ODP_SUPPORT_FLUSH : 0);
 }
 
+void rxe_describe_limits(struct ib_device_attr *attr)
+{
+	struct rxe_limits limits = rxe_limits_within(RXE_LAB ? rxe_lab_reported_limits() :
+							       (struct rxe_limits){});
+
+	attr->max_qp_wr = limits.wr;
+	attr->max_srq_wr = limits.wr;
+	attr->max_send_sge = limits.sge;
+	attr->max_recv_sge = limits.sge;
+	attr->max_sge_rd = limits.sge;
+	attr->max_srq_sge = min_t(u32, limits.sge, RXE_MAX_SRQ_SGE);
+	attr->max_qp_rd_atom = limits.rd_atomic;
+	attr->max_qp_init_rd_atom = limits.rd_atomic;
+}
+
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
@@ -61,14 +76,6 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_mr = RXE_MAX_OBJECTS,
 		.max_mw = RXE_MAX_OBJECTS,
 		.max_cqe = to_rxe_device(ibdev)->max_cqe,
-		.max_qp_wr = RXE_MAX_WR,
-		.max_srq_wr = RXE_MAX_WR,
-		.max_send_sge = RXE_MAX_SGE,
-		.max_recv_sge = RXE_MAX_SGE,
-		.max_sge_rd = RXE_MAX_SGE,
-		.max_srq_sge = RXE_MAX_SRQ_SGE,
-		.max_qp_rd_atom = RXE_MAX_CREDITS,
-		.max_qp_init_rd_atom = RXE_MAX_CREDITS,
 		.max_res_rd_atom = RXE_MAX_CREDITS * RXE_MAX_OBJECTS,
 		.atomic_cap = IB_ATOMIC_HCA,
 		.max_mcast_grp = RXE_MAX_GROUPS,
@@ -78,6 +85,7 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_pkeys = 1,
 		.local_ca_ack_delay = ACK_DELAY,
 	};
+	rxe_describe_limits(attr);
 	if (offers_flush)
 		attr->device_cap_flags |= RDMA_DEVICE_FLUSH_GLOBAL | RDMA_DEVICE_FLUSH_PERSISTENT;
 	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
@@ -120,7 +128,7 @@ static int query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr
 		.active_speed = IB_SPEED_SDR,
 		.active_width = IB_WIDTH_1X,
 	};
-	if (is_active(ndev)) {
+	if (is_active(ndev) && !(rxe_lab_is_on() && rxe_lab_port_is_down(ibdev))) {
 		attr->state = IB_PORT_ACTIVE;
 		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
 	}
@@ -202,7 +210,7 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 
 static int alloc_ucontext(struct ib_ucontext *context, struct ib_udata *udata)
 {
-	return 0;
+	return rxe_check_orders(RXE_CALL(context->device, open_device, true));
 }
 
 /* Also for disassociation: a mapped ring is ordinary pages, and needs no driver. */
@@ -212,7 +220,7 @@ static void release_ucontext(struct ib_ucontext *context)
 
 static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return rxe_admit(pd->device, RXE_OBJECT_PD) ? 0 : -ENOMEM;
+	return rxe_admit(RXE_CALL(pd->device, alloc_pd, udata), RXE_OBJECT_PD);
 }
 
 static int dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
@@ -246,7 +254,8 @@ static void dealloc_driver(struct ib_device *ibdev)
 	/* First, so that the netdev and its namespace wait for nobody. */
 	rxe_link_close(&rxe_port_of(ibdev)->link);
 	await_last_pd(ibdev);
-	rxe_watch_destroy(&rxe_port_of(ibdev)->link.watch);
+	if (RXE_LAB)
+		rxe_device_leave_lab(to_rxe_device(ibdev));
 	rxe_port_destroy(rxe_port_of(ibdev));
 	rxe_qp_table_destroy(&to_rxe_device(ibdev)->qps);
 }
@@ -398,7 +407,8 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 		return -ENOMEM;
 	mutex_init(&dev->lock);
 	rxe_port_init(&dev->port);
-	rxe_watch_init(&dev->port.link.watch, dev->ibdev.name);
+	if (RXE_LAB)
+		rxe_device_enter_lab(dev);
 	rxe_qp_table_init(&dev->qps, &dev->port);
 	dev->max_cqe = READ_ONCE(rxe_max_cqe);
 	dev->offers_flush = offers_flush;
@@ -406,8 +416,8 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 	dev->port_capabilities = IB_PORT_CM_SUP;
 	describe_device(&dev->ibdev, ndev);
 
-	err = rxe_link_open(&dev->port.link, ndev) ?: ib_device_set_netdev(&dev->ibdev, ndev, 1) ?:
-	      register_as(&dev->ibdev, name);
+	err = rxe_link_open(&dev->port.link, ndev, dev->ibdev.name) ?:
+	      ib_device_set_netdev(&dev->ibdev, ndev, 1) ?: register_as(&dev->ibdev, name);
 	if (err)
 		ib_dealloc_device(&dev->ibdev);
 	else

@@ -31,6 +31,7 @@ enum rxe_object {
 
 struct rxe_device {
 	struct ib_device ibdev;
+	struct list_head node;
 	struct rxe_port port;
 	struct rxe_qp_table qps;
 	atomic_t objects[RXE_NUM_OBJECTS];
@@ -56,12 +57,6 @@ static inline struct rxe_port *rxe_port_of(struct ib_device *ibdev)
 	return &to_rxe_device(ibdev)->port;
 }
 
-/* Counts one more object, unless the device has as many as it may. */
-static inline bool rxe_admit(struct ib_device *ibdev, enum rxe_object kind)
-{
-	return atomic_add_unless(&to_rxe_device(ibdev)->objects[kind], 1, RXE_MAX_OBJECTS);
-}
-
 static inline void rxe_dismiss(struct ib_device *ibdev, enum rxe_object kind)
 {
 	atomic_dec(&to_rxe_device(ibdev)->objects[kind]);
@@ -72,9 +67,15 @@ int rxe_device_add(const char *name, struct net_device *ndev, bool offers_flush)
 /* Under the RTNL: reports a change of the port's state, if there is one. */
 void rxe_device_netdev_changed(struct rxe_device *dev);
 
-/* Converts an address that a verb was given, in any context; or returns -EINVAL. */
-int rxe_path_from_attr(struct ib_device *ibdev, const struct rdma_ah_attr *attr,
-		       struct rxe_path *path);
+/* The device's own limits, where @lower has none that is lower. */
+struct rxe_limits rxe_limits_within(struct rxe_limits lower);
+/* Fills in those attributes that rxe-lab can lower. */
+void rxe_describe_limits(struct ib_device_attr *attr);
+
+/* lab.c. These sleep. The last is for struct rxe_lab_ops. */
+void rxe_device_enter_lab(struct rxe_device *dev);
+void rxe_device_leave_lab(struct rxe_device *dev);
+void rxe_devices_report_limits(void);
 
 extern const struct ib_device_ops rxe_ah_ops, rxe_counter_ops, rxe_cq_ops, rxe_mr_ops,
 	rxe_post_ops, rxe_qp_ops, rxe_ring_ops, rxe_srq_ops;

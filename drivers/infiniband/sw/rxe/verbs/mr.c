@@ -15,8 +15,9 @@ struct rxe_mw {
 	struct rxe_key *key;
 };
 
-static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, u64 start)
+static int check_persistence(const struct rxe_call *call, const struct rxe_key *key, u64 start)
 {
+	struct rxe_device *dev = to_rxe_device(call->ibdev);
 	/* librpma takes EOPNOTSUPP as its cue to register on demand. */
 	bool lacks_flag = rxe_region_is_on_demand(key->region) && !key->region->refusal &&
 			  !(key->access & IB_ACCESS_ON_DEMAND);
@@ -35,42 +36,77 @@ static int check_persistence(struct rxe_device *dev, const struct rxe_key *key, 
 	dev->refused_thread = current->pid;
 	/* Anyone may read this, so it gives no address away. */
 	dev->refused_page = (key->region->refused_at >> PAGE_SHIFT) - (start >> PAGE_SHIFT);
-	return rxe_refuse(&dev->ibdev, lacks_flag ? -EOPNOTSUPP : -EINVAL,
-			  rxe_refusal_text(dev->refusal));
+	return rxe_refuse(call, lacks_flag ? -EOPNOTSUPP : -EINVAL,
+			  RXE_FACTS(not_persistent, dev->refusal, dev->refused_page));
+}
+
+static int refuse_region(const struct rxe_call *call, const struct rxe_key *key, u64 start)
+{
+	bool pins = call->is_user && !(key->access & IB_ACCESS_ON_DEMAND);
+	struct rxe_facts *facts = RXE_FACTS(verb_failed);
+	int err = PTR_ERR(key->region);
+
+	if (pins && err == -EFAULT)
+		facts->cause = RXE_CAUSE_bad_buffer;
+	else if (pins && err == -EOPNOTSUPP)
+		facts->cause = RXE_CAUSE_needs_on_demand;
+	else if (pins && (err == -EPERM || err == -ENOMEM) &&
+		 !ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK) &&
+		 rlimit(RLIMIT_MEMLOCK) != RLIM_INFINITY)
+		*facts = *RXE_FACTS(memlock, rlimit(RLIMIT_MEMLOCK));
+	facts->address = start;
+	facts->length = key->length;
+	return rxe_refuse(call, err, facts);
+}
+
+/* Gives @key its owner, and publishes a copy. */
+static struct rxe_key *create_key(const struct rxe_call *call, struct ib_pd *pd, struct rxe_key *key)
+{
+	key->pd = pd;
+	key->user = call->is_user ? current_euid() : INVALID_UID;
+	return rxe_key_create(&rxe_port_of(pd->device)->keys, key,
+			      rxe_terms_of_caller(call->is_user).checks & RXE_CHECK_WIDE_NUMBERS);
+}
+
+static int show_to_lab(const struct rxe_call *call, const struct rxe_key *key, u64 start)
+{
+	struct rxe_region *region = key->region;
+
+	if (RXE_LAB && !region->refusal) {
+		region->area = rxe_area_open(&rxe_port_of(call->ibdev)->link.watch, start, key->length);
+		if (!region->area)
+			return -ENOMEM;
+	}
+	if (rxe_terms_of_caller(call->is_user).checks & RXE_CHECK_MAPPING)
+		return rxe_region_watch_mapping(region);
+	return 0;
 }
 
 /* Takes over @key->region, which may be an error. */
 static struct ib_mr *create_mr(struct ib_pd *pd, struct rxe_key *key, u64 start)
 {
-	struct rxe_device *dev = to_rxe_device(pd->device);
+	const struct rxe_call *call = RXE_CALL(pd->device, reg_mr, pd->uobject);
 	struct rxe_mr *mr = NULL;
 	int err;
 
 	if (IS_ERR(key->region))
-		return ERR_CAST(key->region);
-	err = check_persistence(dev, key, start);
+		return ERR_PTR(refuse_region(call, key, start));
+	err = check_persistence(call, key, start) ?:
+	      rxe_refuse_if(call, show_to_lab(call, key, start)) ?: rxe_admit(call, RXE_OBJECT_MR);
 	if (err)
 		goto destroy;
-	err = -ENOMEM;
-	if (!key->region->refusal) {
-		key->region->area = rxe_area_open(&dev->port.link.watch, start, key->length);
-		if (!key->region->area)
-			goto destroy;
-	}
 	mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
-	if (!mr || !rxe_admit(pd->device, RXE_OBJECT_MR))
-		goto destroy;
-
-	key->pd = pd;
-	mr->region = key->region;
-	mr->key = rxe_key_create(&dev->port.keys, key);
-	if (mr->key) {
+	if (mr)
+		mr->key = create_key(call, pd, key);
+	if (mr && mr->key) {
+		mr->region = key->region;
 		mr->ibmr.lkey = mr->key->value;
 		mr->ibmr.rkey = mr->key->value;
-		if (mr->region->area)
+		if (RXE_LAB && mr->region->area)
 			rxe_area_set_key(mr->region->area, mr->ibmr.rkey);
 		return &mr->ibmr;
 	}
+	err = rxe_refuse_if(call, -ENOMEM);
 	rxe_dismiss(pd->device, RXE_OBJECT_MR);
 destroy:
 	kfree(mr);
@@ -89,7 +125,8 @@ static struct ib_mr *reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 io
 	};
 
 	if (access & ~KNOWN_ACCESS)
-		return ERR_PTR(rxe_refuse(pd->device, -EOPNOTSUPP, "unknown access flag"));
+		return ERR_PTR(rxe_refuse(RXE_CALL(pd->device, reg_mr, true), -EOPNOTSUPP,
+					  RXE_FACTS(unsupported, access & ~KNOWN_ACCESS)));
 	/* A pinned page cache is never persistent, but the refusal should say what would be. */
 	if (access & IB_ACCESS_ON_DEMAND ||
 	    (access & RDMA_ACCESS_FLUSH_PERSISTENT && rxe_address_is_cached(start)))
@@ -112,10 +149,13 @@ static struct ib_mr *get_dma_mr(struct ib_pd *pd, int access)
 
 static struct ib_mr *alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages)
 {
+	const struct rxe_call *call = RXE_CALL(pd->device, reg_mr, false);
 	struct rxe_key key = { .kind = RXE_KEY_FAST };
 
-	if (type != IB_MR_TYPE_MEM_REG || max_pages > RXE_MAX_FAST_PAGES)
-		return ERR_PTR(rxe_refuse(pd->device, -EINVAL, "no such type, or too many pages"));
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(rxe_refuse(call, -EINVAL, RXE_FACTS(unsupported, type)));
+	if (rxe_check_limit(call, RXE_LIMIT_PAGES, max_pages, 0, RXE_MAX_FAST_PAGES))
+		return ERR_PTR(-EINVAL);
 	key.region = rxe_region_fast(max_pages);
 	return create_mr(pd, &key, 0);
 }
@@ -145,7 +185,7 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	struct rxe_mr *mr = to_rxe_mr(ibmr);
 
 	if (rxe_key_destroy(&rxe_port_of(ibmr->device)->keys, mr->key))
-		return rxe_refuse(ibmr->device, -EINVAL, "a window is bound to it");
+		return rxe_refuse(RXE_CALL(ibmr->device, dereg_mr, udata), -EINVAL, RXE_FACTS(in_use));
 	rxe_region_destroy(mr->region);
 	rxe_dismiss(ibmr->device, RXE_OBJECT_MR);
 	kfree(mr);
@@ -156,12 +196,13 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 static int advise_mr(struct ib_pd *pd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
 		     struct ib_sge *sges, u32 count, struct uverbs_attr_bundle *attrs)
 {
+	const struct rxe_call *call = RXE_CALL(pd->device, advise_mr, attrs);
 	struct rxe_accessor acc = { .keys = &rxe_port_of(pd->device)->keys, .pd = pd };
 	u32 access = RXE_ACCESS_LOCAL_READ;
 	int err = 0;
 
 	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
-		return rxe_refuse(pd->device, -EOPNOTSUPP, "unknown advice");
+		return rxe_refuse(call, -EOPNOTSUPP, RXE_FACTS(unsupported, advice));
 	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)
 		access |= IB_ACCESS_LOCAL_WRITE;
 	for (u32 i = 0; i < count && !err; i++) {
@@ -170,23 +211,24 @@ static int advise_mr(struct ib_pd *pd, enum ib_uverbs_advise_mr_advice advice, u
 		err = rxe_mem_prefetch(&acc, &range,
 				       advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT);
 	}
-	return err;
+	return rxe_refuse_if(call, err);
 }
 
 static int alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
+	const struct rxe_call *call = RXE_CALL(ibmw->device, alloc_mw, true);
 	struct rxe_mw *mw = container_of(ibmw, struct rxe_mw, ibmw);
 	struct rxe_key key = {
 		.kind = ibmw->type == IB_MW_TYPE_1 ? RXE_KEY_WINDOW_1 : RXE_KEY_WINDOW_2,
-		.pd = ibmw->pd,
 	};
+	int err = rxe_admit(call, RXE_OBJECT_MW);
 
-	if (!rxe_admit(ibmw->device, RXE_OBJECT_MW))
-		return -ENOMEM;
-	mw->key = rxe_key_create(&rxe_port_of(ibmw->device)->keys, &key);
+	if (err)
+		return err;
+	mw->key = create_key(call, ibmw->pd, &key);
 	if (!mw->key) {
 		rxe_dismiss(ibmw->device, RXE_OBJECT_MW);
-		return -ENOMEM;
+		return rxe_refuse_if(call, -ENOMEM);
 	}
 	ibmw->rkey = mw->key->value;
 	return 0;

@@ -5,7 +5,7 @@
 
 #include "mem/key.h"
 #include "qp/qp.h"
-#include "verbs/device.h"
+#include "verbs/refuse.h"
 
 struct rxe_ah {
 	struct ib_ah ibah;
@@ -27,6 +27,8 @@ struct rxe_mr {
 /* The core frees this as soon as the QP is destroyed, so the engines live apart. */
 struct rxe_verbs_qp {
 	struct ib_qp ibqp;
+	/* Older cores may query a QP for "rdma resource" while it is being destroyed. */
+	struct mutex querying;
 	struct rxe_qp *qp;
 	struct rxe_send_queue send_queue;
 	struct rxe_recv_queue own_queue;	/* unless it has an SRQ */

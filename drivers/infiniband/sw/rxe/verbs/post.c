@@ -93,6 +93,14 @@ static int enqueue_send(struct rxe_send_queue *queue, const struct ib_send_wr *w
 	return err;
 }
 
+static noinline __cold int refuse_post(struct rxe_verbs_qp *vqp, enum rxe_op verb, int err,
+				       bool is_early)
+{
+	return rxe_qp_refuse(vqp->qp, verb, err,
+			     is_early ? RXE_FACTS(not_ready_to_send, rxe_qp_state(vqp->qp)) :
+					RXE_FACTS(verb_failed));
+}
+
 static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
@@ -103,8 +111,7 @@ static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const stru
 		return rxe_qp_ring_doorbell(vqp->qp);
 	if (user || rxe_qp_state(vqp->qp) < IB_QPS_RTS) {
 		*bad = wr;
-		return rxe_refuse(ibqp->device, -EINVAL, user ? "a user's requests go in the ring" :
-								"the QP is not ready to send");
+		return refuse_post(vqp, RXE_OP_post_send, -EINVAL, !user);
 	}
 	/* A completion lets the consumer reuse its requests, so none may run until all are read. */
 	scoped_guard(spinlock_irqsave, &vqp->send_queue.posting) {
@@ -115,7 +122,7 @@ static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const stru
 		rxe_ring_publish(&vqp->send_queue.ring);
 	}
 	rxe_qp_sends_posted(vqp->qp);
-	return err;
+	return err ? refuse_post(vqp, RXE_OP_post_send, err, false) : 0;
 }
 
 static int enqueue_recv(struct rxe_recv_queue *queue, const struct ib_recv_wr *wr)
@@ -156,17 +163,18 @@ static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const stru
 
 	if (ibqp->srq || rxe_qp_state(vqp->qp) == IB_QPS_RESET) {
 		*bad = wr;
-		return rxe_refuse(ibqp->device, -EINVAL, "the QP is reset or has an SRQ");
+		return refuse_post(vqp, RXE_OP_post_recv, -EINVAL, !ibqp->srq);
 	}
 	err = enqueue_recvs(&vqp->own_queue, wr, bad);
 	rxe_qp_recvs_posted(vqp->qp);
-	return err;
+	return err ? refuse_post(vqp, RXE_OP_post_recv, err, false) : 0;
 }
 
 static int post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 			 const struct ib_recv_wr **bad)
 {
-	return enqueue_recvs(&to_rxe_srq(ibsrq)->queue, wr, bad);
+	return rxe_refuse_if(RXE_CALL(ibsrq->device, post_recv, false),
+			     enqueue_recvs(&to_rxe_srq(ibsrq)->queue, wr, bad));
 }
 
 const struct ib_device_ops rxe_post_ops = {

@@ -2,7 +2,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "verbs/device.h"
+#include "verbs/refuse.h"
 #include "verbs/ring.h"
 
 /* It owns the buffer, since an mmap() may still be at work when the ring goes. */
@@ -82,7 +82,7 @@ static int map_ring(struct ib_ucontext *context, struct vm_area_struct *vma)
 	int err = 0;
 
 	if (!entry)
-		return rxe_refuse(context->device, -EINVAL, "no ring has this offset and size");
+		return rxe_refuse_if(RXE_CALL(context->device, mmap, true), -EINVAL);
 	buffer = container_of(entry, struct mapping, entry)->buffer;
 	for (size_t at = 0; at < entry->npages * PAGE_SIZE && !err; at += PAGE_SIZE)
 		err = vm_insert_page(vma, vma->vm_start + at, vmalloc_to_page(buffer + at));

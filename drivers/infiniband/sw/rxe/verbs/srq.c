@@ -12,17 +12,21 @@ static int destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 
 static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
+	const struct rxe_call *call = RXE_CALL(ibsrq->device, create_srq, udata);
 	struct rxe_recv_queue *queue = &to_rxe_srq(ibsrq)->queue;
+	struct rxe_limits limits = rxe_limits_of(call);
 	struct rxe_create_srq_resp response = {};
 	struct ib_srq_attr *attr = &init->attr;
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC)
-		return rxe_refuse(ibsrq->device, -EOPNOTSUPP, "only basic SRQs are supported");
-	if (!attr->max_wr || attr->max_wr > RXE_MAX_WR || attr->max_sge > RXE_MAX_SRQ_SGE)
-		return rxe_refuse(ibsrq->device, -EINVAL, "beyond the device's limits");
-	if (!rxe_admit(ibsrq->device, RXE_OBJECT_SRQ))
-		return -ENOMEM;
+		return rxe_refuse(call, -EOPNOTSUPP, RXE_FACTS(unsupported, init->srq_type));
+	err = rxe_check_limit(call, RXE_LIMIT_WR, attr->max_wr, 1, limits.wr) ?:
+	      rxe_check_limit(call, RXE_LIMIT_SGE, attr->max_sge, 0,
+			      min_t(u32, limits.sge, RXE_MAX_SRQ_SGE)) ?:
+	      rxe_admit(call, RXE_OBJECT_SRQ);
+	if (err)
+		return err;
 
 	spin_lock_init(&queue->lock);
 	queue->srq = ibsrq;
@@ -34,7 +38,7 @@ static int create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 		destroy_srq(ibsrq, udata);
 	attr->max_wr = queue->ring.mask;
 	attr->max_sge = queue->max_sge;
-	return err;
+	return rxe_refuse_if(call, err);
 }
 
 /* This verb has no response, so the provider says where it wants the new ring's place. */
@@ -67,7 +71,7 @@ static int resize_srq(struct rxe_recv_queue *queue, u32 entries, struct ib_udata
 		if (posted <= entries)
 			rxe_ring_replace(&queue->ring, &fresh, queue->ring.consumed, posted);
 		else
-			err = -EINVAL;
+			err = -EBUSY;
 	}
 	rxe_ring_destroy(&fresh);
 	return err;
@@ -87,21 +91,25 @@ static int query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 static int modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
 		      struct ib_udata *udata)
 {
+	const struct rxe_call *call = RXE_CALL(ibsrq->device, modify_srq, udata);
 	struct rxe_recv_queue *queue = &to_rxe_srq(ibsrq)->queue;
 	struct ib_srq_attr wanted;
 	int err = 0;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
-		return rxe_refuse(ibsrq->device, -EOPNOTSUPP, "unknown attribute");
-	if (mask & IB_SRQ_MAX_WR && (!attr->max_wr || attr->max_wr > RXE_MAX_WR))
-		return rxe_refuse(ibsrq->device, -EINVAL, "the size is 0 or beyond max_srq_wr");
+		return rxe_refuse(call, -EOPNOTSUPP, RXE_FACTS(unsupported, mask));
+	if (mask & IB_SRQ_MAX_WR &&
+	    rxe_check_limit(call, RXE_LIMIT_WR, attr->max_wr, 1, rxe_limits_of(call).wr))
+		return -EINVAL;
 	query_srq(ibsrq, &wanted);
 	if (mask & IB_SRQ_MAX_WR)
 		wanted.max_wr = attr->max_wr;
 	if (mask & IB_SRQ_LIMIT)
 		wanted.srq_limit = attr->srq_limit;
-	if (wanted.srq_limit > wanted.max_wr)
-		return rxe_refuse(ibsrq->device, -EINVAL, "the limit would exceed the size");
+	err = rxe_check_limit(call, RXE_LIMIT_SRQ_LIMIT, wanted.srq_limit, 0, wanted.max_wr) ?:
+	      rxe_check_orders(call);
+	if (err)
+		return err;
 
 	if (mask & IB_SRQ_MAX_WR)
 		err = resize_srq(queue, wanted.max_wr, udata);
@@ -109,7 +117,7 @@ static int modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 		guard(spinlock_irqsave)(&queue->lock);
 		queue->limit = wanted.srq_limit;
 	}
-	return err;
+	return err == -EBUSY ? rxe_refuse(call, -EINVAL, RXE_FACTS(in_use)) : rxe_refuse_if(call, err);
 }
 
 const struct ib_device_ops rxe_srq_ops = {

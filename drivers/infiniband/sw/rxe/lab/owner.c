@@ -1,20 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/*
- * The process that owns a region reports its own stores and syncs here, since the driver cannot see
- * them. The file is in /proc because any user may open it there, and because an open file there
- * does not keep the module loaded.
- */
+/* A region's owner reports its own stores and syncs, since the driver cannot see them. */
 #include <compat/kernel.h>
 #include <linux/mm.h>
-#include <linux/proc_fs.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 
-#include "watch/internal.h"
-
-#define OWNER_FILE "driver/rxe_flush"
-/* Writable by all on purpose: a report concerns only the regions of the process that makes it. */
-#define OWNER_MODE 0666
+#include "lab/internal.h"
 
 static struct page *flag_page;
 static unsigned long changes;
@@ -97,7 +88,8 @@ static bool tell_watches(const struct rxe_owner_report *report, u64 old, unsigne
 	return taken;
 }
 
-static ssize_t take_report(struct file *file, const char __user *from, size_t size, loff_t *position)
+/* Anyone may report: that concerns only the regions of the process that does. */
+ssize_t rxe_owner_report(struct file *file, const char __user *from, size_t size, loff_t *position)
 {
 	struct rxe_owner_report report;
 	unsigned long seen;
@@ -126,7 +118,7 @@ static ssize_t take_report(struct file *file, const char __user *from, size_t si
 	}
 }
 
-static int map_flag(struct file *file, struct vm_area_struct *vma)
+int rxe_owner_map_flag(struct file *file, struct vm_area_struct *vma)
 {
 	if (vma->vm_flags & VM_WRITE || vma->vm_pgoff || vma_pages(vma) != 1)
 		return -EINVAL;
@@ -134,22 +126,14 @@ static int map_flag(struct file *file, struct vm_area_struct *vma)
 	return vm_insert_page(vma, vma->vm_start, flag_page);
 }
 
-static const struct proc_ops owner_ops = { .proc_write = take_report, .proc_mmap = map_flag };
-
 int rxe_owners_init(void)
 {
 	flag_page = alloc_page(GFP_KERNEL | __GFP_ZERO);
-	if (!flag_page)
-		return -ENOMEM;
-	if (!IS_ENABLED(CONFIG_PROC_FS) || proc_create(OWNER_FILE, OWNER_MODE, NULL, &owner_ops))
-		return 0;
-	put_page(flag_page);
-	return -ENOMEM;
+	return flag_page ? 0 : -ENOMEM;
 }
 
 /* Each user mapping holds its own reference to the flag page. */
 void rxe_owners_exit(void)
 {
-	remove_proc_entry(OWNER_FILE, NULL);
 	put_page(flag_page);
 }

@@ -5,19 +5,16 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <thread>
 #include <utility>
 
-namespace rflush::powercut {
+namespace rflush::program {
 namespace {
 
 /// False once it has none that are children of this process, as all orphans become.
@@ -37,42 +34,22 @@ bool kill_members(pid_t session) noexcept {
 
 } // namespace
 
-Command::Command(const std::string& text)
+Command::Command(const Words& words, const Launch& launch)
     : output_(memfd_create("output", MFD_CLOEXEC), "make a file for a command's output") {
-    // So that what the shell leaves in the background can be waited for.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     fcntl(output_.get(), F_SETFL, O_APPEND);
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&files, output_.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, output_.get(), STDERR_FILENO);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t all{};
-    sigfillset(&all);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    std::array<std::string, 3> words{"sh", "-c", text};
-    const std::array<char*, 4> argv{words[0].data(), words[1].data(), words[2].data(), nullptr};
-    const int result = posix_spawn(&pid_, "/bin/sh", &files, &attributes, argv.data(), environ);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    verbs::check(result, "start a shell");
-    handle_ = {static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)), "get hold of a shell"};
+    pid_ = spawn(words, launch, output_.get());
+    handle_ = {static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)), "get hold of a command"};
 }
 
-// The shell is not reaped before kill(), so its number cannot come to mean another session.
+// The command is not reaped before kill(), so its number cannot come to mean another session.
 std::optional<int> Command::wait(std::chrono::milliseconds timeout) {
     if (!detail::wait_readable(handle_.get(), detail::Deadline(timeout))) {
         return std::nullopt;
     }
     siginfo_t end{};
     verbs::check(waitid(P_PID, static_cast<id_t>(pid_), &end, WEXITED | WNOWAIT),
-                 "wait for a shell");
-    return end.si_code == CLD_EXITED ? end.si_status : 128 + end.si_status;
+                 "wait for a command");
+    return shell_status(end.si_code == CLD_EXITED, end.si_status);
 }
 
 void Command::kill() noexcept {
@@ -80,6 +57,8 @@ void Command::kill() noexcept {
     if (session == 0) {
         return;
     }
+    // It may not have made its session yet.
+    ::kill(session, SIGKILL);
     killpg(session, SIGKILL);
     while (waitpid(-session, nullptr, 0) > 0 || errno == EINTR) {
     }
@@ -99,4 +78,4 @@ std::string Command::output() const {
     return start > 0 ? text.substr(text.find('\n') + 1) : text;
 }
 
-} // namespace rflush::powercut
+} // namespace rflush::program

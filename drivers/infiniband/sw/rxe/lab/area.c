@@ -7,7 +7,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "watch/internal.h"
+#include "lab/internal.h"
 
 /* The extent that starts at @address. For memory without a file, the area serves as the object. */
 static struct rxe_extent extent_at(const struct rxe_area *area, u64 address, u64 end)

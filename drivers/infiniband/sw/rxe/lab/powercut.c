@@ -1,20 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The commands of rflush-powercut, in debugfs. */
-#include <linux/debugfs.h>
-#include <linux/module.h>
+/* The commands of rflush-powercut. */
 #include <linux/pid.h>
 #include <linux/sched.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "watch/internal.h"
+#include "lab/internal.h"
 
 /* A listing is gathered under the lock in parts of this size, and copied out between them. */
 #define PART_SIZE	SZ_64K
 #define MAX_ENTRY	(sizeof(struct rxe_watch_entry) + 2 * RXE_WATCH_BLOCK)
-
-static struct dentry *folder;
 
 struct listing {
 	u8 *part;
@@ -172,7 +168,7 @@ static void fill_status(struct rxe_watch *watch, struct rxe_watch_command *comma
 	spin_unlock_bh(&watch->lock);
 }
 
-static long take_command(struct file *file, unsigned int number, unsigned long argument)
+long rxe_powercut_command(struct file *file, unsigned int number, void __user *argument)
 {
 	struct rxe_watch_command command;
 	struct rxe_watch *watch;
@@ -182,7 +178,7 @@ static long take_command(struct file *file, unsigned int number, unsigned long a
 		return -EPERM;
 	if (_IOC_SIZE(number) != sizeof(command))
 		return -ENOTTY;
-	if (copy_from_user(&command, (void __user *)argument, sizeof(command)))
+	if (copy_from_user(&command, argument, sizeof(command)))
 		return -EFAULT;
 
 	guard(mutex)(&rxe_watches_lock);
@@ -192,14 +188,13 @@ static long take_command(struct file *file, unsigned int number, unsigned long a
 			continue;
 		err = run_command(watch, file, number, &command);
 		fill_status(watch, &command);
-		return copy_to_user((void __user *)argument, &command, sizeof(command)) ? -EFAULT :
-											  err;
+		return copy_to_user(argument, &command, sizeof(command)) ? -EFAULT : err;
 	}
 	return -ENODEV;
 }
 
 /* Closing the control file ends any darkness that it began, even if the program was killed. */
-static int release_control(struct inode *inode, struct file *file)
+void rxe_powercut_close(struct file *file)
 {
 	struct rxe_watch *watch;
 
@@ -210,22 +205,4 @@ static int release_control(struct inode *inode, struct file *file)
 			rxe_watch_end_dark(watch);
 		}
 	}
-	return 0;
-}
-
-static const struct file_operations control_ops = {
-	.owner = THIS_MODULE,
-	.unlocked_ioctl = take_command,
-	.release = release_control,
-};
-
-void rxe_control_init(void)
-{
-	folder = debugfs_create_dir(KBUILD_MODNAME, NULL);
-	debugfs_create_file("powercut", 0600, folder, NULL, &control_ops);
-}
-
-void rxe_control_exit(void)
-{
-	debugfs_remove(folder);
 }

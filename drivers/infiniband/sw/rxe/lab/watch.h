@@ -7,15 +7,16 @@
  * A point is a moment at which a cut can happen: before an operation, or before its response. A
  * piece is the part of one store that falls into one block of RXE_WATCH_BLOCK bytes.
  *
- * Other folders include only this header. A watch's lock nests inside all other locks.
+ * A watch's lock nests inside all other locks.
  */
-#ifndef RXE_WATCH_WATCH_H
-#define RXE_WATCH_WATCH_H
+#ifndef RXE_LAB_WATCH_H
+#define RXE_LAB_WATCH_H
 
-#include <linux/jump_label.h>
 #include <linux/rbtree.h>
 #include <linux/spinlock.h>
 #include <rdma/rxe_powercut.h>
+
+#include "lab/lab.h"
 
 struct rxe_area;
 struct rxe_piece;
@@ -55,17 +56,7 @@ struct rxe_actor {
 	u64 flushed_after;		/* log.pieces at the actor's latest FLUSH */
 };
 
-DECLARE_STATIC_KEY_FALSE(rxe_watch_key);
-
-/* While this is false, none of the calls that take an actor needs to be made. */
-static __always_inline bool rxe_watching(void)
-{
-	return static_branch_unlikely(&rxe_watch_key);
-}
-
 /* These sleep. */
-int rxe_watches_init(void);
-void rxe_watches_exit(void);
 void rxe_watch_init(struct rxe_watch *watch, const char *name);
 void rxe_watch_destroy(struct rxe_watch *watch);
 

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Creating, switching and destroying a watch, and the points at which its device can go dark. */
-#include "watch/internal.h"
+#include "lab/internal.h"
 
-DEFINE_STATIC_KEY_FALSE(rxe_watch_key);
 DEFINE_MUTEX(rxe_watches_lock);
 LIST_HEAD(rxe_watches);
 
@@ -21,9 +20,9 @@ void rxe_watch_init(struct rxe_watch *watch, const char *name)
 static void hold_key(struct rxe_watch *watch, bool hold)
 {
 	if (hold && !watch->holds_key)
-		static_branch_inc(&rxe_watch_key);
+		static_branch_inc(&rxe_lab_key);
 	else if (!hold && watch->holds_key)
-		static_branch_dec(&rxe_watch_key);
+		static_branch_dec(&rxe_lab_key);
 	watch->holds_key = hold;
 }
 
@@ -96,19 +95,4 @@ bool rxe_watch_reach(struct rxe_actor *actor, bool is_response)
 bool rxe_watch_pass(struct rxe_actor *actor, bool is_response)
 {
 	return !READ_ONCE(actor->watch->on) || step_for(actor, is_response, true);
-}
-
-int rxe_watches_init(void)
-{
-	int err = rxe_owners_init();
-
-	if (!err)
-		rxe_control_init();
-	return err;
-}
-
-void rxe_watches_exit(void)
-{
-	rxe_control_exit();
-	rxe_owners_exit();
 }

@@ -7,7 +7,7 @@
 #include <compat/copy.h>
 #include <linux/slab.h>
 
-#include "watch/internal.h"
+#include "lab/internal.h"
 
 /* The most pieces of one block that stay logged after a FLUSH. It bounds the next FLUSH's work. */
 #define MAX_SURVIVORS 512

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Private to watch/. Callers hold the watch's lock, unless a comment says otherwise. */
-#ifndef RXE_WATCH_INTERNAL_H
-#define RXE_WATCH_INTERNAL_H
+/* The inside of a watch. Callers hold the watch's lock, unless a comment says otherwise. */
+#ifndef RXE_LAB_INTERNAL_H
+#define RXE_LAB_INTERNAL_H
 
+#include <linux/fs.h>
 #include <linux/mutex.h>
 #include <linux/wait.h>
 
-#include "watch/watch.h"
+#include "lab/watch.h"
 
 /* A run of an area's addresses that is contiguous in one file. */
 struct rxe_extent {
@@ -61,12 +62,15 @@ void rxe_log_abandon(struct rxe_area *area);
 void rxe_log_trim(struct rxe_undo_log *log);
 void rxe_log_clear(struct rxe_undo_log *log);
 
-/* owner.c and control.c. These sleep, and their callers hold no watch's lock. */
+/* owner.c and powercut.c. These sleep, and their callers hold no watch's lock. */
 int rxe_owners_init(void);
 void rxe_owners_exit(void);
 /* Call it with the mutex held, after a watch is switched or its darkness ends. It wakes owners. */
 void rxe_owners_notify(void);
-void rxe_control_init(void);
-void rxe_control_exit(void);
+/* The watch's share of the control file's operations. */
+ssize_t rxe_owner_report(struct file *file, const char __user *from, size_t size, loff_t *position);
+int rxe_owner_map_flag(struct file *file, struct vm_area_struct *vma);
+long rxe_powercut_command(struct file *file, unsigned int number, void __user *argument);
+void rxe_powercut_close(struct file *file);
 
 #endif

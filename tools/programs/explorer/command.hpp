@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include "spawn.hpp"
+
 #include <rflush/common/system.hpp>
 
-#include <string>
+namespace rflush::program {
 
-namespace rflush::powercut {
+inline Words in_shell(const std::string& text) {
+    return {"/bin/sh", "-c", text};
+}
 
-/// A shell command, in a session of its own. Its output is kept, and it has no input.
+/// A command, in a session of its own. Its output is kept, and it has no input.
 class Command {
 public:
-    explicit Command(const std::string& text);
+    Command(const Words& words, const Launch& launch);
     Command(const Command&) = delete;
     Command& operator=(const Command&) = delete;
     ~Command() { kill(); }
 
-    /// Waits that long for the shell, and gives its status as a shell would.
+    /// Waits that long for it, and gives its status as a shell would.
     std::optional<int> wait(std::chrono::milliseconds timeout);
     /// Ends the whole session, what is in the background too, and waits for it.
     void kill() noexcept;
@@ -28,4 +32,4 @@ private:
     detail::Fd handle_;
 };
 
-} // namespace rflush::powercut
+} // namespace rflush::program

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * The scheduler's own accounts are too coarse, and count the time in which a hypervisor has taken
+ * the CPU away. So a timer on the thread's CPU looks at what it has interrupted.
+ */
+#include <compat/kernel.h>
+#include <linux/irq.h>
+#include <linux/ptrace.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/task.h>
+
+#include "lab/stopwatch.h"
+
+#define TICK_US		100
+/* What a tick is worth, if it does not find the thread in its own code. */
+#define IN_KERNEL_US	(TICK_US / 4)
+#define ASLEEP_US	(TICK_US / 8)
+#define IN_DISK_WAIT_US	(TICK_US / 16)
+/* A thread that cannot get a CPU is not awaited for longer than this. */
+#define PATIENCE	HZ
+#define MAX_THREADS	64
+
+static struct task_struct *thread_to_judge(struct rxe_stopwatch *watch)
+{
+	struct task_struct *thread;
+	int looked = 0;
+
+	if (!watch->any_thread)
+		return watch->thread;
+	if (same_thread_group(current, watch->thread))
+		return current;
+	for_each_thread(watch->thread, thread)
+		if (task_is_running(thread) || ++looked == MAX_THREADS)
+			return thread;
+	return watch->thread;
+}
+
+/* Adds one tick, and returns the CPU that is to take the next. */
+static int count_tick(struct rxe_stopwatch *watch)
+{
+	struct task_struct *thread = thread_to_judge(watch);
+	struct pt_regs *interrupted = get_irq_regs();
+	unsigned int state = READ_ONCE(thread->__state);
+
+	if (thread == current) {
+		/* With bottom halves off, it is doing the device's work, and not its own. */
+		if (interrupted && user_mode(interrupted))
+			watch->now += TICK_US;
+		else if (!softirq_count())
+			watch->now += IN_KERNEL_US;
+	} else if (state == TASK_RUNNING) {
+		return task_cpu(thread);
+	} else if (state & TASK_UNINTERRUPTIBLE) {
+		watch->now += IN_DISK_WAIT_US;
+	} else {
+		watch->now = watch->sleep_ends_it ? watch->alarm : watch->now + ASLEEP_US;
+	}
+	return smp_processor_id();
+}
+
+static enum hrtimer_restart on_tick(struct hrtimer *timer)
+{
+	struct rxe_stopwatch *watch = container_of(timer, struct rxe_stopwatch, timer);
+	int cpu;
+
+	guard(rcu)();
+	guard(spinlock)(&watch->lock);
+	if (watch->is_stopped)
+		return HRTIMER_NORESTART;
+	cpu = count_tick(watch);
+	if (watch->now >= watch->alarm || time_after(jiffies, watch->give_up_at)) {
+		watch->now = max(watch->now, watch->alarm);
+		watch->is_ticking = false;
+		tasklet_schedule(&watch->bell);
+	} else if (cpu != smp_processor_id()) {
+		queue_work_on(cpu, system_highpri_wq, &watch->move);
+	} else {
+		hrtimer_set_expires(timer, ktime_add_us(ktime_get(), TICK_US));
+		return HRTIMER_RESTART;
+	}
+	return HRTIMER_NORESTART;
+}
+
+static void start_ticking(struct rxe_stopwatch *watch)
+{
+	lockdep_assert_held(&watch->lock);
+
+	if (!watch->is_stopped)
+		hrtimer_start(&watch->timer, TICK_US * NSEC_PER_USEC, HRTIMER_MODE_REL_PINNED_HARD);
+}
+
+static void on_other_cpu(struct work_struct *work)
+{
+	struct rxe_stopwatch *watch = container_of(work, struct rxe_stopwatch, move);
+
+	guard(spinlock_irqsave)(&watch->lock);
+	start_ticking(watch);
+}
+
+static void on_bell(struct tasklet_struct *tasklet)
+{
+	struct rxe_stopwatch *watch = container_of(tasklet, struct rxe_stopwatch, bell);
+
+	watch->ring(watch->context);
+}
+
+bool rxe_stopwatch_passed(struct rxe_stopwatch *watch, u64 due, bool sleep_ends_it)
+{
+	guard(spinlock_irqsave)(&watch->lock);
+	if (watch->now >= due)
+		return true;
+	watch->alarm = due;
+	watch->sleep_ends_it = sleep_ends_it;
+	if (!watch->is_ticking) {
+		watch->is_ticking = true;
+		watch->give_up_at = jiffies + PATIENCE + usecs_to_jiffies(due - watch->now);
+		start_ticking(watch);
+	}
+	return false;
+}
+
+u64 rxe_stopwatch_read(struct rxe_stopwatch *watch)
+{
+	guard(spinlock_irqsave)(&watch->lock);
+	return watch->now;
+}
+
+void rxe_stopwatch_follow(struct rxe_stopwatch *watch)
+{
+	struct task_struct *thread = get_task_struct(current);
+
+	scoped_guard(spinlock_irqsave, &watch->lock)
+		swap(watch->thread, thread);
+	put_task_struct(thread);
+}
+
+void rxe_stopwatch_init(struct rxe_stopwatch *watch)
+{
+	spin_lock_init(&watch->lock);
+	watch->thread = get_task_struct(current);
+	rxe_hrtimer_setup(&watch->timer, on_tick, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+	INIT_WORK(&watch->move, on_other_cpu);
+	tasklet_setup(&watch->bell, on_bell);
+}
+
+void rxe_stopwatch_destroy(struct rxe_stopwatch *watch)
+{
+	scoped_guard(spinlock_irqsave, &watch->lock)
+		watch->is_stopped = true;
+	hrtimer_cancel(&watch->timer);
+	cancel_work_sync(&watch->move);
+	tasklet_kill(&watch->bell);
+	put_task_struct(watch->thread);
+}
