@@ -105,7 +105,8 @@ void ConnectionImpl::collect() {
         break;
     case IBV_WC_RETRY_EXC_ERR:
     case IBV_WC_WR_FLUSH_ERR:
-        fail_connection(Errc::peer_lost, "it stopped answering; check that it and the link are up");
+        fail_connection(Errc::peer_lost, "it stopped answering" + queue_pair_.cause() +
+                                             "; check that it and the link are up");
         break;
     case IBV_WC_REM_ACCESS_ERR: // the key and the range were right, so the memory has failed
     case IBV_WC_REM_OP_ERR:
@@ -113,11 +114,11 @@ void ConnectionImpl::collect() {
         fail_connection(
             Errc::remote_failure,
             fmt::format("the server's device refused a request ({}): the server is ending, or "
-                        "its log has the reason",
-                        ibv_wc_status_str(status)));
+                        "its log has the reason{}",
+                        ibv_wc_status_str(status), queue_pair_.cause()));
         break;
     default:
-        fail_connection(Errc::remote_failure, ibv_wc_status_str(status));
+        fail_connection(Errc::remote_failure, ibv_wc_status_str(status) + queue_pair_.cause());
         break;
     }
 }

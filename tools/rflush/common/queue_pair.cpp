@@ -3,6 +3,8 @@
 
 #include "fail.hpp"
 
+#include <rdma/rxe_cause.h>
+
 namespace rflush::detail {
 namespace {
 
@@ -69,6 +71,16 @@ bool QueuePair::has_failed() const noexcept {
     ibv_qp_init_attr initial{};
     return ibv_query_qp(qp(), &attributes, IBV_QP_STATE, &initial) == 0 &&
            attributes.qp_state == IBV_QPS_ERR;
+}
+
+std::string QueuePair::cause() const {
+    const std::string_view summary = rxe_cause_summary(vendor_error_);
+    // The program's own disconnection explains nothing.
+    if (vendor_error_ == 0 || vendor_error_ == RXE_CAUSE_set_to_error) {
+        return "";
+    }
+    return fmt::format(" (vendor_err {:#x}{}{})", vendor_error_, summary.empty() ? "" : ": ",
+                       summary);
 }
 
 MutableBytes QueuePair::receive_slot(std::size_t slot) const noexcept {
@@ -181,6 +193,7 @@ void QueuePair::complete(const ibv_wc& completion) noexcept {
     }
     if (completion.status != IBV_WC_SUCCESS) {
         status_ = completion.status;
+        vendor_error_ = completion.vendor_err;
     } else if ((completion.wr_id & receive_tag) == 0) {
         completed_ = completion.wr_id;
         while (!sending_.empty() && sending_.front() <= completed_) {

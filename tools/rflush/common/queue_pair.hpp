@@ -84,6 +84,8 @@ public:
     }
     /// The status of the first failed completion, or IBV_WC_SUCCESS.
     [[nodiscard]] ibv_wc_status status() const noexcept { return status_; }
+    /// That completion's vendor_err, as a clause to append to a message; empty if it had none.
+    [[nodiscard]] std::string cause() const;
 
     /// Whether the queue pair is in error, even if no completion has said so yet.
     [[nodiscard]] bool has_failed() const noexcept;
@@ -140,6 +142,7 @@ private:
     std::uint64_t completed_ = 0;
     std::uint64_t sent_ = 0;
     ibv_wc_status status_ = IBV_WC_SUCCESS;
+    std::uint32_t vendor_error_ = 0;
     Fifo<std::uint64_t> sending_; ///< the work requests that hold a send slot
     Fifo<Message> inbox_;
 };
