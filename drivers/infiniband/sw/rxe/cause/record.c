@@ -4,6 +4,7 @@
 #include <linux/cred.h>
 #include <linux/nsproxy.h>
 #include <linux/proc_fs.h>
+#include <linux/ratelimit.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -30,6 +31,13 @@ struct rxe_entries {
 static LIST_HEAD(records);
 static DEFINE_MUTEX(records_lock);
 static atomic64_t serials;
+/* Each kind of ring has its own, so that a flood keeps no failure out of the kernel's log. */
+static struct ratelimit_state log_rates[2];
+
+static bool can_flood(enum rxe_outcome outcome)
+{
+	return outcome >= RXE_OUTCOME_DEFERRED;
+}
 
 void rxe_party_init(struct rxe_party *party, struct rxe_record *record, bool is_user)
 {
@@ -78,7 +86,7 @@ static bool is_repeat(const struct entry *entry, const struct rxe_party *party,
 static struct entry *entry_for(const struct rxe_party *party, enum rxe_outcome outcome,
 			       const struct rxe_facts *facts)
 {
-	bool floods = outcome >= RXE_OUTCOME_DEFERRED;
+	bool floods = can_flood(outcome);
 	struct entry *ring = party->record->entries->all + floods * RING_SIZE, *entry;
 	unsigned int *added = &party->record->entries->added[floods];
 
@@ -100,11 +108,6 @@ static struct entry *entry_for(const struct rxe_party *party, enum rxe_outcome o
 	memcpy(entry->is.process, party->name, sizeof(entry->is.process));
 	return entry;
 }
-
-/* Other users may be able to read the kernel's log, so no key or address goes there. */
-#define log_incident(party, cause)							\
-	pr_debug_ratelimited("%s QP %u: %s (%#x): %s\n", (party)->record->name, (party)->qpn,	\
-			     rxe_cause_name(cause), cause, rxe_cause_summary(cause))
 
 void rxe_report(struct rxe_party *party, enum rxe_outcome outcome, const struct rxe_facts *given)
 {
@@ -132,11 +135,10 @@ void rxe_report(struct rxe_party *party, enum rxe_outcome outcome, const struct 
 		if (is_new)
 			incident->first_serial = incident->serial;
 	}
-	/* Each of the two has a rate limit of its own, so that a flood hides no failure. */
-	if (is_new && outcome < RXE_OUTCOME_DEFERRED)
-		log_incident(party, cause);
-	else if (is_new)
-		log_incident(party, cause);
+	/* Other users may be able to read the kernel's log, so no key or address goes there. */
+	if (is_new && __ratelimit(&log_rates[can_flood(outcome)]))
+		pr_debug("%s QP %u: %s (%#x): %s\n", record->name, party->qpn, rxe_cause_name(cause),
+			 cause, rxe_cause_summary(cause));
 }
 
 void rxe_report_stray(struct rxe_record *record, const struct rxe_facts *facts)
@@ -237,6 +239,11 @@ void rxe_record_destroy(struct rxe_record *record)
 
 int rxe_records_init(void)
 {
+	for (int floods = 0; floods < ARRAY_SIZE(log_rates); floods++) {
+		ratelimit_state_init(&log_rates[floods], 5 * HZ, floods ? 10 : 50);
+		/* Otherwise it would warn of what it has suppressed, even with debugging off. */
+		ratelimit_set_flags(&log_rates[floods], RATELIMIT_MSG_ON_RELEASE);
+	}
 	if (IS_ENABLED(CONFIG_PROC_FS) && !proc_create(INCIDENT_FILE, 0444, NULL, &incident_ops))
 		return -ENOMEM;
 	return 0;

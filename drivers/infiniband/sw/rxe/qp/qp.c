@@ -87,18 +87,22 @@ static int publish_qp(struct rxe_qp *qp)
 	return err;
 }
 
+/* On return its engines are stopped for good. */
 static void withdraw_qp(struct rxe_qp *qp)
 {
-	guard(mutex)(&rxe_qps_lock);
-	rxe_number_remove(&qp->table->qps, &qp->number);
-	qp->table->short_numbers -= is_short(qp->number.value);
-	list_del(&qp->node);
-	if (rxe_subject_of(&qp->conn)) {
-		rxe_qp_stop(qp);
-		rxe_qp_settle(qp);
-		rxe_qp_leave_lab(qp);
-		rxe_qp_start(qp);
+	scoped_guard(mutex, &rxe_qps_lock) {
+		rxe_number_remove(&qp->table->qps, &qp->number);
+		qp->table->short_numbers -= is_short(qp->number.value);
+		list_del(&qp->node);
+		/* The lock keeps its session from ending. */
+		if (rxe_subject_of(&qp->conn)) {
+			rxe_qp_stop(qp);
+			rxe_qp_settle(qp);
+			rxe_qp_leave_lab(qp);
+			return;
+		}
 	}
+	rxe_qp_stop(qp);
 }
 
 /* A packet that has found the QP may still be reported in its name. */
@@ -162,7 +166,6 @@ int rxe_qp_destroy(struct rxe_qp *qp)
 	if (READ_ONCE(qp->groups))
 		return -EBUSY;
 	withdraw_qp(qp);
-	rxe_qp_stop(qp);
 	free_qp(qp);
 	return 0;
 }

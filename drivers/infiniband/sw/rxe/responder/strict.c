@@ -29,6 +29,13 @@ static struct strict *strict_of(const struct rxe_responder *resp)
 	return resp->conn->subject->placing;
 }
 
+/* A process that sleeps without having armed its CQ may be about to hear of the message otherwise. */
+static bool is_due(struct rxe_responder *resp, struct strict *strict)
+{
+	return rxe_stopwatch_passed(&resp->conn->subject->responder.stopwatch, strict->due,
+				    strict->is_write || READ_ONCE(resp->cq->armed));
+}
+
 static void begin_wait(struct rxe_responder *resp, struct strict *strict)
 {
 	struct rxe_side *side = &resp->conn->subject->responder;
@@ -36,13 +43,9 @@ static void begin_wait(struct rxe_responder *resp, struct strict *strict)
 	strict->is_waiting = true;
 	strict->due = rxe_stopwatch_read(&side->stopwatch) +
 		      rxe_side_lateness(side, strict->messages++);
-}
-
-/* A process that sleeps without having armed its CQ may be about to hear of the message otherwise. */
-static bool is_due(struct rxe_responder *resp, struct strict *strict)
-{
-	return rxe_stopwatch_passed(&resp->conn->subject->responder.stopwatch, strict->due,
-				    strict->is_write || READ_ONCE(resp->cq->armed));
+	/* This starts the stopwatch, which wakes the engine when the message is due. */
+	if (is_due(resp, strict))
+		resp->engine.budget = 0;
 }
 
 static int store(struct rxe_responder *resp, u64 at, const void *bytes, u32 size)
