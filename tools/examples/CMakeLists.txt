@@ -14,6 +14,8 @@ endforeach()
 add_executable(example_kv_store kv_store.cpp)
 target_link_libraries(example_kv_store PRIVATE rflush::etcd)
 
+add_subdirectory(lab)
+
 # These post FLUSH themselves, which takes rdma-core 45.
 include(CheckCXXSymbolExists)
 set(CMAKE_REQUIRED_LIBRARIES ibverbs)

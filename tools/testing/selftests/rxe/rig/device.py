@@ -27,6 +27,7 @@ class Access(IntFlag):
     ON_DEMAND = 1 << 6
     GLOBAL = 1 << 8
     PERSISTENT = 1 << 9
+    RELAXED = 1 << 20
 
     REMOTE = WRITE | READ | ATOMIC | GLOBAL | PERSISTENT
     VOLATILE = LOCAL_WRITE | WRITE | READ | ATOMIC | BIND | GLOBAL

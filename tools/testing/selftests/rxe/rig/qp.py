@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A reliable-connection QP with a completion queue of its own."""
+"""A connected QP with a completion queue of its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,11 +22,12 @@ UNLIMITED = 7
 GLOBAL, PERSISTENT = 1, 2
 RANGE, WHOLE_REGION = 0, 1
 
-_OPERATIONS = (e.IBV_QP_EX_WITH_RDMA_WRITE | e.IBV_QP_EX_WITH_RDMA_READ |
-               e.IBV_QP_EX_WITH_SEND | e.IBV_QP_EX_WITH_BIND_MW |
-               e.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-               e.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
-               e.IBV_QP_EX_WITH_FLUSH | e.IBV_QP_EX_WITH_ATOMIC_WRITE)
+_OPERATIONS = {e.IBV_QPT_UD: e.IBV_QP_EX_WITH_SEND}
+_OPERATIONS[e.IBV_QPT_UC] = e.IBV_QP_EX_WITH_SEND | e.IBV_QP_EX_WITH_RDMA_WRITE
+_OPERATIONS[e.IBV_QPT_RC] = (
+    _OPERATIONS[e.IBV_QPT_UC] | e.IBV_QP_EX_WITH_RDMA_READ | e.IBV_QP_EX_WITH_BIND_MW |
+    e.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | e.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+    e.IBV_QP_EX_WITH_FLUSH | e.IBV_QP_EX_WITH_ATOMIC_WRITE)
 
 
 class Status(IntEnum):
@@ -63,13 +64,14 @@ class Settings:
 
 
 class Qp:
-    def __init__(self, device: Device, depth: int = 64) -> None:
+    def __init__(self, device: Device, depth: int = 64, kind: int = e.IBV_QPT_RC,
+                 cq_size: int = 0) -> None:
         self.device = device
-        self.cq = CQ(device.context, 2 * depth)
+        self.cq = CQ(device.context, cq_size or 2 * depth)
         self.qp = QPEx(device.context, QPInitAttrEx(
-            qp_type=e.IBV_QPT_RC, scq=self.cq, rcq=self.cq, pd=device.pd,
+            qp_type=kind, scq=self.cq, rcq=self.cq, pd=device.pd,
             cap=QPCap(max_send_wr=depth, max_recv_wr=depth),
-            send_ops_flags=_OPERATIONS,
+            send_ops_flags=_OPERATIONS[kind],
             comp_mask=(e.IBV_QP_INIT_ATTR_PD |
                        e.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)))
         self.number: int = self.qp.qp_num
