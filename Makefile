@@ -74,7 +74,7 @@ check:
 ##   make shell           a shell in such a guest
 ##   make lint            every linter [FILES='...']
 ##   make format          lay out the C++ [FILES='...']
-##   make demo            a durable copy, a power cut, and a missing FLUSH caught
+##   make demo            a mistake caught, a failure explained, a power cut, a missing FLUSH
 ##   make bench           our driver's cost beside stock's [ARGS=--help]
 ##   make profile         where the instructions go [ARGS=--help]
 ##   make soak            lossy traffic, power cuts, failovers, simulated histories [ARGS=--help]

@@ -108,6 +108,17 @@ def test_the_nbdkit_package(packages, tmp_path):
         assert our_files(guest) == ""
 
 
+def test_the_lab_package(packages):
+    """With no other package of ours."""
+    with Guest(kernel=kernels.DEFAULT) as guest:
+        guest.run(["dpkg", "--path-include=/usr/share/*", "--install", packages["rxe-lab"]], HOUR)
+        guest.run(r"""set -e; export PATH=/usr/bin:/usr/sbin; cd /tmp; man -w rxe-lab
+            printf '%s\n' 'pytest_plugins = ["rxe_lab"]' 'def test_it(rxe_lab):' \
+                '    assert rxe_lab.run(["ibv_devinfo"], "verb,op=open_device").status' >test_it.py
+            PYTHONPATH= python3 -m pytest -q test_it.py
+            dpkg --purge rxe-lab; ! ls -d /usr/share/rxe-lab /usr/bin/rxe-lab""")
+
+
 def test_python_package(packages, tmp_path):
     """With no other package of ours, and so with no wait for DKMS."""
     with Guest(kernel=kernels.DEFAULT, pmem=[Pmem(tmp_path / "nvdimm")]) as guest:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Copy a file durably; keep a log through a power cut; and catch a program that omits a FLUSH."""
+"""Catch a mistake and explain a failure; then durable writes, a power cut and a missing FLUSH."""
 
 import tempfile
 from pathlib import Path
@@ -15,9 +15,9 @@ FILE = CHECKOUT / "Documentation/development/testing.md"
 CHECK_FAILED = 6
 
 
-def show(guest: Guest, command: str) -> None:
+def show(guest: Guest, command: str) -> str:
     echo(f"{guest.name}$ {command}\n")
-    guest.run(command, echo=echo)
+    return guest.run(command, echo=echo).output
 
 
 def serve(server: Guest, client: Guest) -> Process:
@@ -29,8 +29,27 @@ def serve(server: Guest, client: Guest) -> Process:
     return process
 
 
+def expect_failure(guest: Guest, command: str, words: str) -> None:
+    echo(f"{guest.name}$ {command}\n")
+    result = guest.run(command, check=False, echo=echo)
+    if result.status == 0 or words not in result.output:
+        raise Failure(f"'{command}' did not fail with '{words}'")
+
+
+def catch_a_mistake(guest: Guest) -> None:
+    say("\n1. A mistake caught, and a failure explained")
+    say("This program changes its send buffer too early. Software RDMA forgives that:")
+    show(guest, "example_mistakes reuse-send && echo passed")
+    say("Strict mode does not:")
+    expect_failure(guest, "rxe-lab run --strict -- example_mistakes reuse-send", "send_buffer_changed")
+    say("This one gets only a status for its failed request, but the driver knows more:")
+    expect_failure(guest, "example_mistakes past-the-end", "remote access error")
+    if "which has 4096 bytes" not in show(guest, "rxe-lab why | tail -n 4"):
+        raise Failure("the failure was not explained")
+
+
 def copy_a_file(server: Guest, client: Guest) -> None:
-    say("\n1. A durable write")
+    say("\n2. A durable write")
     show(client, f"rdma_flush_client -s {server.address} put {FILE.relative_to(CHECKOUT)}")
     expected = FILE.read_bytes()
     if server.dax[0].read(0, len(expected)) != expected:
@@ -39,7 +58,7 @@ def copy_a_file(server: Guest, client: Guest) -> None:
 
 
 def survive_a_power_cut(server: Guest, client: Guest) -> None:
-    say("\n2. A log, and a power cut")
+    say("\n3. A log, and a power cut")
     show(client, f"rdma_flush_client -s {server.address} erase --force")
     echo(f"client$ (endless lines) | rdma_flush_client -s {server.address} append\n")
     writer = log_stream.append(client, [server], "demo", batch=1)
@@ -74,7 +93,7 @@ def explore(server: Guest, client_options: str) -> tuple[int, str]:
 
 
 def catch_a_missing_flush(server: Guest) -> None:
-    say("\n3. A missing FLUSH")
+    say("\n4. A missing FLUSH")
     say("That cut lost nothing, since an emulator has no cache. These lose what was not flushed.")
     show(server, "rflush-powercut watch rxe0")
     say("A record store on plain verbs survives a cut before each request and response:")
@@ -88,12 +107,14 @@ def catch_a_missing_flush(server: Guest) -> None:
 
 
 def demonstrate(folder: Path, driver: str = "ours") -> None:
-    build.relocated("rdma_flush_server", "rdma_flush_client", "rflush-powercut",
-                    "examples/powercut/all")
+    build.relocated("rdma_flush_server", "rdma_flush_client", "rflush-powercut", "rxe-lab",
+                    "examples/powercut/all", "example_mistakes")
     say("Booting two guests; the server has an emulated NVDIMM ...")
     with linked(Node("server", driver=driver, cpus=1, shares=[CHECKOUT],
                      pmem=[Pmem(folder / "nvdimm", 64 << 20)]),
                 Node("client", driver=driver, cpus=1, shares=[CHECKOUT])) as (server, client):
+        if driver != "stock":
+            catch_a_mistake(client)
         serve(server, client)
         copy_a_file(server, client)
         survive_a_power_cut(server, client)
