@@ -50,9 +50,15 @@ def _kernel_jobs(files: list[str]) -> Iterator[Job]:
     # It would take a patch that git tracks for a source file.
     checkpatch = ["env", "GIT_DIR=/nonexistent", "/linux/scripts/checkpatch.pl",
                   "--no-tree", "--terse", "--quiet", "--show-types"]
-    for kind, names in (("--file", code), ("--patch", patches)):
+    # This header expands a table with macros that are parts of statements.
+    expanding = _matching(r"/rxe_cause\.h$", code)
+    for options, names in (
+            (["--file"], [name for name in code if name not in expanding]),
+            (["--file", "--ignore=COMPLEX_MACRO,MACRO_ARG_UNUSED,"
+              "MACRO_WITH_FLOW_CONTROL,TRAILING_SEMICOLON"], expanding),
+            (["--patch"], patches)):
         if names:
-            yield "checkpatch", root.inside([*checkpatch, kind, *names],
+            yield "checkpatch", root.inside([*checkpatch, *options, *names],
                                             {"/linux": linux})
     if code:
         build.module(kernel.name)

@@ -209,7 +209,7 @@ int main(int argc, char** argv) try {
         {"reuse-send", reuse_send}, {"early-read", early_read}, {"early-receive", early_receive},
         {"no-fence", no_fence},     {"no-signal", no_signal},   {"unmapped", unmapped},
         {"small-cq", small_cq},     {"big-mtu", one_write},     {"short-qpn", one_write},
-        {"short-key", one_write},   {"last-byte", last_byte}, {"past-the-end", past_the_end}};
+        {"short-key", one_write},   {"last-byte", last_byte},   {"past-the-end", past_the_end}};
     Form form;
     for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
         if (word == "mended" || word == "wr") {

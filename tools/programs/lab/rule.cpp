@@ -197,8 +197,11 @@ Rule parse_parts(const std::string& text) {
     const std::vector<std::string_view> parts = split(text, ",");
     std::uint64_t fault = value_of(kinds, parts.front(), "kind of fault");
     Settings given{std::span(parts).subspan(1)};
-    if (fault == any_event && (fault = given.word("type", events, 0)) == 0) {
-        refuse("an event needs type=port_down, qp_fatal, device_fatal or cq_overflow");
+    if (fault == any_event) {
+        fault = given.word("type", events, 0);
+        if (fault == 0) {
+            refuse("an event needs type=port_down, qp_fatal, device_fatal or cq_overflow");
+        }
     }
     Rule rule{.text = text};
     rule.is.fault = static_cast<std::uint32_t>(fault);

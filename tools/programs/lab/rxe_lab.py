@@ -62,7 +62,7 @@ def _call(*words: str, allow: int = 0) -> list[Incident]:
     __tracebackhide__ = True
     done = subprocess.run(_program(*words), capture_output=True, text=True, errors="replace")
     if done.returncode not in (0, allow):
-        raise RuntimeError(f"rxe-lab {words[0]} ended with status {done.returncode}:\n{done.stderr}")
+        raise RuntimeError(f"rxe-lab {words[0]} ended with {done.returncode}:\n{done.stderr}")
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

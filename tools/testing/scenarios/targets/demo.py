@@ -41,7 +41,8 @@ def catch_a_mistake(guest: Guest) -> None:
     say("This program changes its send buffer too early. Software RDMA forgives that:")
     show(guest, "example_mistakes reuse-send && echo passed")
     say("Strict mode does not:")
-    expect_failure(guest, "rxe-lab run --strict -- example_mistakes reuse-send", "send_buffer_changed")
+    expect_failure(guest, "rxe-lab run --strict -- example_mistakes reuse-send",
+                   "send_buffer_changed")
     say("This one gets only a status for its failed request, but the driver knows more:")
     expect_failure(guest, "example_mistakes past-the-end", "remote access error")
     if "which has 4096 bytes" not in show(guest, "rxe-lab why | tail -n 4"):

@@ -288,7 +288,7 @@ static void on_turn(struct rxe_ticket *ticket)
 	rxe_engine_wake(container_of(ticket, struct rxe_engine, sender.ticket));
 }
 
-int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
+int rxe_engine_init(struct rxe_engine *engine, rxe_run_fn run,
 		    struct rxe_link *link, struct rxe_party *party)
 {
 	engine->run = run;

@@ -34,9 +34,12 @@
  */
 #define RXE_BACKLOG_LIMIT SZ_64M
 
+struct rxe_engine;
+typedef void (*rxe_run_fn)(struct rxe_engine *engine);
+
 struct rxe_engine {
 	atomic_t state;
-	void (*run)(struct rxe_engine *engine);
+	rxe_run_fn run;
 	/* Packets and the like left to this run. If it is used up, another follows. */
 	int budget;
 	struct list_head ready;
@@ -59,7 +62,7 @@ int rxe_engines_init(void);
 void rxe_engines_exit(void);
 
 /* Sleeps. -ENOMEM; it must be closed even so. */
-int rxe_engine_init(struct rxe_engine *engine, void (*run)(struct rxe_engine *engine),
+int rxe_engine_init(struct rxe_engine *engine, rxe_run_fn run,
 		    struct rxe_link *link, struct rxe_party *party);
 
 /* Runs the engines that this CPU has woken, now or in a tasklet. Bottom halves are off. */

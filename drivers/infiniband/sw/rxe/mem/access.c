@@ -37,9 +37,9 @@ static int fail_at(struct rxe_accessor *acc, const struct rxe_range *range, u32 
 }
 
 static __always_inline void note_store(struct rxe_accessor *acc, const struct rxe_region *region,
-				       u64 offset, u32 size, bool write)
+				       u64 offset, u32 size)
 {
-	if (rxe_lab_is_on() && write && acc->subject)
+	if (rxe_lab_is_on() && acc->subject)
 		rxe_sources_overwrite(acc->subject, region->mm, region->start + offset, size);
 }
 
@@ -92,11 +92,12 @@ static noinline bool store_watched(struct rxe_accessor *acc, struct rxe_region *
 	return true;
 }
 
-int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
-		 struct rxe_payloads *payloads, u32 size)
+/* Each caller gets a copy that is compiled for its own @write and @in_lab. */
+static __always_inline int copy_range(struct rxe_accessor *acc, const struct rxe_range *range,
+				      struct rxe_payloads *payloads, u32 size, bool write,
+				      bool in_lab)
 {
 	struct rxe_key *key __free(rxe_key_unlock) = rxe_key_lock(acc, range->key, range->access);
-	bool write = is_write(range->access);
 	u32 done, piece;
 	int err = 0;
 	u64 offset;
@@ -104,7 +105,8 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 	if (!key || !rxe_key_covers(key, range->va, range->length))
 		return fail_at(acc, range, 0, -EACCES);
 	offset = rxe_key_offset(key, range->va);
-	note_store(acc, key->region, offset, size, write);
+	if (in_lab)
+		note_store(acc, key->region, offset, size);
 	for (done = 0; done < size && !err; done += piece) {
 		void *memory;
 
@@ -114,7 +116,7 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 			err = fail_at(acc, range, done, -EAGAIN);
 			break;
 		}
-		if (rxe_lab_is_on() && write && key->region->area) {
+		if (in_lab && key->region->area) {
 			u32 stored = piece;
 
 			if (!store_watched(acc, key->region, offset + done, memory, payloads,
@@ -127,8 +129,29 @@ int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
 		}
 		unlock_page_of(key->region);
 	}
-	note_store(acc, key->region, offset, size, write);
+	if (in_lab)
+		note_store(acc, key->region, offset, size);
 	return err;
+}
+
+static noinline int store_in_lab(struct rxe_accessor *acc, const struct rxe_range *range,
+				 struct rxe_payloads *from, u32 size)
+{
+	return copy_range(acc, range, from, size, true, true);
+}
+
+int rxe_mem_store(struct rxe_accessor *acc, const struct rxe_range *range,
+		  struct rxe_payloads *from, u32 size)
+{
+	if (rxe_lab_is_on())
+		return store_in_lab(acc, range, from, size);
+	return copy_range(acc, range, from, size, true, false);
+}
+
+int rxe_mem_load(struct rxe_accessor *acc, const struct rxe_range *range, struct rxe_payloads *to,
+		 u32 size)
+{
+	return copy_range(acc, range, to, size, false, false);
 }
 
 static __always_inline int copy_list(struct rxe_accessor *acc, const struct rxe_sge *sge,
@@ -150,9 +173,12 @@ static __always_inline int copy_list(struct rxe_accessor *acc, const struct rxe_
 		range.access = access;
 		piece = min_t(u32, size, range.length);
 		/* A buffer may claim more than its region has, while the message fits. */
-		if (access == IB_ACCESS_LOCAL_WRITE)
+		if (access == IB_ACCESS_LOCAL_WRITE) {
 			range.length = piece;
-		err = rxe_mem_copy(acc, &range, payloads, piece);
+			err = rxe_mem_store(acc, &range, payloads, piece);
+		} else {
+			err = rxe_mem_load(acc, &range, payloads, piece);
+		}
 		if (err)
 			return err;
 		size -= piece;
@@ -212,7 +238,7 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	word = lock_page_at(key->region, rxe_key_offset(key, range->va), &size, true);
 	if (!word)
 		return fail_at(acc, range, 0, -EAGAIN);
-	note_store(acc, key->region, rxe_key_offset(key, range->va), size, true);
+	note_store(acc, key->region, rxe_key_offset(key, range->va), size);
 	if (rxe_region_has_dax(key->region) && is_unreadable(word, atomic)) {
 		err = fail_at(acc, range, 0, -EIO);
 	} else if (rxe_lab_is_on() && key->region->area) {
@@ -225,7 +251,7 @@ int rxe_mem_atomic(struct rxe_accessor *acc, const struct rxe_range *range,
 	} else {
 		apply_atomic(word, atomic);
 	}
-	note_store(acc, key->region, rxe_key_offset(key, range->va), size, true);
+	note_store(acc, key->region, rxe_key_offset(key, range->va), size);
 	unlock_page_of(key->region);
 	return err;
 }

@@ -11,9 +11,11 @@
 #include "mem/key.h"
 #include "wire/packet.h"
 
-/* Moves the first @size bytes of @range. Its access says in which direction. */
-int rxe_mem_copy(struct rxe_accessor *acc, const struct rxe_range *range,
-		 struct rxe_payloads *payloads, u32 size);
+/* Each moves the first @size bytes of @range. */
+int rxe_mem_load(struct rxe_accessor *acc, const struct rxe_range *range, struct rxe_payloads *to,
+		 u32 size);
+int rxe_mem_store(struct rxe_accessor *acc, const struct rxe_range *range,
+		  struct rxe_payloads *from, u32 size);
 
 /* Copy @size bytes out of or into a scatter list, from @offset on. The list is long enough. */
 int rxe_mem_gather(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 offset,

@@ -125,20 +125,25 @@ static bool link_serves(struct namespace *ns, const struct rxe_link *link, int i
 	return false;
 }
 
+static noinline __cold void drop_malformed(struct rxe_link *link, struct sk_buff *skb)
+{
+	rxe_count(link->stats, bad_packet);
+	rxe_report_stray(&link->record, rxe_batch_describe(skb, RXE_FACTS(malformed_packet)));
+	kfree_skb(skb);
+}
+
 static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 {
 	if (rxe_batch_init(skb, false)) {
 		rxe_link_ops->deliver(link, skb);
 	} else {
-		rxe_count(link->stats, bad_packet);
-		rxe_report_stray(&link->record, rxe_batch_describe(skb, RXE_FACTS(malformed_packet)));
-		kfree_skb(skb);
+		drop_malformed(link, skb);
 	}
 }
 
 /* The packet is for no link, so the namespace's oldest keeps the record. */
-static __cold void drop_homeless(struct namespace *ns, struct sk_buff *skb,
-				 const struct in6_addr *ip)
+static noinline __cold void drop_homeless(struct namespace *ns, struct sk_buff *skb,
+					  const struct in6_addr *ip)
 {
 	struct rxe_link *link = list_first_or_null_rcu(&ns->links, struct rxe_link, node);
 	struct rxe_facts *facts = RXE_FACTS(no_device_at_address);

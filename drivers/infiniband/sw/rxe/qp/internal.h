@@ -21,7 +21,7 @@ struct rxe_qp {
 	struct mutex lock;	/* guards the attributes, and stopping the engines */
 	struct ib_qp_attr attr;
 	struct list_head node;
-	void (*plain_runs[2])(struct rxe_engine *engine);	/* of a subject's engines */
+	rxe_run_fn plain_runs[2];	/* of a subject's engines */
 	struct rcu_head rcu;
 };
 

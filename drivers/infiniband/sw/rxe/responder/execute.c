@@ -131,7 +131,7 @@ enum rxe_verdict rxe_execute_write(struct rxe_responder *resp, const struct rxe_
 		struct rxe_payloads payloads = rxe_payloads_in(pkt);
 		int err = rxe_subject_of(resp->conn) && rxe_strict_reorders(resp) ?
 			  rxe_strict_write(resp, pkt) :
-			  rxe_mem_copy(&resp->engine.mem, write, &payloads, size);
+			  rxe_mem_store(&resp->engine.mem, write, &payloads, size);
 
 		if (unlikely(err))
 			return rxe_access_verdict(resp, err);

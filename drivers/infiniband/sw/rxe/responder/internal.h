@@ -155,7 +155,7 @@ bool rxe_strict_holds(struct rxe_responder *resp);
 int rxe_strict_receive(struct rxe_responder *resp, u32 offset, const void *bytes, u32 size);
 /* Returns true if it has taken the completion over. */
 bool rxe_strict_complete_later(struct rxe_responder *resp, const struct ib_wc *wc, bool solicited);
-/* In place of rxe_mem_copy(), for a WRITE that is reordered. -EBUSY while that has to wait. */
+/* In place of rxe_mem_store(), for a WRITE that is reordered. -EBUSY while that has to wait. */
 int rxe_strict_write(struct rxe_responder *resp, const struct rxe_packet *pkt);
 /* These two serve any subject. The second forgets what has been held back. */
 bool rxe_strict_reorders(const struct rxe_responder *resp);

@@ -106,7 +106,7 @@ static int send_response(struct rxe_responder *resp, struct rxe_packet *pkt)
 		return -ENOBUFS;
 	payloads = rxe_payloads_of(pkt, payload);
 	if (rest.length)
-		err = rxe_mem_copy(&engine->mem, &rest, &payloads, rxe_payloads_size(pkt));
+		err = rxe_mem_load(&engine->mem, &rest, &payloads, rxe_payloads_size(pkt));
 	if (err)
 		return err;
 	rxe_sender_commit(&engine->sender, pkt);

@@ -55,7 +55,7 @@ static int store(struct rxe_responder *resp, u64 at, const void *bytes, u32 size
 	struct rxe_range range = { at, size, strict->key, IB_ACCESS_REMOTE_WRITE };
 
 	if (strict->is_write)
-		return rxe_mem_copy(&resp->engine.mem, &range, &from, size);
+		return rxe_mem_store(&resp->engine.mem, &range, &from, size);
 	return rxe_mem_scatter(&resp->engine.mem, resp->recv->sges, at, &from, size);
 }
 

@@ -333,7 +333,8 @@ class ResponderCauses(Connected):
         self.is_dropped(requester, f"QP {responder.number} is on", device=self.initiator.name)
 
     def test_wrong_source_gid(self):
-        ours, theirs = (gid_of(machine.address(one.name, 6)) for one in (self.initiator, self.target))
+        ours, theirs = (gid_of(machine.address(one.name, 6))
+                        for one in (self.initiator, self.target))
         requester, responder = self.lopsided({"local": ours, "remote": theirs})
         self.is_dropped(requester, f"connected to {machine.address(self.initiator.name)}, not to "
                         f"{ours}", qp=responder.number)
@@ -607,7 +608,8 @@ class VerbCauses(CauseCase):
         file = self.enterContext(tempfile.NamedTemporaryFile(dir="/var/tmp"))
         file.truncate(mmap.PAGESIZE)
         with self.refused("", status="EOPNOTSUPP"):
-            Region(self.target, self.own(Mapping([Piece(mmap.PAGESIZE, file.name)])), Access.VOLATILE)
+            Region(self.target, self.own(Mapping([Piece(mmap.PAGESIZE, file.name)])),
+                   Access.VOLATILE)
 
     def test_verb_failed(self):
         with self.refused("", opcode="mmap"):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""rxe-lab as a command: its rules' spelling, whom they reach, its status, explore, and the fixture."""
+"""rxe-lab as a command: its rules' spelling and reach, its status, explore, and the fixture."""
 
 import os
 import shlex
@@ -91,7 +91,8 @@ class Run(CommandCase):
         self.assertIn(f"{NOBODY}\n{NOBODY}\nreleased 1 request\n", outcome.output)
 
     def test_another_user_cannot_release(self):
-        running = self.enterContext(background("rxe-lab", "run", "--", "sh", "-c", "echo; sleep 99"))
+        running = self.enterContext(
+            background("rxe-lab", "run", "--", "sh", "-c", "echo; sleep 99"))
         running.wait_until(running.output, "the command")
         self.assertEqual(lab("release").status, 0)
         self.assertIn("no 'rxe-lab run' of yours", lab("release", user=NOBODY).output)
@@ -111,7 +112,8 @@ class Explore(CommandCase):
     def test_it_finds_the_reused_buffer_and_replays_it(self):
         outcome = self.finds("reuse", "check", *faults("delay"))
         self.assertIn("slot 0 has bytes of record", outcome.output)
-        replay = subprocess.run(outcome.named("command")[0], shell=True, capture_output=True, text=True)
+        replay = subprocess.run(outcome.named("command")[0], shell=True, capture_output=True,
+                                text=True)
         self.assertEqual(replay.returncode, FOUND)
         self.assertIn("FAILED at delay,nth=1: the check ended with status 1", replay.stdout)
 
@@ -119,7 +121,8 @@ class Explore(CommandCase):
         self.finds("hang", "hang", *faults("error"), "--timeout", 6)
 
     def test_it_finds_the_crash(self):
-        self.assertEqual(self.finds("crash", "crash", *faults("verb,op=reg_mr")).named("point"), [1, 2])
+        self.assertEqual(self.finds("crash", "crash", *faults("verb,op=reg_mr")).named("point"),
+                         [1, 2])
 
     def test_it_passes_the_mended_form(self):
         outcome = self.explore(options=[] if machine.is_slow() else ["--sample", 3])
@@ -171,10 +174,12 @@ def test_unfired(rxe_lab):
 def test_failed_check(rxe_lab):
     rxe_lab.explore({WRITER}, "error", check='test "$RXE_LAB_STATUS" = 0')
 """)
-        output = subprocess.run([sys.executable, "-m", "pytest", "-q", "--tb=short"], cwd=self.folder,
+        output = subprocess.run([sys.executable, "-m", "pytest", "-q", "--tb=short"],
+                                cwd=self.folder,
                                 env={**os.environ, "PYTHONPATH": str(FIXTURE),
                                      "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
                                 capture_output=True, text=True).stdout
-        for words in ("3 failed, 3 passed", "fix: set IBV_SEND_FENCE", "the rule 'drop' never fired",
+        for words in ("3 failed, 3 passed", "fix: set IBV_SEND_FENCE",
+                      "the rule 'drop' never fired",
                       "replay: rxe-lab explore --fault error --point 1"):
             self.assertIn(words, output)

@@ -153,8 +153,9 @@ class Packets(FaultCase):
 
     def test_data_stays_right_under_all_of_them_at_both_ends(self):
         requester, _ = self.pair(Settings(timeout=12))
-        with self.under(*faults(*(f"{kind},at={end},chance=0.1" for end in ("requester", "responder")
-                                  for kind in ("drop", "duplicate", "reorder", "corrupt")))) as events:
+        rules = (f"{kind},at={end},chance=0.1" for end in ("requester", "responder")
+                 for kind in ("drop", "duplicate", "reorder", "corrupt"))
+        with self.under(*faults(*rules)) as events:
             for _ in range(100):
                 data = self.random.randbytes(self.random.randrange(1, 8 * MTU))
                 there = self.remote.span(0, len(data))
@@ -162,8 +163,8 @@ class Packets(FaultCase):
                 requester.read(self.local.span(16 * MTU, len(data)), there)
                 self.assert_succeed(requester, 2)
                 self.assertEqual(self.local.load(16 * MTU, len(data)), data)
-        self.assertEqual(len({(event["fault"], event["qp"]) for event in events if "fault" in event}),
-                         8)
+        fired = {(event["fault"], event["qp"]) for event in events if "fault" in event}
+        self.assertEqual(len(fired), 8)
 
     def arrivals(self, pair, *options, count=6):
         """The numbers of the messages that arrive, in their order."""
@@ -192,7 +193,8 @@ class Packets(FaultCase):
                 self.assertEqual(self.arrivals(self.datagram_pair, *faults(rule)), expected)
 
     def test_uc_loses_the_message(self):
-        self.assertEqual(self.arrivals(self.unreliable_pair, *faults("drop,nth=2")), [1, 3, 4, 5, 6])
+        self.assertEqual(self.arrivals(self.unreliable_pair, *faults("drop,nth=2")),
+                         [1, 3, 4, 5, 6])
 
     def test_a_seed_gives_the_same_faults(self):
         first, again, other = (self.arrivals(self.datagram_pair, *faults("drop,chance=30%"),
@@ -253,7 +255,8 @@ class Waits(FaultCase):
     def test_the_module_unloads_while_requests_are_held(self):
         os.environ["RDMAV_ALLOW_DISASSOC_DESTROY"] = "1"
         session = Session("--strict", *faults("hold,nth=2", "hold,at=responder,nth=1",
-                                              "reorder,nth=3", "event,type=port_down,nth=4,ms=99000"))
+                                              "reorder,nth=3",
+                                              "event,type=port_down,nth=4,ms=99000"))
         for _ in range(4):
             self.write(self.pair(Settings(timeout=0))[0], 1)
             time.sleep(0.05)
@@ -312,7 +315,8 @@ class Events(FaultCase):
         requester, _ = self.pair()
         with self.under(*faults("event,type=cq_overflow,nth=2")):
             self.write(requester, 1, 2, 3)
-            self.assertEqual(events_of(self.initiator, 2), [e.IBV_EVENT_CQ_ERR, e.IBV_EVENT_QP_FATAL])
+            self.assertEqual(events_of(self.initiator, 2),
+                             [e.IBV_EVENT_CQ_ERR, e.IBV_EVENT_QP_FATAL])
             self.assertEqual(requester.statuses(2), [OK, FLUSHED])
             self.assert_stays_quiet(requester)
 

@@ -42,13 +42,16 @@ class NoFalseAlarm(LabCase):
     def test_fio(self):
         machine.need_slow()
         machine.need_program("fio", "fio")
-        fio = (f"fio --name=rdma --ioengine=rdma --port={PORT} --bs=64k --size=2m --iodepth=8 "
+        fio = (f"fio --name=rdma --ioengine=rdma --port={PORT} --bs=64k --size=2m "
                "--clocksource=clock_gettime")
+        # fio sends without flow control or RNR retries, so its engines/rdma.c asks for
+        # a deeper queue at the receiver. With 32, every message has its receive.
+        host = machine.address(machine.peer_device())
         for verb in "write", "read", "send":
             with self.subTest(verb):
-                self.passes("sh", "-ec", f"""{fio} --rw=read & server=$!
+                self.passes("sh", "-ec", f"""{fio} --rw=read --iodepth=32 & server=$!
                     until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done
-                    {fio} --rw=write --verb={verb} --hostname={machine.address(machine.peer_device())}
+                    {fio} --rw=write --iodepth=8 --verb={verb} --hostname={host}
                     wait $server""")
 
 
@@ -60,7 +63,8 @@ class NvmeUnderFaults(test_nvme.Nvme):
         machine.need_program("rxe-lab", "rxe-lab")
         machine.expect_kernel_message(r"^(nvme\S*|block nvme\S*): ")
         self.connect()
-        session = Session("--all", *faults("drop,nth=5,every=61", "drop,at=responder,nth=9,every=67",
+        session = Session("--all", *faults("drop,nth=5,every=61",
+                                           "drop,at=responder,nth=9,every=67",
                                            "delay,ms=20,every=23", "error,op=read,nth=12",
                                            "event,type=qp_fatal,op=write,nth=12"))
         try:
@@ -68,7 +72,8 @@ class NvmeUnderFaults(test_nvme.Nvme):
         finally:
             outcome = session.end()
         self.assertEqual(outcome.status, 0, outcome.output)
-        self.assertEqual({event["process"] for event in outcome.events if "fault" in event}, {"kernel"})
+        self.assertEqual({event["process"] for event in outcome.events if "fault" in event},
+                         {"kernel"})
         wait_until(self.is_live, "the host to reconnect")
         self.fio("--verify_only")
 

@@ -15,7 +15,10 @@ SERVE = """
     serve() {
         rm -f "$1" "$1.out"
         rdma_flush_server -s "$HOST" -p "$2" -m "$1" --size 1M >"$1.out" 2>&1 &
-        until grep -qs listening "$1.out"; do kill -0 $! 2>/dev/null || { wait $!; exit; }; sleep 0.05; done
+        until grep -qs listening "$1.out"; do
+            kill -0 $! 2>/dev/null || { wait $!; exit; }
+            sleep 0.05
+        done
         servers="$servers $!"
     }
     finish() {
@@ -76,7 +79,8 @@ class OwnPrograms(LabCase):
         workloads = {name: f"({workload}) && {{ {check}; }}"
                      for name, (workload, check) in WORKLOADS.items()}
         workloads["bench"] = ('rflush-bench --local -s $HOST --overwrite "$RXE_DAX" --count 30 '
-                              "--op write-flush,write-send,read,send,append --size 64,4K --depth 1,4")
+                              "--op write-flush,write-send,read,send,append "
+                              "--size 64,4K --depth 1,4")
         for name, script in workloads.items():
             with self.subTest(name):
                 outcome = lab("run", "--strict", "--reorder", "--limits", "--", "sh", "-c",
@@ -85,5 +89,6 @@ class OwnPrograms(LabCase):
                 self.assertNotIn("unchecked", outcome.named("event"))
 
     def test_the_librarys_error_has_the_cause(self):
-        outcome = lab("run", *faults("error,op=write"), "--", "sh", "-c", SERVE + WORKLOADS["put"][0])
+        outcome = lab("run", *faults("error,op=write"), "--", "sh", "-c",
+                      SERVE + WORKLOADS["put"][0])
         self.assertIn("(vendor_err 0x1701: rxe-lab injected this fault)", outcome.output)

@@ -100,7 +100,8 @@ class Record(LabCase):
         logged, counted = len(self.debug_lines()), machine.counter(self.target.name, "incidents")
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
             for number in range(3000):
-                sender.sendto(b"\x0a\0\xff\xff" + (0x400000 + number).to_bytes(4, "big") + bytes(24),
+                qpn = (0x400000 + number).to_bytes(4, "big")
+                sender.sendto(b"\x0a\0\xff\xff" + qpn + bytes(24),
                               (machine.address(self.target.name), 4791))
         wait_until(lambda: machine.counter(self.target.name, "incidents") >= counted + 3000)
         events = lab("why", self.target.name).events

@@ -50,8 +50,9 @@ class Mistakes(LabCase):
             for size, seed in itertools.product(sizes, range(runs)):
                 interface, peer = next(turns)
                 for form in [], ["mended"]:
-                    outcome = lab("run", "--strict", "--seed", seed, "--", "example_mistakes", mistake,
-                                  size, *interface, *form, env={**os.environ, "RXE_PEER_DEV": peer})
+                    outcome = lab("run", "--strict", "--seed", seed, "--", "example_mistakes",
+                                  mistake, size, *interface, *form,
+                                  env={**os.environ, "RXE_PEER_DEV": peer})
                     is_caught = outcome.status != 0 and (
                         outcome.named("finding") == [sign] or f"{sign}\n" in outcome.output)
                     if not (outcome.status == 0 if form else is_caught):
@@ -74,8 +75,8 @@ class Mistakes(LabCase):
         self.assertEqual((outcome.status, finding["count"], finding["wr_id"]), (FOUND, 3, 2))
         (finding,) = [event for event in lab("run", "--strict", "--", "example_mistakes",
                                              "reuse-send").events if "finding" in event]
-        self.assertLessEqual({"process", "pid", "qp", "wr_id", "opcode", "address", "length", "text",
-                              "advice"}, finding.keys())
+        self.assertLessEqual({"process", "pid", "qp", "wr_id", "opcode", "address", "length",
+                              "text", "advice"}, finding.keys())
 
     def test_one_kind_can_be_ignored(self):
         for kind, status in ("Missing-Fence", 0), ("stale_mapping", FOUND), ("missing_fense", 2):
@@ -83,7 +84,8 @@ class Mistakes(LabCase):
                                  "no-fence").status, status)
 
     def test_it_combines_with_faults(self):
-        outcome = lab("run", "--strict", *faults("drop,nth=1"), "--", "example_mistakes", "reuse-send")
+        outcome = lab("run", "--strict", *faults("drop,nth=1"), "--", "example_mistakes",
+                      "reuse-send")
         self.assertEqual((outcome.named("fault"), outcome.named("finding")),
                          (["drop"], ["send_buffer_changed"]))
 
@@ -114,7 +116,8 @@ class Strict(LabCase):
             self.assert_succeed(requester, 3)
         self.assertEqual([(event["finding"], event["opcode"], event["qp"]) for event in events
                           if "finding" in event],
-                         [("stale_mapping", opcode, responder.number) for opcode in ("READ", "RECV")])
+                         [("stale_mapping", opcode, responder.number)
+                          for opcode in ("READ", "RECV")])
 
     def test_the_device_may_fill_a_buffer_that_waits_to_be_sent(self):
         with self.under("--strict"):
@@ -143,7 +146,8 @@ class Strict(LabCase):
     def test_a_late_message_is_never_lost_or_overtaken(self):
         for ending, access in itertools.product(("read", "error", "killed"),
                                                 (Access(0), Access.ON_DEMAND)):
-            session, sender, receiver, local = self.late_message(self.pair, Access.VOLATILE | access)
+            session, sender, receiver, local = self.late_message(self.pair,
+                                                                 Access.VOLATILE | access)
             with self.subTest(ending, access=access):
                 if ending == "read":
                     sender.read(local.span(8, 4), self.remote.span(0, 4))
