@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <net/if.h>
+#include <rdma/rxe_powercut.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -129,6 +130,10 @@ private:
     void driver() {
         if (is_our_driver()) {
             note("driver", "rdma_rxe is rxe-flush");
+            note("driver", exists(RXE_OWNER_FILE)
+                               ? "'rxe-lab why' says why a request has failed"
+                               : "it was built with RXE_LAB=n, so 'rxe-lab why' works, but faults, "
+                                 "strict mode and power cuts do not");
             if (OwnerReports().is_watched()) {
                 note("driver",
                      "rflush-powercut is watching a device, and a cut would lose data there");

@@ -37,3 +37,4 @@ def test_without_the_lab_the_driver_works_and_explains():
         guest.run("example_mistakes early-receive mended && ! example_mistakes past-the-end")
         assert "which has 4096 bytes" in guest.run("rxe-lab why").output
         assert "built with RXE_LAB=n" in guest.run("rxe-lab run -- true", check=False).output
+        assert "built with RXE_LAB=n" in guest.run("rflush-doctor", check=False).output

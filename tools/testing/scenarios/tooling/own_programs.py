@@ -67,6 +67,7 @@ def test_a_command_runs_as_it_would_on_the_host(project):
           rdma_flush_server -s node0 -m "$RXE_DAX" --persistent --once >server.log &
           until grep -qs listening server.log; do sleep 0.1; done
           rdma_flush_client -s node0 --method native put Makefile >/dev/null; } >facts
+        rxe-lab run --strict --fault verb,op=reg_mr -- rflush-doctor /var/tmp >lab.log 2>&1 || :
         exit 42"""
     done = call(project, RXE_VM, "--nvdimm", "50mb", "--disk", "1.5GiB", "--cpus", "1", "--timeout",
                 "5m", "--module-args", "batching=N", "--", "sh", "-ec", script, "sh", text,
@@ -76,6 +77,7 @@ def test_a_command_runs_as_it_would_on_the_host(project):
     assert done.stderr.decode().endswith(f"{text}|{text}")
     assert (project / "seen").read_text() == outside.read_text() == "from the host\n"
     assert (project / "facts").read_text().split() == ["1", str(3 << 20), "N"]
+    assert "ibv_reg_mr with ENOMEM: rxe-lab injected" in (project / "lab.log").read_text()
 
 
 def test_the_example_passes_on_two_machines(project):

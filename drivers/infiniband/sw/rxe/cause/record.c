@@ -29,6 +29,7 @@ struct rxe_entries {
 };
 
 static LIST_HEAD(records);
+static size_t record_count;
 static DEFINE_MUTEX(records_lock);
 static atomic64_t serials;
 /* Each kind of ring has its own, so that a flood keeps no failure out of the kernel's log. */
@@ -169,9 +170,39 @@ static bool take_entry(struct rxe_record *record, unsigned int index, const stru
 	incident->pid = pid_vnr(entry->process);
 	if (reading->sees_all)
 		return true;
-	return incident->process[0] ? is_own(reading->file->f_cred->euid, entry->user,
-					     entry->process) :
-				      record->net == current->nsproxy->net_ns;
+	/* A stray packet has neither a process nor the name of a kernel consumer. */
+	if (!entry->process && !incident->process[0])
+		return record->net == current->nsproxy->net_ns;
+	return is_own(reading->file->f_cred->euid, entry->user, entry->process);
+}
+
+/* Returns how many it has put into a new @list, or an error. The caller frees the list. */
+static ssize_t list_incidents(const struct reading *reading, size_t room,
+			      struct rxe_listed_incident **list)
+{
+	struct rxe_listed_incident listed;
+	struct rxe_record *record;
+	size_t count = 0;
+
+	guard(mutex)(&records_lock);
+	room = min(room, record_count * 2 * RING_SIZE);
+	*list = kvmalloc_array(room, sizeof(listed), GFP_KERNEL_ACCOUNT);
+	if (!*list)
+		return -ENOMEM;
+	list_for_each_entry(record, &records, node) {
+		strscpy_pad(listed.device, record->name, sizeof(listed.device));
+		/* Wait for a report that has taken its serial, and not yet stored it. */
+		spin_lock_irq(&record->lock);
+		spin_unlock_irq(&record->lock);
+		for (unsigned int i = 0; i < ARRAY_SIZE(record->entries->all); i++) {
+			if (!take_entry(record, i, reading, &listed.incident))
+				continue;
+			if (count == room)
+				return -EMSGSIZE;
+			(*list)[count++] = listed;
+		}
+	}
+	return count;
 }
 
 static ssize_t read_incidents(struct file *file, char __user *to, size_t size, loff_t *position)
@@ -182,30 +213,22 @@ static ssize_t read_incidents(struct file *file, char __user *to, size_t size, l
 		.after = *position,
 		.until = atomic64_read(&serials),
 	};
-	struct rxe_listed_incident listed;
-	struct rxe_record *record;
-	size_t done = 0;
+	struct rxe_listed_incident *list;
+	ssize_t result;
 
 	if (reading.until == reading.after)
 		return 0;
-	guard(mutex)(&records_lock);
-	list_for_each_entry(record, &records, node) {
-		strscpy_pad(listed.device, record->name, sizeof(listed.device));
-		/* Wait for a report that has taken its serial, and not yet stored it. */
-		spin_lock_irq(&record->lock);
-		spin_unlock_irq(&record->lock);
-		for (unsigned int i = 0; i < ARRAY_SIZE(record->entries->all); i++) {
-			if (!take_entry(record, i, &reading, &listed.incident))
-				continue;
-			if (size - done < sizeof(listed))
-				return -EMSGSIZE;
-			if (copy_to_user(to + done, &listed, sizeof(listed)))
-				return -EFAULT;
-			done += sizeof(listed);
-		}
+	result = list_incidents(&reading, size / sizeof(*list), &list);
+	/* The reader's page may take any time to come in, so no lock is held here. */
+	if (result > 0) {
+		result *= sizeof(*list);
+		if (copy_to_user(to, list, result))
+			result = -EFAULT;
 	}
-	*position = reading.until;
-	return done;
+	kvfree(list);
+	if (result >= 0)
+		*position = reading.until;
+	return result;
 }
 
 static const struct proc_ops incident_ops = {
@@ -223,6 +246,7 @@ int rxe_record_init(struct rxe_record *record, const char *name, const struct ne
 		return -ENOMEM;
 	guard(mutex)(&records_lock);
 	list_add_tail(&record->node, &records);
+	record_count++;
 	return 0;
 }
 
@@ -230,8 +254,10 @@ void rxe_record_destroy(struct rxe_record *record)
 {
 	if (!record->entries)
 		return;
-	scoped_guard(mutex, &records_lock)
+	scoped_guard(mutex, &records_lock) {
 		list_del(&record->node);
+		record_count--;
+	}
 	for (unsigned int i = 0; i < ARRAY_SIZE(record->entries->all); i++)
 		put_pid(record->entries->all[i].process);
 	kvfree(record->entries);

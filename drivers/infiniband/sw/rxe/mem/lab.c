@@ -12,7 +12,22 @@ int rxe_mem_locate(struct rxe_accessor *acc, const struct rxe_range *range, stru
 	place->mm = key->region->mm;
 	place->address = key->region->start + rxe_key_offset(key, range->va);
 	place->is_relaxed = key->access & IB_ACCESS_RELAXED_ORDERING;
+	place->is_pinned = !rxe_region_is_on_demand(key->region);
 	return 0;
+}
+
+bool rxe_mem_list_is_pinned(struct rxe_accessor *acc, const struct rxe_sge *sge, u32 size)
+{
+	for (; size; sge++) {
+		struct rxe_range range = { sge->addr, min(size, sge->length), sge->lkey,
+					   IB_ACCESS_LOCAL_WRITE };
+		struct rxe_place place;
+
+		if (range.length && (rxe_mem_locate(acc, &range, &place) || !place.is_pinned))
+			return false;
+		size -= range.length;
+	}
+	return true;
 }
 
 int rxe_mem_check_mapping(struct rxe_accessor *acc, const struct rxe_range *range,

@@ -9,10 +9,13 @@ struct rxe_place {
 	const struct mm_struct *mm;
 	u64 address;		/* in that process */
 	bool is_relaxed;	/* the region allows relaxed ordering */
+	bool is_pinned;
 };
 
 /* Checks @range as an access would, and says where it is. Returns 0 or -EACCES. */
 int rxe_mem_locate(struct rxe_accessor *acc, const struct rxe_range *range, struct rxe_place *place);
+/* Whether a store to the first @size bytes of a scatter list will never have to wait for a page. */
+bool rxe_mem_list_is_pinned(struct rxe_accessor *acc, const struct rxe_sge *sges, u32 size);
 
 /*
  * Reports a finding with the request's @facts, if the process no longer has the pages of @range.

@@ -109,6 +109,8 @@ int rxe_qp_modify(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask,
 {
 	int err;
 
+	if (rxe_subject_of(&qp->conn))
+		rxe_qp_send_late(qp);
 	guard(mutex)(&qp->lock);
 	/* Requests that a doorbell has held back were posted before this change. */
 	rxe_requester_send_held(&qp->requester);

@@ -45,7 +45,9 @@ int rxe_qp_enter_lab(struct rxe_qp *qp);
 void rxe_qp_leave_lab(struct rxe_qp *qp);
 void rxe_qp_settle(struct rxe_qp *qp);
 void rxe_qp_note_change(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask);
-/* Before the ordinary doorbell. It does nothing unless the QP is checked strictly. */
+/* These take the QP's mutex, and do nothing unless it is checked strictly. Before a doorbell: */
 void rxe_qp_ring_strictly(struct rxe_qp *qp);
+/* Before the QP is changed or destroyed: */
+void rxe_qp_send_late(struct rxe_qp *qp);
 
 #endif

@@ -45,9 +45,10 @@ static void set_subject(struct rxe_qp *qp, struct rxe_subject *subject)
 
 void rxe_qp_settle(struct rxe_qp *qp)
 {
-	rxe_responder_settle(&qp->responder);
 	for (int i = 0; i < ARRAY_SIZE(qp->conn.engines); i++) {
 		rxe_engine_enter();
+		if (qp->conn.engines[i] == &qp->responder.engine)
+			rxe_responder_settle(&qp->responder);
 		rxe_sender_send_late(&qp->conn.engines[i]->sender);
 		rxe_engine_leave(qp->conn.engines[i]);
 	}
@@ -135,16 +136,33 @@ void rxe_qps_dismiss(struct rxe_session *session)
 	rxe_qps_visit(session, NULL);
 }
 
-/* The buffers must be summed before the program runs on, so this cannot be left to another CPU. */
-void rxe_qp_ring_strictly(struct rxe_qp *qp)
+/* Calls @step with the requester stopped, and then runs that. */
+static void step_strictly(struct rxe_qp *qp, void (*step)(struct rxe_requester *req))
 {
+	enum ib_qp_state state;
+
 	guard(mutex)(&qp->lock);
-	if (qp->conn.subject && qp->conn.subject->checks && rxe_qp_state(qp) != IB_QPS_ERR) {
+	/* It may have been reset meanwhile, and then it has no PSNs to give to requests. */
+	state = rxe_qp_state(qp);
+	if (qp->conn.subject && qp->conn.subject->checks &&
+	    (state == IB_QPS_RTS || state == IB_QPS_SQD)) {
 		rxe_engine_stop(&qp->requester.engine);
-		rxe_requester_ring_strictly(&qp->requester);
+		step(&qp->requester);
 		rxe_engine_start(&qp->requester.engine);
 		rxe_engine_kick(&qp->requester.engine);
 	}
+}
+
+/* The buffers must be summed before the program runs on, so this cannot be left to another CPU. */
+void rxe_qp_ring_strictly(struct rxe_qp *qp)
+{
+	step_strictly(qp, rxe_requester_ring_strictly);
+}
+
+/* A NIC sends in less time than it takes to change or destroy a QP, and programs rely on that. */
+void rxe_qp_send_late(struct rxe_qp *qp)
+{
+	step_strictly(qp, rxe_requester_end_lateness);
 }
 
 void rxe_qp_note_change(struct rxe_qp *qp, const struct ib_qp_attr *attr, int mask)

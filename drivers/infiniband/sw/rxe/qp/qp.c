@@ -165,6 +165,8 @@ int rxe_qp_destroy(struct rxe_qp *qp)
 	/* Packets find the QP without a reference, so no group may outlive it. */
 	if (READ_ONCE(qp->groups))
 		return -EBUSY;
+	if (rxe_subject_of(&qp->conn))
+		rxe_qp_send_late(qp);
 	withdraw_qp(qp);
 	free_qp(qp);
 	return 0;

@@ -83,5 +83,7 @@ int rxe_requester_enter_lab(struct rxe_requester *req, struct rxe_subject *subje
 void rxe_requester_leave_lab(struct rxe_requester *req);
 /* The same. It is strict mode's doorbell, and takes all new requests out of the ring. */
 void rxe_requester_ring_strictly(struct rxe_requester *req);
+/* The same. Those requests need not be late any longer. */
+void rxe_requester_end_lateness(struct rxe_requester *req);
 
 #endif

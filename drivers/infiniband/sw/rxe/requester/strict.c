@@ -171,17 +171,12 @@ static void note_request(struct rxe_requester *req, struct rxe_work *work)
 static void sum_at_doorbell(struct rxe_requester *req, struct rxe_work *work)
 {
 	struct rxe_posting *posting = work->posting;
-	struct rxe_accessor *mem = &req->engine.mem;
 
+	/* A session's end waits for the QP's mutex, so no page is waited for here. */
 	while (posting->has_sum && posting->summed < work->wr.length) {
-		int err;
-
 		rxe_engine_enter();
-		err = sum_slice(req, work);
+		posting->has_sum = !sum_slice(req, work) && !fatal_signal_pending(current);
 		rxe_engine_leave(&req->engine);
-		if (err == -EAGAIN)
-			err = rxe_mem_fault(mem, &mem->fault);
-		posting->has_sum = !err && !fatal_signal_pending(current);
 		cond_resched();
 	}
 	posting->sum = posting->partial;
@@ -230,6 +225,15 @@ void rxe_requester_ring_strictly(struct rxe_requester *req)
 		rxe_engine_leave(&req->engine);
 		sum_at_doorbell(req, work);
 	}
+}
+
+void rxe_requester_end_lateness(struct rxe_requester *req)
+{
+	struct rxe_work *work;
+
+	list_for_each_entry(work, &req->works, node)
+		if (work->posting)
+			work->posting->due = 0;
 }
 
 static bool awaits_doorbell(struct rxe_requester *req, struct strict *strict)

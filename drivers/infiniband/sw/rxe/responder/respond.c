@@ -38,6 +38,9 @@ static bool is_well_formed(struct rxe_responder *resp, const struct rxe_packet *
 
 static __cold enum rxe_verdict refuse_form(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
+	/* A late message has been acknowledged, and must not fail along with this one. */
+	if (rxe_subject_of(resp->conn))
+		rxe_responder_settle(resp);
 	if (pkt->is.traits & RXE_PAYLOAD && pkt->payload_size &&
 	    resp->kind == (pkt->is.traits & RXE_FIRST ? RXE_KIND_NONE : pkt->is.kind))
 		return rxe_verdict_for(resp, RXE_INVALID, RXE_CAUSE_mtu_mismatch, pkt->payload_size,

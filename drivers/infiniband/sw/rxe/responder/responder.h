@@ -86,9 +86,9 @@ u32 rxe_responder_next_psn(const struct rxe_responder *resp);
 /* For a stopped engine, in a context that may sleep. The QP becomes a subject, or stops being one. */
 int rxe_responder_enter_lab(struct rxe_responder *resp, struct rxe_subject *subject);
 void rxe_responder_leave_lab(struct rxe_responder *resp);
-/* The same. Places and completes at once what strict mode has held back. */
+/* For a subject, in its engine: places and completes at once what strict mode has held back. */
 void rxe_responder_settle(struct rxe_responder *resp);
-/* For a subject, before each run of its engine: does that, if it is due. */
+/* Before each run of its engine: does that, if it is due. */
 void rxe_responder_place_late(struct rxe_responder *resp);
 
 #endif

@@ -4,6 +4,9 @@
  * late: they wait until the process has run on for a while, or until the next request, which must
  * not overtake them. A WRITE that may be reordered has its last cache line placed first, and is not
  * acknowledged until the rest has followed.
+ *
+ * Only data for pinned regions is late. It has to be placed when a QP or a session ends, under
+ * locks that all QPs share, and so it must not need a page fault.
  */
 #include "lab/subject.h"
 #include "mem/access.h"
@@ -19,6 +22,7 @@ struct strict {
 	u32 key;		/* of that WRITE */
 	bool is_last;		/* the packet at hand ends its message */
 	bool is_waiting;	/* the whole message has come, and waits until it is due */
+	u32 last_psn;		/* of a WRITE that waits */
 	u64 due, messages;
 	struct ib_wc wc;
 	bool solicited;
@@ -72,7 +76,7 @@ static int store_later(struct rxe_responder *resp, u64 at, const void *bytes, u3
 	return 0;
 }
 
-/* Returns as mem/access.h. After -EAGAIN it goes on where it stopped. */
+/* Returns 0, -EACCES or -EIO. */
 static int empty_stash(struct rxe_responder *resp, struct strict *strict)
 {
 	struct rxe_chunk *chunk, *next;
@@ -83,8 +87,9 @@ static int empty_stash(struct rxe_responder *resp, struct strict *strict)
 	list_for_each_entry_safe(chunk, next, &strict->stash.chunks, node) {
 		int err = store(resp, chunk->at, chunk->bytes, chunk->size);
 
+		/* The key has come to stand for an on-demand region. */
 		if (err)
-			return err;
+			return err == -EAGAIN ? -EACCES : err;
 		rxe_stash_remove(resp->conn->subject, &strict->stash, chunk);
 	}
 	return 0;
@@ -102,18 +107,16 @@ void rxe_strict_abandon(struct rxe_responder *resp)
 
 /*
  * Places what is late, and completes the receive if its message is whole. The message has been
- * acknowledged, so a failure only ends the QP. Returns 0, or -EAGAIN for the accessor's fault.
+ * acknowledged, so a failure only ends the QP.
  */
-static int finish_message(struct rxe_responder *resp, struct strict *strict, bool has_faulted)
+static void finish_message(struct rxe_responder *resp, struct strict *strict)
 {
 	struct rxe_accessor *mem = &resp->engine.mem;
 	bool completes = strict->is_waiting && !strict->is_write;
 	int err;
 
 	mem->pd = strict->is_write ? resp->conn->ibqp->pd : resp->recv_pd;
-	err = has_faulted ? -EACCES : empty_stash(resp, strict);
-	if (err == -EAGAIN)
-		return err;
+	err = empty_stash(resp, strict);
 	if (err)
 		rxe_explain_access(mem, err, &resp->facts);
 	mem->pd = resp->conn->ibqp->pd;
@@ -124,36 +127,14 @@ static int finish_message(struct rxe_responder *resp, struct strict *strict, boo
 	} else if (completes && rxe_push_receive(resp, &strict->wc, strict->solicited)) {
 		rxe_end_by_verdict(resp, RXE_CQ_FULL);
 	}
-	return 0;
-}
-
-/* False if it waits for a page. */
-static bool finish_in_engine(struct rxe_responder *resp, struct strict *strict)
-{
-	struct rxe_engine *engine = &resp->engine;
-
-	if (finish_message(resp, strict, false) != -EAGAIN)
-		return true;
-	if (rxe_job_fault(&engine->job, &engine->mem) != -EAGAIN)
-		return !finish_message(resp, strict, true);
-	engine->mem.pd = resp->conn->ibqp->pd;
-	return false;
 }
 
 void rxe_responder_settle(struct rxe_responder *resp)
 {
 	struct strict *strict = strict_of(resp);
-	struct rxe_accessor *mem = &resp->engine.mem;
-	bool has_faulted = false;
 
-	while (strict && (strict->is_waiting || strict->stash.bytes)) {
-		int err;
-
-		rxe_engine_enter();
-		err = finish_message(resp, strict, has_faulted);
-		rxe_engine_leave(&resp->engine);
-		has_faulted = err && rxe_mem_fault(mem, &mem->fault);
-	}
+	if (strict && (strict->is_waiting || strict->stash.bytes))
+		finish_message(resp, strict);
 }
 
 void rxe_responder_place_late(struct rxe_responder *resp)
@@ -162,7 +143,7 @@ void rxe_responder_place_late(struct rxe_responder *resp)
 	bool is_acknowledged = strict && strict->is_waiting && !strict->is_write;
 
 	if (is_acknowledged && (!rxe_is_receiving(resp) || is_due(resp, strict)))
-		finish_in_engine(resp, strict);
+		finish_message(resp, strict);
 	else if (!rxe_is_receiving(resp))
 		rxe_strict_abandon(resp);
 }
@@ -187,7 +168,7 @@ static bool may_reorder(struct rxe_responder *resp, const struct rxe_range *rang
 	u32 checks = resp->conn->subject->checks;
 	struct rxe_place place;
 
-	return !rxe_mem_locate(&resp->engine.mem, range, &place) &&
+	return !rxe_mem_locate(&resp->engine.mem, range, &place) && place.is_pinned &&
 	       (checks & RXE_CHECK_REORDER_ALL ||
 		(checks & RXE_CHECK_REORDER_RELAXED && place.is_relaxed)) &&
 	       range->va % LINE_SIZE + range->length > LINE_SIZE;
@@ -200,12 +181,12 @@ enum rxe_verdict rxe_strict_admit(struct rxe_responder *resp, const struct rxe_p
 	struct rxe_facts facts = {};
 	struct rxe_range range;
 
-	if (strict->is_waiting && !strict->is_write && !finish_in_engine(resp, strict))
-		return RXE_WAITING;
+	if (strict->is_waiting && !strict->is_write)
+		finish_message(resp, strict);
 	if (!rxe_is_receiving(resp))
 		return RXE_IGNORED;
 	strict->is_last = pkt->is.traits & RXE_LAST;
-	if (!(pkt->is.traits & RXE_FIRST) || strict->is_waiting)
+	if (!(pkt->is.traits & RXE_FIRST) || (strict->is_waiting && pkt->psn == strict->last_psn))
 		return RXE_DONE;
 
 	/* On UC, a message may never have been finished. */
@@ -232,7 +213,8 @@ int rxe_strict_receive(struct rxe_responder *resp, u32 offset, const void *bytes
 
 	if (err || !size)
 		return err;
-	if (resp->conn->subject->checks & RXE_CHECK_LATE)
+	if (resp->conn->subject->checks & RXE_CHECK_LATE &&
+	    rxe_mem_list_is_pinned(&resp->engine.mem, resp->recv->sges, offset + size))
 		return store_later(resp, offset, bytes, size);
 	return store(resp, offset, bytes, size);
 }
@@ -276,13 +258,13 @@ int rxe_strict_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
 		err = place_last_line(resp, pkt);
 		if (err)
 			return err;
+		strict->last_psn = pkt->psn;
 		begin_wait(resp, strict);
 	}
 	if (!is_due(resp, strict))
 		return -EBUSY;
-	err = empty_stash(resp, strict);
-	strict->is_waiting = err == -EAGAIN;
-	return err;
+	strict->is_waiting = false;
+	return empty_stash(resp, strict);
 }
 
 int rxe_responder_enter_lab(struct rxe_responder *resp, struct rxe_subject *subject)

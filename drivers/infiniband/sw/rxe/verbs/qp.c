@@ -171,8 +171,12 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	struct rxe_verbs_qp *vqp = to_rxe_verbs_qp(ibqp);
 
 	guard(mutex)(&vqp->querying);
-	if (!vqp->qp)
+	/* An error would end the whole listing of 'rdma resource show'. */
+	if (!vqp->qp) {
+		*attr = (struct ib_qp_attr){ .qp_state = IB_QPS_ERR };
+		*init = (struct ib_qp_init_attr){};
 		return 0;
+	}
 	rxe_qp_query(vqp->qp, attr);
 	attr->cap = vqp->cap;
 	*init = (struct ib_qp_init_attr){

@@ -73,6 +73,9 @@ class Record(LabCase):
             self.assertIn(field, shown)
 
     def test_another_user_sees_no_incident_and_no_cause(self):
+        name = Path("/proc/self/comm")
+        self.addCleanup(name.write_text, name.read_text().strip())
+        name.write_text("\0")  # A process without a name is no stray packet.
         responder, _ = self.refuse_a_write()
         self.assertIn(responder.number, lab("why").named("qp"))
         theirs = lab("why", user=NOBODY)

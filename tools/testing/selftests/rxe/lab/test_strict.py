@@ -19,7 +19,7 @@ from lab.case import FOUND, LabCase, Session, faults, lab
 from rig.datagram import GRH
 from rig.device import Access
 from rig.mapping import KIB, MIB, Piece
-from rig.qp import Settings
+from rig.qp import Settings, Status
 from rig.system import setting
 
 SIZES = [8, 4 * KIB, MIB]
@@ -131,10 +131,10 @@ class Strict(LabCase):
             self.assert_succeed(requester, 2)
             self.assertEqual(remote.load(8, 8), b"fetched!")
 
-    def late_message(self, pair, access=Access.VOLATILE):
+    def late_message(self, pair, *options):
         """Sent and acknowledged, and a long way from being placed."""
-        session = Session("--strict", "--lateness", 1_000_000)
-        local, self.remote = self.ram(device=self.initiator), self.ram(access=access)
+        session = Session("--strict", "--lateness", 1_000_000, *options)
+        local, self.remote = self.ram(device=self.initiator), self.ram()
         sender, receiver = pair()
         receiver.receive(self.remote.span(0, 100))
         sender.send(local.store(0, b"late"))
@@ -144,12 +144,14 @@ class Strict(LabCase):
         return session, sender, receiver, local
 
     def test_a_late_message_is_never_lost_or_overtaken(self):
-        for ending, access in itertools.product(("read", "error", "killed"),
-                                                (Access(0), Access.ON_DEMAND)):
-            session, sender, receiver, local = self.late_message(self.pair,
-                                                                 Access.VOLATILE | access)
-            with self.subTest(ending, access=access):
-                if ending == "read":
+        for ending in "read", "error", "killed", "invalid request":
+            session, sender, receiver, local = self.late_message(
+                self.pair, *faults("error,op=write,status=rem_inv_req_err"))
+            with self.subTest(ending):
+                if ending == "invalid request":
+                    sender.write(local.span(8, 4), self.remote.span(8, 4))
+                    self.assertEqual(sender.statuses(), [Status.REM_INV_REQ_ERR])
+                elif ending == "read":
                     sender.read(local.span(8, 4), self.remote.span(0, 4))
                     self.assert_succeed(sender)
                     self.assertEqual(local.load(8, 4), b"late")
@@ -160,6 +162,27 @@ class Strict(LabCase):
                 self.assert_succeed(receiver)
                 self.assertEqual(self.remote.load(0, 4), b"late")
             session.end()
+
+    def test_a_late_request_leaves_before_its_qp_ends(self):
+        with self.under("--strict", "--lateness", 1_000_000):
+            local, remote = self.ram(device=self.initiator), self.ram()
+            requester, _ = self.pair()
+            requester.write(local.store(0, b"last"), remote.span(0, 4))
+            requester.qp.close()
+            wait_until(lambda: remote.load(0, 4) == b"last")
+
+    def test_data_for_an_on_demand_region_arrives(self):
+        with self.under("--strict", "--reorder"):
+            local, remote = (self.ram(access=Access.VOLATILE | Access.ON_DEMAND, device=device)
+                             for device in (self.initiator, self.target))
+            sender, receiver = self.pair()
+            receiver.receive(remote.span(0, 100))
+            sender.write(local.store(0, b"w" * 200), remote.span(mmap.PAGESIZE, 200))
+            sender.send(local.store(mmap.PAGESIZE, b"sent"))
+            self.assert_succeed(sender, 2)
+            self.assert_succeed(receiver)
+            self.assertEqual(remote.load(0, 4) + remote.load(mmap.PAGESIZE, 200),
+                             b"sent" + b"w" * 200)
 
     def test_unreliable_messages_are_late_too(self):
         for pair, header in (self.unreliable_pair, 0), (self.datagram_pair, GRH):
