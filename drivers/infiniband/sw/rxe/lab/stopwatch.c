@@ -16,6 +16,7 @@
 #define IN_KERNEL_US	(TICK_US / 4)
 #define ASLEEP_US	(TICK_US / 8)
 #define IN_DISK_WAIT_US	(TICK_US / 16)
+#define IN_DOORBELL_US	(TICK_US / 32)
 /* A thread that cannot get a CPU is not awaited for longer than this. */
 #define PATIENCE	HZ
 #define MAX_THREADS	64
@@ -43,11 +44,13 @@ static int count_tick(struct rxe_stopwatch *watch)
 	unsigned int state = READ_ONCE(thread->__state);
 
 	if (thread == current) {
-		/* With bottom halves off, it is doing the device's work, and not its own. */
-		if (interrupted && user_mode(interrupted))
+		if (interrupted && user_mode(interrupted)) {
+			watch->has_returned = true;
 			watch->now += TICK_US;
-		else if (!softirq_count())
-			watch->now += IN_KERNEL_US;
+		} else if (!softirq_count()) {
+			/* With bottom halves off, it would be doing the device's work. */
+			watch->now += watch->has_returned ? IN_KERNEL_US : IN_DOORBELL_US;
+		}
 	} else if (state == TASK_RUNNING) {
 		return task_cpu(thread);
 	} else if (state & TASK_UNINTERRUPTIBLE) {
@@ -129,8 +132,10 @@ void rxe_stopwatch_follow(struct rxe_stopwatch *watch)
 {
 	struct task_struct *thread = get_task_struct(current);
 
-	scoped_guard(spinlock_irqsave, &watch->lock)
+	scoped_guard(spinlock_irqsave, &watch->lock) {
 		swap(watch->thread, thread);
+		watch->has_returned = false;
+	}
 	put_task_struct(thread);
 }
 

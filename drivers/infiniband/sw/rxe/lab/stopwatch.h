@@ -15,6 +15,7 @@ struct rxe_stopwatch {
 	/* Set these before the first wait. @ring is called with bottom halves off. */
 	void (*ring)(void *context);
 	void *context;
+	bool has_returned;	/* the thread has been seen in its own code since the doorbell */
 	bool any_thread;	/* follow whichever thread of the process can run */
 
 	spinlock_t lock;	/* guards what follows, up to the timer */

@@ -37,7 +37,9 @@ class NoFalseAlarm(LabCase):
 
     def test_the_pyverbs_suite(self):
         machine.need_slow()
-        self.passes(*RUNNER, "rdma_core")
+        # That test posts six SENDs and shrinks their CQ to one entry without awaiting them.
+        # So the overflow that strict mode finds there is true.
+        self.passes(*RUNNER, "rdma_core", "--without", "*.test_resize_cq")
 
     def test_fio(self):
         machine.need_slow()
