@@ -9,6 +9,9 @@ if [ -e /sys/class/infiniband/rxe0 ]; then
 	ip -4 address flush to 192.0.2.0/24
 	ip -6 address flush to 2001:db8::/64
 	ip -4 route flush table 10
+	# A netdev may return under another name.
+	ip -4 rule flush pref 11
+	ip -6 rule flush pref 11
 fi
 
 # A netdev that goes down loses its routes, and these must come back with it. IPv4
@@ -16,7 +19,7 @@ fi
 end4() { # NETDEV ITS-ADDRESS OTHER-ADDRESS
 	echo "link set $1 up"
 	echo "address add $2/24 dev $1"
-	echo "rule add pref 10 iif $1 lookup local"
+	echo "rule add pref 11 iif $1 lookup local"
 	echo "route add $3 src $2 table 10 nexthop dev $1 nexthop dev anchor"
 }
 
@@ -25,7 +28,7 @@ end6() { # NETDEV ITS-ADDRESS OTHER-ADDRESS
 	echo 1 >"/proc/sys/net/ipv6/conf/$1/keep_addr_on_down"
 	echo 1 >"/proc/sys/net/ipv6/conf/$1/use_oif_addrs_only"
 	echo "address add $2 peer $3/64 dev $1 nodad"
-	echo "rule add pref 10 iif $1 lookup local"
+	echo "rule add pref 11 iif $1 lookup local"
 }
 
 { end4 "$1" 192.0.2.1 192.0.2.2; end4 "$2" 192.0.2.2 192.0.2.1; } | ip -4 -batch -

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from . import build, kernels, qemu, root, series, switch
+from .bridge import Bridge
 from .channel import Channel, Echo, Process
 from .host import CHECKOUT, LOGS, Argv, Failure, say, tail
 from .qemu import Export, Pmem
@@ -75,6 +76,8 @@ class Guest:
     disks: Sequence[Path] = ()
     kernel_args: Sequence[str] = ()
     qemu_args: Sequence[str] = ()
+    # Descriptors that qemu_args name.
+    qemu_fds: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         if self.driver == "stock" and self.kernel == "debug":
@@ -84,7 +87,7 @@ class Guest:
         self.dax: list[Dax] = []
         self.address, self.address6 = "192.0.2.1", "2001:db8::1"
         self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"
-        self._port: tuple[switch.Switch, int] | None = None
+        self._port: tuple[switch.Switch | Bridge, int] | None = None
         self._qemu: subprocess.Popen[bytes] | None = None
         self._checked = 0
         self._environment = {"HOME": "/root", "LANG": "C.UTF-8"}
@@ -116,6 +119,14 @@ class Guest:
             self._qemu.kill()
             self._qemu.wait()
             self._qemu = None
+
+    def pin(self, pinned: bool = True) -> None:
+        """Keep all of QEMU's threads to one core of the host, or let them go again."""
+        assert self._qemu
+        cores = sorted(os.sched_getaffinity(0))
+        for thread in os.listdir(f"/proc/{self._qemu.pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores[-1:] if pinned else cores)
 
     def spawn(self, command: Command, echo: Echo | None = None) -> Process:
         """Start a shell command, or a list of words, in the checkout."""
@@ -202,7 +213,7 @@ class Guest:
         self._replacements = self._modules()
         LOGS.mkdir(parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
-        sockets = [theirs]
+        sockets, taps = [theirs], list(self.qemu_fds)
         argv = ["setpriv", "--pdeathsig", "KILL", *qemu.emulator(kernel),
                 *qemu.processor(kernel, self.cpus, self.icount, self.waits),
                 *qemu.memory(self.memory_mib, self.pmem),
@@ -211,14 +222,19 @@ class Guest:
                 *qemu.disks(self.disks), *self.qemu_args]
         if self._port:
             hub, number = self._port
-            sockets.append(hub.plug(number))
-            argv += ["-netdev", f"socket,id=link,fd={sockets[1].fileno()}",
+            if isinstance(hub, Bridge):
+                taps.append(hub.plug(number))
+                backend = f"tap,fd={taps[-1]}"
+            else:
+                sockets.append(hub.plug(number))
+                backend = f"socket,fd={sockets[-1].fileno()}"
+            argv += ["-netdev", f"{backend},id=link",
                      "-device", "virtio-net-pci,netdev=link,romfile=,"
                      f"mac={switch.mac(number).hex(':')}"]
         with self.console.open("ab") as log:
             self._qemu = _LAUNCHER.submit(lambda: subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[end.fileno() for end in sockets])).result()
+                pass_fds=[*taps, *(end.fileno() for end in sockets)])).result()
         for end in sockets:
             end.close()
         self._channel = Channel(ours, self._autopsy)
@@ -241,6 +257,9 @@ class Guest:
     def _seen(self, path: Path) -> Path:
         """Where the guest finds a file of the checkout, or one that was built."""
         return path
+
+    def _python(self) -> Argv:
+        return ["python3"]
 
     def _furnish(self) -> list[Argv]:
         """Set the commands' environment, and give the steps that provide their files."""
@@ -265,6 +284,8 @@ class Guest:
         scripts = self._seen(CHECKOUT / "scripts/guest")
         if self._port:
             steps.append([scripts / "link.sh", self.address, self.address6])
+        if self._port and isinstance(self._port[0], Bridge):
+            steps.append([*self._python(), "-IS", scripts / "offload.py", "eth0"])
         if self.driver:
             steps.append([scripts / "driver.sh", " ".join(self.module_args),
                           *map(self._seen, self._replacements)])
@@ -299,10 +320,16 @@ AnyGuest = TypeVar("AnyGuest", bound=Guest)
 
 
 @contextlib.contextmanager
-def linked(*guests: AnyGuest) -> Iterator[tuple[AnyGuest, ...]]:
-    """Boot guests side by side, each with rxe0 on eth0, on one switch."""
-    hub = switch.Switch()
+def linked(*guests: AnyGuest, bridged: bool = False) -> Iterator[tuple[AnyGuest, ...]]:
+    """Boot guests side by side, each with rxe0 on eth0, on one switch.
+
+    If bridged, and if the host lets us make taps, a bridge with offloads takes the switch's place.
+    """
+    hub: switch.Switch | Bridge = switch.Switch()
     with contextlib.ExitStack() as stack:
+        if bridged:
+            with contextlib.suppress(OSError):
+                hub = stack.enter_context(Bridge(len(guests)))
         for number, guest in enumerate(guests, 1):
             guest.address = f"198.51.100.{number}"
             guest.address6 = f"2001:db8:1::{number}"

@@ -49,6 +49,11 @@ class Node(Guest):
             return _KIT / "build" / path.relative_to(BUILD)
         return _KIT / "checkout" / path.relative_to(CHECKOUT)
 
+    def _python(self) -> Argv:
+        libraries = _KIT / "usr/lib/x86_64-linux-gnu"
+        return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries,
+                _KIT / "usr/bin/python3"]
+
     def _furnish(self) -> list[Argv]:
         peers = self.peers or [self]
         self._folder = self.shares[0]
@@ -158,5 +163,5 @@ def running(count: int, options: Options) -> Iterator[Sequence[Node]]:
             node.peers = nodes
         if nodes[0].programs:
             build.relocated("programs/all")
-        with linked(*nodes) if count > 1 else nodes[0]:
+        with linked(*nodes, bridged=True) if count > 1 else nodes[0]:
             yield nodes

@@ -59,7 +59,7 @@ def store(known: bench_report.Results, key: str, name: str, figures: Figures) ->
         STORE.write_text(json.dumps(known))
 
 
-def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
+def counted(kernel: str, driver: str, rows: list[Row], whole: bool, runs: int,
             known: bench_report.Results) -> None:
     key = f"{kernel} {driver}"
     rows = [row for row in rows if row.stock or driver != "stock"]
@@ -67,7 +67,7 @@ def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
         if whole and row is rows[0]:
             store(known, key, "idle", idle(guest))
         try:
-            figures = bench_rows.run(guest, row)
+            figures = bench_rows.median(guest, row, runs)
         except Failure as failure:
             # One driver's refusal is a result: the table shows a gap.
             if not re.search(r"ended with status \d+:", str(failure)):
@@ -78,6 +78,8 @@ def counted(kernel: str, driver: str, rows: list[Row], whole: bool,
         cost = figures["ns_per_op"]
         stock = known.get(f"{kernel} stock", {}).get(row.name) if driver == "ours" else None
         say(f"{kernel} {driver:5} {row.name:22} {cost:11,.0f}"
+            + (f" ({figures['least']:,.0f} to {figures['most']:,.0f})"
+               if figures.get("least") != figures.get("most") else "")
             + (f"  {stock['ns_per_op'] / cost:5.2f}x stock" if stock else "")
             + (f" (floor {row.floor:g}x)" if stock and row.floor else ""))
 
@@ -98,6 +100,8 @@ def main() -> None:
                              "the plot of Documentation/driver/performance.md")
     parser.add_argument("--stored", action="store_true",
                         help="measure only the rows named, and report the rest as last measured")
+    parser.add_argument("--runs", type=int, choices=range(1, 100, 2), metavar="ODD", default=1,
+                        help="take the median of this many runs of each row with NICs")
     given = parser.parse_args()
     if given.docs and (given.rows or setting("DRIVER")) and not given.stored:
         parser.error("--docs measures everything, unless --stored is given")
@@ -114,9 +118,10 @@ def main() -> None:
     drivers = [setting("DRIVER")] if setting("DRIVER") else ["stock", "ours"]
     for driver in drivers:
         if rows:
-            counted(kernel, driver, rows, whole, known)
+            counted(kernel, driver, rows, whole, given.runs, known)
         if whole and given.docs:
-            counted("7.3", driver, bench_rows.choose(["driver", "tcp", *_LINKS]), False, known)
+            counted("7.3", driver, bench_rows.choose(["driver", "tcp", *_LINKS]), False,
+                    given.runs, known)
         # Stock takes minutes for each path.
         if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):

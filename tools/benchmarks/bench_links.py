@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The links that can join rxe0 and rxe1 in one guest."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from harness.guest import Guest
 from kselftest.namespace import Namespace
@@ -21,11 +22,17 @@ class Link:
     model: str = ""
     module: str = ""
     hub: int = 0
+    # The NICs are on taps and a bridge of the host, and not on a hub of QEMU's.
+    bridged: bool = False
+    # Whether QEMU keeps to one core of the host, if the link has NICs.
+    pinned: bool = True
+    prefix: str = "192.0.2."
 
-    def qemu_args(self) -> list[str]:
-        """Two NICs on a hub of their own."""
+    def qemu_args(self, taps: Sequence[int] = ()) -> list[str]:
+        """Two NICs on a hub of their own, or on these taps."""
         return [word for end in (0, 1) for word in (
-            "-netdev", f"hubport,id={self.name}{end},hubid={self.hub}", "-device",
+            "-netdev", (f"tap,fd={taps[end]}" if self.bridged else f"hubport,hubid={self.hub}")
+            + f",id={self.name}{end}", "-device",
             f"{self.model},netdev={self.name}{end},romfile=,mac={_MAC}{self.hub}:0{end}"
             # An igb's virtual functions take two more slots, 16 further on.
             + f",addr={12 + 2 * end:x}" * (self.model == "igb"))]
@@ -34,10 +41,11 @@ class Link:
         find = f"""modprobe {self.module}
                    for end in 0 1; do
                        file=$(grep -l {_MAC}{self.hub}:0$end /sys/class/net/*/address)
-                       ip link set "$(basename "${{file%/*}}")" name $link$end
+                       ip link set "$(basename "${{file%/*}}")" down name $link$end
                    done"""
         guest.run(["sh", "-ec", f"""link={self.name}
-            {find if self.model else self.script}
+            {find if self.model else ""}
+            {self.script}
             scripts/guest/pair.sh ${{link}}0 ${{link}}1
             ping -c1 -i0.2 -w30 -I 192.0.2.1 192.0.2.2"""])
 
@@ -50,9 +58,24 @@ def _above_veth(make: str) -> str:
                done"""
 
 
+def _offload(state: str, mtu: int = 1500) -> str:
+    return f"""for netdev in ${{link}}0 ${{link}}1; do
+                   ethtool -K $netdev tx-udp-segmentation {state}
+                   ip link set $netdev mtu {mtu}
+               done"""
+
+
 VETH = Link("veth", "bare veth")
+VM = Link("vm", "virtio-net on the host's bridge", _offload("on"), model="virtio-net-pci",
+          module="virtio_net", hub=4, bridged=True)
 LINKS = [
-    Link("virtio", "virtio-net", model="virtio-net-pci", module="virtio_net", hub=1),
+    VM,
+    replace(VM, name="vm6", title="the same over IPv6", prefix="2001:db8::"),
+    replace(VM, name="vm9000", title="the same at MTU 9000", script=_offload("on", 9000)),
+    replace(VM, name="vmoff", title="the same with tx-udp-segmentation off",
+            script=_offload("off")),
+    replace(VM, name="vmfree", title="the same with QEMU unpinned", pinned=False),
+    Link("virtio", "virtio-net without offloads", model="virtio-net-pci", module="virtio_net", hub=1),
     Link("e1000e", "e1000e", model="e1000e", module="e1000e", hub=2),
     Link("igb", "igb, which offers to segment UDP", model="igb", module="igb", hub=3),
     Link("merging", "veth that segments and merges",

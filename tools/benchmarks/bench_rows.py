@@ -4,16 +4,20 @@
 import contextlib
 import json
 import re
+import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.bench_links import LINKS, VETH, Link
+from harness.bridge import Bridge
 from harness.guest import Guest, Pmem
-from harness.host import BUILD, Failure, setting
+from harness.host import BUILD, Failure, say, setting
 
 Figures = dict[str, float]
+# Idle time is known only to 10 ms, so a row with NICs runs for about this many instructions.
+_BUSY_INSTRUCTIONS = 3e8
 
 
 @dataclass(frozen=True)
@@ -97,18 +101,18 @@ ROWS = [
         _raw("write-flush", "4K", 16), 3000, loss=True),
 ]
 
-# By link: for 64 B, 4 KiB and 64 KiB.
-_FLOORS = {"virtio": (2, 1.5, 1.6), "e1000e": (1.9, 1.7, 2), "merging": (2.3, 2, 2.5),
-           "macvlan": (2.8, 2.5, 5), "bridge": (2.8, 2.5, 5)}
+# By link: for 64 B with a FLUSH, 4 KiB, 64 B in flight, and 64 KiB.
+_FLOORS = {"vm": (2.5, 2.5, 4.5, 7), "vm6": (2.5, 2.5, 4.5, 7), "virtio": (2, 1.5, 2, 1.6),
+           "e1000e": (1.9, 1.7, 1.9, 2), "merging": (2.3, 2, 2.3, 2.5),
+           "macvlan": (2.8, 2.5, 2.8, 5), "bridge": (2.8, 2.5, 2.8, 5)}
 
 
 def _on(link: Link, row: Row) -> Row:
-    size = 2 if "64k" in row.name else 1 if "4k" in row.name else 0
+    size = 3 if "64k" in row.name else 2 if "x64" in row.name else 1 if "4k" in row.name else 0
     return replace(row, name=f"{link.name}-{row.name}", group=link.name, link=link,
-                   # Idle time is known only to 10 ms.
                    count=row.count * (8 if link.model else 1),
                    base=row.base and f"{link.name}-{row.base}",
-                   floor=_FLOORS.get(link.name, (0, 0, 0))[size] if row.base else 0)
+                   floor=_FLOORS.get(link.name, (0, 0, 0, 0))[size] if row.base else 0)
 
 
 ROWS += [_on(link, row) for link in LINKS if link != VETH for row in ROWS
@@ -138,16 +142,29 @@ def nvdimm() -> Iterator[list[Pmem]]:
 @contextlib.contextmanager
 def counting_guest(kernel: str, driver: str, links: Iterable[Link] = ()) -> Iterator[Guest]:
     """A guest in which a nanosecond is one instruction."""
-    nics = [word for link in links if link.model for word in link.qemu_args()]
+    # Links with the same hub number are the same NICs, set up differently.
+    nics = {link.hub: link for link in links if link.model}.values()
     module_args = setting("MODULE_ARGS").split() if driver == "ours" else []
-    with nvdimm() as pmem, Guest("bench", kernel=kernel, driver=driver, icount=True, pmem=pmem,
-                                 module_args=module_args, qemu_args=nics,
-                                 waits=bool(nics)) as guest:
-        yield guest
+    with contextlib.ExitStack() as stack:
+        taps = stack.enter_context(Bridge(2)).taps if any(nic.bridged for nic in nics) else []
+        yield stack.enter_context(Guest(
+            "bench", kernel=kernel, driver=driver, icount=True, pmem=stack.enter_context(nvdimm()),
+            module_args=module_args, waits=bool(nics), qemu_fds=taps,
+            qemu_args=[word for nic in nics for word in nic.qemu_args(taps)]))
+
+
+def _possible(rows: list[Row]) -> list[Row]:
+    try:
+        with Bridge(2) if any(row.link.bridged for row in rows) else contextlib.nullcontext():
+            return rows
+    except OSError as error:
+        say(f"leaving out the rows on the host's bridge, which needs taps: {error}")
+        return [row for row in rows if not row.link.bridged]
 
 
 def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[Guest, Row]]:
     """Each row, with a guest that is ready for it. NICs have one of their own."""
+    rows = _possible(rows)
     for is_nic in False, True:
         # A guest starts on veth, and each later link takes its place.
         links = [link for link in dict.fromkeys([VETH, *LINKS])
@@ -158,6 +175,7 @@ def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[Guest
             for link in links:
                 if link != VETH:
                     link.plug_in(guest)
+                guest.pin(is_nic and link.pinned)
                 yield from ((guest, row) for row in rows if row.link == link)
 
 
@@ -168,8 +186,9 @@ def figures_in(output: str) -> Figures:
 
 def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
     """Both ends in one process, so that all their instructions are counted."""
-    source = "192.0.2.2" if row.one_device else "192.0.2.1"
-    command = (f"{wrapper} rflush-bench --json --local -s 192.0.2.2 --source {source} "
+    server = f"{row.link.prefix}2"
+    source = server if row.one_device else f"{row.link.prefix}1"
+    command = (f"{wrapper} rflush-bench --json --local -s {server} --source {source} "
                f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}"
                + " --busy --retransmit-after 1000" * bool(row.link.model))
     links = ("veth0", "veth1") if row.loss else ()
@@ -185,3 +204,14 @@ def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
             guest.run("rflush-powercut stop $RXE_PEER_DEV")
         for link in links:
             guest.run(f"tc qdisc del dev {link} root")
+
+
+def median(guest: Guest, row: Row, runs: int) -> Figures:
+    """The run of median cost. Only rows with NICs vary enough to need more than one."""
+    if not row.link.model:
+        return run(guest, row)
+    pilot = run(guest, row, 0.2)["ns_per_op"] * row.count
+    results = [run(guest, row, _BUSY_INSTRUCTIONS / max(pilot, 1e8)) for _ in range(runs)]
+    costs = [figures["ns_per_op"] for figures in results]
+    return {**results[costs.index(statistics.median_high(costs))],
+            "least": min(costs), "most": max(costs)}
