@@ -7,6 +7,34 @@
 #include <linux/crc32.h>
 #include <rxe_probes.h>
 
+#if defined(CONFIG_X86_64) && !defined(CONFIG_UML)
+#include <asm/cpufeature.h>
+#include <asm/fpu/api.h>
+
+#define RXE_CAN_FOLD
+
+/* Opens an FPU section for wire/fold.h, unless the kernel's own routine is the better choice. */
+static __always_inline bool rxe_fold_begin(void)
+{
+#ifdef RXE_HAVE_FAST_CRC32_LIBRARY
+	/* The library then multiplies 32 or 64 bytes at a time. */
+	if (cpu_feature_enabled(X86_FEATURE_VPCLMULQDQ))
+		return false;
+#endif
+	if (!cpu_feature_enabled(X86_FEATURE_AVX) || !cpu_feature_enabled(X86_FEATURE_PCLMULQDQ) ||
+	    !irq_fpu_usable())
+		return false;
+	/* Integer instructions need no control register set. */
+	kernel_fpu_begin_mask(0);
+	return true;
+}
+
+static __always_inline void rxe_fold_end(void)
+{
+	kernel_fpu_end();
+}
+#endif
+
 extern struct crypto_shash *rxe_crc32_transform;
 
 #ifdef RXE_HAVE_FAST_CRC32_LIBRARY

@@ -36,6 +36,12 @@ typedef __s32 s32;
 #define cpu_to_be64 __cpu_to_be64
 #define cpu_to_le32 __cpu_to_le32
 
+#ifdef __x86_64__
+#define RXE_CAN_FOLD
+#define rxe_fold_begin()	(__builtin_cpu_supports("avx") && __builtin_cpu_supports("pclmul"))
+#define rxe_fold_end()		((void)0)
+#endif
+
 static inline u32 rxe_crc32(u32 crc, const void *data, size_t size)
 {
 	return ~crc32_gzip_refl(~crc, (const u8 *)data, size);

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <random>
 #include <span>
 
 namespace wire {
@@ -202,6 +203,28 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
         std::as_writable_bytes(std::span(&earlier, 1))[bit / 8] ^= std::byte{1} << bit % 8;
         RC_ASSERT(icrc_after(earlier) == defined_icrc(ip));
     }));
+}
+
+TEST(Icrc, FoldingAgreesWithTheLibraryAtEverySizeAndAlignment) {
+    if (!rxe_fold_begin()) {
+        GTEST_SKIP() << "needs AVX and PCLMULQDQ";
+    }
+    rxe_icrc_init();
+    std::minstd_rand random(1); // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    Bytes bytes(RXE_MAX_PACKET + 16);
+    std::ranges::generate(bytes, std::ref(random));
+    int folded = 0;
+    for (u32 size = sizeof(rxe_bth) + RXE_ICRC_SIZE; size <= RXE_MAX_PACKET; ++size) {
+        const u8* packet = &bytes[random() % 16];
+        const u32 seed = random();
+        const bool folding = rxe_icrc_begin(size);
+        folded += folding ? 1 : 0;
+        ASSERT_EQ(rxe_icrc_next(folding, seed, 7, packet, size),
+                  rxe_icrc_next(false, seed, 7, packet, size))
+            << size;
+        rxe_icrc_end(folding);
+    }
+    EXPECT_GT(folded, RXE_MAX_MTU / 2);
 }
 
 } // namespace

@@ -200,15 +200,17 @@ static u32 check_train(const struct rxe_batch *batch, const struct rxe_icrc *icr
 		       const struct rxe_bth *first, u32 count, const u8 **later)
 {
 	u32 size = batch->packet_size, seed = rxe_icrc_seed(icrc, first, size), i;
+	bool folding = rxe_icrc_begin(size);
 	u16 id = batch->id;
 
 	for (i = 1; i < count; i++) {
 		const u8 *bytes = later[i - 1] - sizeof(*first);
 
 		id += batch->id_rise;
-		if (rxe_icrc_of(seed, id, bytes, size) != icrc_given(bytes, size))
+		if (rxe_icrc_next(folding, seed, id, bytes, size) != icrc_given(bytes, size))
 			break;
 	}
+	rxe_icrc_end(folding);
 	return i;
 }
 

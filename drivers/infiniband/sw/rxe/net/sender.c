@@ -155,18 +155,21 @@ static void seal_with_icrc(struct rxe_sender *sender, const struct rxe_packet *p
 {
 	const union rxe_envelope *env = (void *)sender->skb->data;
 	u16 rise = rxe_envelope_is_v4(env), id = rise * (sender->ip_id + sender->count);
+	bool folding;
 	u32 seed;
 
 	if (!sender->count)
 		rxe_icrc_prepare(&sender->icrc, env);
 	seed = rxe_icrc_seed(&sender->icrc, (void *)bytes, size);
+	folding = rxe_icrc_begin(size);
 	for (u32 i = 0; i < pkt->count; i++, bytes += size, id += rise) {
-		__le32 value = rxe_icrc_of(seed, id, bytes, size);
+		__le32 value = rxe_icrc_next(folding, seed, id, bytes, size);
 
 		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
 			value = rxe_icrc_of_stock_flush(value, bytes, size);
 		memcpy(bytes + size - RXE_ICRC_SIZE, &value, sizeof(value));
 	}
+	rxe_icrc_end(folding);
 }
 
 void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)

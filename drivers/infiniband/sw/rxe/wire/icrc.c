@@ -2,6 +2,7 @@
 #include <compat/crc32.h>
 #include <linux/string.h>
 
+#include "wire/fold.h"
 #include "wire/icrc.h"
 
 /*
@@ -129,12 +130,56 @@ u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 si
 	       BTH_TERM(bytes, 3) ^ BTH_TERM(bytes, 5) ^ BTH_TERM(bytes, 6) ^ BTH_TERM(bytes, 7);
 }
 
-__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size)
+/* The seed covers the BTH. This is the size of what the CRC has to read behind it. */
+static inline u32 body_size(u32 size)
 {
+	return size - sizeof(struct rxe_bth) - RXE_ICRC_SIZE;
+}
+
+/* A shorter body is not worth an FPU section. */
+#define MIN_FOLDED 64
+
+static __always_inline u32 fold(u32 crc, const u8 *data, u32 size)
+{
+	u32 blocks = size & -RXE_FOLD_BLOCK, head = size - blocks, odd = size % RXE_FOLD_LANE;
+
+	if (head) {
+		if (odd)
+			crc = rxe_crc32(crc, data, odd);
+		if (head != odd)
+			crc = rxe_fold_lanes(crc, data + odd, head - odd);
+	}
+	return blocks ? rxe_fold_blocks(crc, data + head, blocks) : crc;
+}
+
+bool rxe_icrc_begin(u32 size)
+{
+	return body_size(size) >= MIN_FOLDED && rxe_fold_begin();
+}
+
+void rxe_icrc_end(bool folding)
+{
+	if (folding)
+		rxe_fold_end();
+}
+
+__le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size)
+{
+	const u8 *body = packet + sizeof(struct rxe_bth);
+
 	seed ^= term_of_word(v4_id_terms, id) ^ BTH_TERM(packet, 8) ^ BTH_TERM(packet, 9) ^
 		BTH_TERM(packet, 10) ^ BTH_TERM(packet, 11);
-	return cpu_to_le32(~rxe_crc32(seed, packet + sizeof(struct rxe_bth),
-				      size - sizeof(struct rxe_bth) - RXE_ICRC_SIZE));
+	return cpu_to_le32(~(folding ? fold(seed, body, body_size(size)) :
+				       rxe_crc32(seed, body, body_size(size))));
+}
+
+__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size)
+{
+	bool folding = rxe_icrc_begin(size);
+	__le32 icrc = rxe_icrc_next(folding, seed, id, packet, size);
+
+	rxe_icrc_end(folding);
+	return icrc;
 }
 
 __le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size)

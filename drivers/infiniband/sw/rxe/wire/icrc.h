@@ -59,6 +59,14 @@ u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 si
 __le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size);
 
 /*
+ * The same for many packets of @size bytes, which then share one FPU section. The result of
+ * rxe_icrc_begin() is @folding. Up to rxe_icrc_end(), the caller must not sleep.
+ */
+bool rxe_icrc_begin(u32 size);
+__le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size);
+void rxe_icrc_end(bool folding);
+
+/*
  * For a FLUSH alone, the kernel's own rxe goes on from the standard @icrc over
  * the transport headers a second time, and drops a FLUSH that does not. We
  * accept both forms.
