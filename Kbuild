@@ -11,7 +11,8 @@ rxe-y := module.o trace.o \
 		respond.o responder.o) \
 	$(addprefix queue/,connection.o cq.o port.o recv.o) \
 	$(addprefix engine/,engine.o job.o) \
-	$(addprefix net/,batch.o buffer.o explain.o hop.o link.o pace.o path.o sender.o socket.o) \
+	$(addprefix net/,batch.o buffer.o explain.o hop.o link.o offload.o pace.o path.o \
+		sender.o socket.o) \
 	$(addprefix mem/,access.o badblocks.o explain.o key.o medium.o nvdimm.o persist.o region.o) \
 	cause/record.o abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \

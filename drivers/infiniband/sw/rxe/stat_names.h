@@ -37,4 +37,6 @@ RXE_COUNTER(rp_cnp_handled)
 RXE_COUNTER(rp_cnp_ignored)
 RXE_COUNTER(flush_syncs)
 RXE_COUNTER(incidents)
+RXE_COUNTER(offloaded_pkts)
+RXE_COUNTER(offload_fallbacks)
 #undef RXE_COUNTER

@@ -16,6 +16,7 @@
 #include <net/sock.h>
 
 #include "net/cgroup.h"
+#include "net/offload.h"
 #include "net/pace.h"
 #include "net/path.h"
 
@@ -33,6 +34,7 @@ struct rxe_hop {
 	struct sock *sk;	/* its send buffer's size is the budget */
 	bool uses_ecn;
 	bool for_datagrams;
+	struct rxe_offload_path offload;
 
 	spinlock_t lock;	/* guards what follows, up to the timers */
 	struct list_head line;

@@ -85,6 +85,8 @@ static void note_refusal(struct rxe_sender *sender, u32 psn, bool too_long)
 	sender->refused = true;
 	sender->too_long = too_long;
 	sender->refused_psn = psn;
+	/* The netdev may refuse offloaded batches, and only those. */
+	rxe_sender_lost(sender, psn, psn + 1);
 }
 
 /*
@@ -139,7 +141,9 @@ static bool open_batch(struct rxe_sender *sender, const struct rxe_packet *pkt, 
 u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 followers)
 {
 	if (!rxe_sender_has_room(sender, pkt)) {
+		sender->is_followed = true;
 		rxe_sender_finish(sender);
+		sender->is_followed = false;
 		if (sender->refused || !open_batch(sender, pkt, followers))
 			return NULL;
 	}
@@ -182,21 +186,34 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 	if (!sender->same_device)
 		seal_with_icrc(sender, pkt, bytes, size);
 	sender->count += pkt->count;
+	sender->end_psn = pkt->psn + pkt->count;
 	sender->room = size == sender->packet_size ? sender->room - pkt->count : 0;
 	trace_rxe_send(pkt);
 }
 
-/*
- * The ICRCs assume that IPv4 IDs rise by one per packet, which NICs do not promise when they
- * segment. So the batch is also marked SKB_GSO_SCTP. Virtual netdevs pass such a batch on, no NIC
- * offloads it, and software segmentation ignores the mark. The kernel therefore segments the batch
- * itself, just above the last netdev.
- */
 static void mark_batch(struct sk_buff *skb, u32 count, u32 packet_size)
 {
-	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4 | SKB_GSO_SCTP;
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
 	skb_shinfo(skb)->gso_size = packet_size;
 	skb_shinfo(skb)->gso_segs = count;
+}
+
+/*
+ * A batch that no NIC may segment is also marked SKB_GSO_SCTP. Virtual netdevs pass such a batch
+ * on, no NIC offloads it, and software segmentation ignores the mark. The kernel therefore segments
+ * the batch itself, just above the last netdev, and its IPv4 IDs rise as the ICRCs assume.
+ */
+static void choose_segmenter(struct rxe_sender *sender, struct sk_buff *skb,
+			     const struct net_device *dev)
+{
+	struct rxe_offer batch = { skb->len, sender->first_psn, sender->end_psn,
+				   sender->is_followed };
+
+	if (net_gso_ok(dev->features, SKB_GSO_UDP_L4) &&
+	    rxe_offload_take(&sender->offload, &sender->ticket.hop->offload, &batch))
+		rxe_count_add(sender->link->stats, offloaded_pkts, sender->count);
+	else
+		skb_shinfo(skb)->gso_type |= SKB_GSO_SCTP;
 }
 
 /*
@@ -263,8 +280,11 @@ static int transmit_batch(struct rxe_sender *sender, struct sk_buff *skb)
 	sender->has_batched |= sender->count > 1;
 	if (sender->has_batched)
 		ask_for_checksum(skb);
-	if (sender->count > 1 && pays_to_page(skb, dst->dev))
-		rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
+	if (sender->count > 1) {
+		choose_segmenter(sender, skb, dst->dev);
+		if (pays_to_page(skb, dst->dev))
+			rxe_buffer_make_paged(skb, rxe_envelope_size((void *)skb->data));
+	}
 	/* A veth's GRO keeps packets in order only if they belong to the same socket. */
 	sender->is_charged |= sender->metered || sender->has_batched;
 	/*

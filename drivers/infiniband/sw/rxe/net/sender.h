@@ -27,13 +27,15 @@ struct rxe_sender {
 	u32 era;		/* the watch's era when the QP connected, or 0 */
 	struct rxe_ticket ticket;
 	struct rxe_icrc icrc;
+	struct rxe_offload offload;
 
 	struct sk_buff *skb;
 	bool same_device;	/* the batch will not leave the device */
 	bool metered;		/* the batch needs admission by the hop */
+	bool is_followed;	/* the batch is being sent to make way for another */
 	u16 count, room;	/* packets in the batch, and how many more may follow */
 	u32 packet_size;	/* the size of the batch's first packet */
-	u32 first_psn;
+	u32 first_psn, end_psn;
 
 	/*
 	 * The netdev or the allocator had no room. All packets from refused_psn on are refused
@@ -64,7 +66,20 @@ static inline void rxe_sender_reset(struct rxe_sender *sender, struct rxe_hop *h
 	sender->ip_id = 0;
 	sender->error = 0;
 	sender->largest = 0;
+	sender->offload = (struct rxe_offload){};
 	sender->ticket.hop = hop;
+}
+
+/* The owner reports what became of its packets. See offload.h. */
+static inline void rxe_sender_arrived(struct rxe_sender *sender, u32 psn)
+{
+	rxe_offload_arrived(&sender->offload, &sender->ticket.hop->offload, psn);
+}
+
+static inline void rxe_sender_lost(struct rxe_sender *sender, u32 psn, u32 end)
+{
+	rxe_offload_lost(&sender->offload, &sender->ticket.hop->offload, psn, end,
+			 sender->link->stats);
 }
 
 /* Whether a simulated power cut, or a fault, keeps its QP from sending and receiving. */

@@ -9,6 +9,7 @@ static void advance_to(struct rxe_requester *req, u32 psn)
 {
 	rxe_window_on_progress(&req->window, psn - req->unacked, psn, req->sent);
 	req->unacked = psn;
+	rxe_sender_arrived(&req->engine.sender, psn);
 	if (rxe_psn_before(req->cursor, psn))
 		req->cursor = psn;
 	if (rxe_psn_before(req->resent, psn)) {

@@ -72,6 +72,14 @@ static u32 describe_packet(struct rxe_requester *req, const struct rxe_work *wor
 	pkt->payload_size = 0;
 	pkt->count = 1;
 	psns = rxe_request_kinds[wr->kind].describe(req, work, pkt);
+	/*
+	 * A request with a response of its own gets that whatever AckReq says. So there the bit can
+	 * tell our responder whether this QP could afford to lose a batch of responses.
+	 */
+	if (rxe_kind_takes_credit(wr->kind)) {
+		pkt->ack_request = req->engine.sender.offload.allowed;
+		return psns;
+	}
 	pkt->ack_request = conn->service == RXE_RC;
 	if (left == psns)
 		return psns;

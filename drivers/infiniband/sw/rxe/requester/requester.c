@@ -134,6 +134,9 @@ void rxe_requester_configure(struct rxe_requester *req, const struct ib_qp_attr 
 	req->timeout = attr->timeout ? nsecs_to_jiffies(TIMEOUT_UNIT_NS << attr->timeout) + 2 : 0;
 	req->retry_limit = min_t(u8, attr->retry_cnt, MAX_RETRIES);
 	req->rnr_limit = min_t(u8, attr->rnr_retry, MAX_RETRIES);
+	req->engine.sender.offload.allowed =
+		req->conn->service == RXE_RC &&
+		rxe_offload_is_affordable(attr->timeout, attr->retry_cnt);
 	rxe_window_set_credits(&req->window, attr->max_rd_atomic);
 	if (mask & IB_QP_SQ_PSN) {
 		req->first_psn = attr->sq_psn & RXE_24_BITS;

@@ -51,6 +51,7 @@ static void go_back(struct rxe_requester *req)
 static void retry_unacked(struct rxe_requester *req)
 {
 	rxe_count(req->conn->stats, completer_retry_err);
+	rxe_sender_lost(&req->engine.sender, req->unacked, req->sent);
 	go_back(req);
 }
 
@@ -115,6 +116,7 @@ void rxe_retry_after_rnr(struct rxe_requester *req, u32 psn, u8 timer_code)
 	/* The peer is alive, however long it stays busy. */
 	req->retries = 0;
 	req->batch_timeouts = 0;
+	rxe_offload_cancel_trial(&req->engine.sender.offload);
 	rxe_window_on_rnr(&req->window);
 	go_back(req);
 	rxe_pause(req, rnr_delay(timer_code));

@@ -98,6 +98,8 @@ void rxe_fail_receive(struct rxe_responder *resp, enum ib_wc_status status, u16 
 
 void rxe_fail_request(struct rxe_responder *resp, u32 psn, enum rxe_verdict verdict)
 {
+	/* A failed QP repeats nothing, so its last answers must not be lost with their batch. */
+	resp->engine.sender.offload.allowed = false;
 	if (resp->conn->service == RXE_RC)
 		rxe_send_nak(resp, psn, verdict);
 	rxe_end_by_verdict(resp, verdict);

@@ -33,6 +33,11 @@ static inline bool rxe_replays_have_depth(const struct rxe_replays *replays)
 	return replays->depth;
 }
 
+static inline u8 rxe_replays_depth(const struct rxe_replays *replays)
+{
+	return replays->depth;
+}
+
 void rxe_replays_add_atomic(struct rxe_replays *replays, u32 psn, u64 original);
 /* False if the duplicate is older than any that the requester can await. */
 bool rxe_replays_find_atomic(const struct rxe_replays *replays, u32 psn, u64 *original);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The order of requests: which runs, which waits, and which is a duplicate. */
+#include "responder/delivery.h"
 #include "responder/internal.h"
 
 /* A SEND or a WRITE needs no record: the next ACK covers its duplicate. */
@@ -94,8 +95,9 @@ static enum rxe_verdict execute_request(struct rxe_responder *resp, struct rxe_p
 	resp->psn = pkt->is.kind == RXE_KIND_READ ? resp->reading.end : resp->psn + pkt->count;
 	resp->kind = pkt->is.traits & RXE_LAST ? RXE_KIND_NONE : pkt->is.kind;
 	resp->nak_sent = false;
-	if (pkt->ack_request && resp->conn->service == RXE_RC &&
-	    !rxe_kind_takes_credit(pkt->is.kind)) {
+	if (rxe_kind_takes_credit(pkt->is.kind)) {
+		rxe_delivery_note_request(resp, pkt);
+	} else if (pkt->ack_request && resp->conn->service == RXE_RC) {
 		if (resp->ack_due)
 			rxe_count(resp->conn->stats, ack_deferred);
 		resp->ack_due = true;
@@ -108,6 +110,7 @@ static void on_duplicate(struct rxe_responder *resp, const struct rxe_packet *pk
 	rxe_count(resp->conn->stats, duplicate_request);
 	if (resp->psn == resp->first_psn && !resp->msn)
 		rxe_report_psn(resp, pkt, RXE_OUTCOME_DROPPED, RXE_CAUSE_wrong_first_psn);
+	rxe_delivery_note_duplicate(resp, pkt);
 	if (kinds[pkt->is.kind].replay)
 		kinds[pkt->is.kind].replay(resp, pkt);
 }

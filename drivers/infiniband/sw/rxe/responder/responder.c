@@ -85,6 +85,10 @@ int rxe_responder_configure(struct rxe_responder *resp, const struct ib_qp_attr 
 		return -ENOMEM;
 	if (mask & IB_QP_MIN_RNR_TIMER)
 		resp->rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_TIMEOUT)
+		resp->delivery.timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		resp->delivery.retry_cnt = attr->retry_cnt;
 	if (mask & IB_QP_RQ_PSN) {
 		resp->first_psn = attr->rq_psn & RXE_24_BITS;
 		resp->psn = resp->first_psn;

@@ -29,6 +29,13 @@ struct rxe_answer {
 	u8 refusals;	/* in a row; while there are any, it is owed */
 };
 
+/* What the responder needs in order to offload its responses. See delivery.h. */
+struct rxe_delivery {
+	u8 timeout, retry_cnt;	/* this QP's own */
+	u32 checkpoint;		/* the PSN of a request with a response */
+	u32 requests;		/* how many such have come since, that one included */
+};
+
 /* Outside this folder, only the engine is used. */
 struct rxe_responder {
 	struct rxe_engine engine;
@@ -64,6 +71,7 @@ struct rxe_responder {
 
 		struct rxe_answer answer;
 		struct rxe_reading reading;
+		struct rxe_delivery delivery;
 		bool established, last_wqe_reported;
 		unsigned long failed_at;	/* in jiffies; 0 until it aborts its receives */
 	);
