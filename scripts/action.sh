@@ -29,7 +29,7 @@ install_packages() { # NAME...
 }
 
 driver() {
-	install_packages gcc ibverbs-providers iproute2 kmod make
+	install_packages ethtool gcc ibverbs-providers iproute2 kmod make
 	netdev=${INPUT_NETDEV:-$(ip route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p')}
 	[ "$netdev" ] || fail "there is no default route; name an interface with the input netdev"
 	[ -e "/sys/class/net/$netdev" ] || fail "there is no interface '$netdev'"
@@ -46,6 +46,8 @@ driver() {
 	as_root scripts/load.sh ${INPUT_MODULE_ARGS-} >/dev/null ||
 		fail "cannot load the driver; 'mode: vm' needs no module on the runner"
 	as_root rdma link add rxe0 type rxe netdev "$netdev"
+	# Linux leaves this off for virtio, and some interfaces lack it.
+	as_root ethtool -K "$netdev" tx-udp-segmentation on >/dev/null 2>&1 || :
 	rdma link show rxe0/1
 	printf '%s\n' device=rxe0 "address=$address" >>"$GITHUB_OUTPUT"
 	printf '%s\n' RXE_DEV=rxe0 "RXE_ADDRESS=$address" >>"$GITHUB_ENV"

@@ -2,6 +2,7 @@
 #include "examine.hpp"
 
 #include "fixes.hpp"
+#include "netdev.hpp"
 
 #include <rflush/common/fail.hpp>
 #include <rflush/common/system.hpp>
@@ -223,6 +224,10 @@ private:
         const std::string parent = first_line(std::string(context->device->ibdev_path) + "/parent");
         if (const std::string keep = parent.empty() ? "" : fix::keep_link(parent); !keep.empty()) {
             note(name, "to have it back after a reboot: " + keep);
+        }
+        if (!parent.empty() && is_our_driver() &&
+            has_unused_feature(parent, "tx-udp-segmentation")) {
+            note(name, "bulk data costs less if the NIC segments it: " + fix::offload(parent));
         }
         return up;
     }

@@ -200,6 +200,12 @@ std::string keep_link(const std::string& netdev) {
 }
 
 // Each distribution keeps these in a place of its own.
+std::string offload(const std::string& netdev) {
+    return fmt::format("sudo ethtool -K {} tx-udp-segmentation on  # rxe-link@ does this at each "
+                       "boot, if ethtool is installed",
+                       shell_word(netdev));
+}
+
 std::string bring_up(const std::string& netdev) {
     return fmt::format("sudo ip link set dev {} up  # to make it last, configure the network so",
                        shell_word(netdev));

@@ -19,6 +19,8 @@ std::string turn_disk_flush_on();
 std::string add_link();
 /// For a link that exists; empty if its unit is enabled, or there is no systemd.
 std::string keep_link(const std::string& netdev);
+/// This one lasts until the netdev goes.
+std::string offload(const std::string& netdev);
 std::string bring_up(const std::string& netdev);
 std::string add_address(const std::string& netdev);
 

@@ -13,6 +13,8 @@ case $#:${1-} in
 2:add)
 	modprobe -a rdma_rxe ib_uverbs rdma_ucm
 	has_link || rdma link add "$name" type rxe netdev "$netdev"
+	# Linux leaves this off for virtio. The link works without it, and without ethtool.
+	ethtool -K "$netdev" tx-udp-segmentation on >/dev/null 2>&1 || :
 	;;
 2:delete)
 	# A link of another name is somebody else's. Ours goes by itself if the netdev does.

@@ -45,10 +45,11 @@ def test_driver_mode_gives_a_working_link(action):
                                 ("INPUT_NETDEV=", "no default route")]:
             done, _ = run(guest, action, variable)
             assert done.status == 1 and cause in done.output
-        guest.run("ip route add default via 192.0.2.1")
+        guest.run("ip route add default via 192.0.2.1 && ethtool -K wire tx-udp-segmentation off")
         done, left = run(guest, action, "INPUT_MODULE_ARGS=disk_flush=1 batching=0")
         assert done.status == 0, done.output
         assert left["GITHUB_OUTPUT"] == ["device=rxe0", "address=192.0.2.9"]
+        assert "tx-udp-segmentation: on" in guest.run("ethtool -k wire").output
         assert guest.run("cd /sys/module/rdma_rxe/parameters; cat implementation disk_flush "
                          "batching").output.split() == ["rxe-flush", "Y", "N"]
         guest.run(["setpriv", "--reuid=nobody", "env", *left["GITHUB_ENV"], "sh", "-ec", """

@@ -17,6 +17,7 @@ import pytest
 
 from harness import kernels, root
 from harness.host import CHECKOUT, output
+from scenarios.network.offload import need_taps
 
 RXE_VM = CHECKOUT / "scripts/rxe-vm"
 EXAMPLE = CHECKOUT / "tools/examples/rxe-vm"
@@ -78,6 +79,14 @@ def test_a_command_runs_as_it_would_on_the_host(project):
     assert (project / "seen").read_text() == outside.read_text() == "from the host\n"
     assert (project / "facts").read_text().split() == ["1", str(3 << 20), "N"]
     assert "ibv_reg_mr with ENOMEM: rxe-lab injected" in (project / "lab.log").read_text()
+
+
+@pytest.mark.slow
+def test_nodes_offload_segmentation_where_there_are_taps(project: Path) -> None:
+    need_taps()
+    done = call(project, RXE_VM, "--nodes", "2", "--root", root.TREE, "--no-programs", "--cpus",
+                "1", "--", "ethtool", "-k", "eth0")
+    assert b"tx-udp-segmentation: on" in done.stdout, done
 
 
 def test_the_example_passes_on_two_machines(project):

@@ -54,6 +54,22 @@ class Advice(Mounting):
         self.assertRegex(shell.run("rflush-doctor", machine.disk()),
                          "in use.*\n.*durable by native FLUSH")
 
+    def test_segmentation_offload_is_suggested_until_it_is_on(self):
+        def advice() -> list[str]:
+            return [one["text"].partition(": ")[2]
+                    for one in self.objects("rflush-doctor", "--client")
+                    if "-K unsplit tx-udp-segmentation" in one.get("text", "")]
+
+        shell.run("ip", "link", "add", "unsplit", "up", "type", "dummy")
+        self.stack.callback(shell.run, "ip", "link", "delete", "unsplit")
+        shell.run("ip", "address", "add", "203.0.113.1/24", "dev", "unsplit")
+        shell.run("rdma", "link", "add", "unsplit", "type", "rxe", "netdev", "unsplit")
+        self.stack.callback(shell.run, "rdma", "link", "delete", "unsplit")
+        shell.run("ethtool", "-K", "unsplit", "tx-udp-segmentation", "off")
+        (fix,) = advice()
+        self.paste(fix)
+        self.assertEqual(advice(), [])
+
     def test_a_path_in_a_fix_stays_text(self):
         self.folder.chmod(0o755)
         doctor = [*AS_NOBODY, shutil.copy(shutil.which("rflush-doctor"), self.folder)]
