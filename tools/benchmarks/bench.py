@@ -96,8 +96,8 @@ def main() -> None:
                         "scale, loss, congestion, disk, log, etcd, nbd, wall, or a link), with * "
                         "as a wildcard; without any, everything")
     parser.add_argument("--docs", action="store_true",
-                        help="also measure the driver's rows on 7.3, and rewrite the figures and "
-                             "the plot of Documentation/driver/performance.md")
+                        help="rewrite the figures and the plot of "
+                             "Documentation/driver/performance.md")
     parser.add_argument("--stored", action="store_true",
                         help="measure only the rows named, and report the rest as last measured")
     parser.add_argument("--runs", type=int, choices=range(1, 100, 2), metavar="ODD", default=1,
@@ -119,9 +119,6 @@ def main() -> None:
     for driver in drivers:
         if rows:
             counted(kernel, driver, rows, whole, given.runs, known)
-        if whole and given.docs:
-            counted("7.3", driver, bench_rows.choose(["driver", "tcp", *_LINKS]), False,
-                    given.runs, known)
         # Stock takes minutes for each path.
         if paths and (driver == "ours" or not whole):
             for name, figures in bench_congestion.measure(kernel, driver, paths):

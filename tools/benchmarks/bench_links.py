@@ -70,14 +70,14 @@ VM = Link("vm", "virtio-net on the host's bridge", _offload("on"), model="virtio
           module="virtio_net", hub=4, bridged=True)
 LINKS = [
     VM,
-    replace(VM, name="vm6", title="the same over IPv6", prefix="2001:db8::"),
-    replace(VM, name="vm9000", title="the same at MTU 9000", script=_offload("on", 9000)),
-    replace(VM, name="vmoff", title="the same with tx-udp-segmentation off",
+    replace(VM, name="vm6", title="that bridge, over IPv6", prefix="2001:db8::"),
+    replace(VM, name="vm9000", title="that bridge, at MTU 9000", script=_offload("on", 9000)),
+    replace(VM, name="vmoff", title="that bridge, with tx-udp-segmentation off",
             script=_offload("off")),
-    replace(VM, name="vmfree", title="the same with QEMU unpinned", pinned=False),
+    replace(VM, name="vmfree", title="that bridge, with QEMU unpinned", pinned=False),
     Link("virtio", "virtio-net without offloads", model="virtio-net-pci", module="virtio_net", hub=1),
     Link("e1000e", "e1000e", model="e1000e", module="e1000e", hub=2),
-    Link("igb", "igb, which offers to segment UDP", model="igb", module="igb", hub=3),
+    Link("igb", "igb, whose offload fails", model="igb", module="igb", hub=3),
     Link("merging", "veth that segments and merges",
          f"""ip link add merging0 type veth peer name merging1
              for end in 0 1; do ethtool -K merging$end {_SEGMENTS} gro on; done"""),

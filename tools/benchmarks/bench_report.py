@@ -16,7 +16,7 @@ from harness.host import CHECKOUT, output
 # By "KERNEL DRIVER", then by row.
 Results = dict[str, dict[str, Figures]]
 PAGE = CHECKOUT / "Documentation/driver/performance.md"
-PLOTTED = "virtio", "e1000e", "veth"
+PLOTTED = "vm", "e1000e", "veth"
 
 
 def _table(heads: list[str], lines: Iterable[list[str]]) -> str:
@@ -46,12 +46,23 @@ class _Kernel:
         better = ours / stock if key == "mb_per_s" else stock / ours
         return [f"{stock / unit:,.{digits}f}", f"{ours / unit:,.{digits}f}", f"{better:.1f}×"]
 
+    def link_lines(self, title: str, rows: list[Row | None]) -> list[list[str]]:
+        """In thousands. A row that the link lacks is None."""
+        costs = [self.both(row.name if row else "") for row in rows]
+        tcp = [self.both(row.base if row else "")[1] for row in rows]
+        lines = [[f"**{title}**", *(f"**{ours / 1e3:,.1f}**" for _, ours in costs)],
+                 ["stock", *(f"{stock / 1e3:,.1f} ({stock / ours:.1f}×)" for stock, ours in costs)],
+                 ["TCP", *(f"{cost / 1e3:,.1f}" for cost in tcp)]]
+        return [[line[0], *("–" if "nan" in cell else cell for cell in line[1:])]
+                for line in lines if not all("nan" in cell for cell in line[1:])]
+
     def links_table(self) -> str:
-        return _table(["Link and work", "Stock", "rxe-flush", "Stock ÷ ours", "Kernel TCP"], (
-            line for link in LINKS for line in (
-                [f"**{link.title}**", "", "", "", ""],
-                *([row.title, *self.costs(row.name), f"{self.both(row.base)[1]:,.0f}"]
-                  for row in _rows_on(link.name)))))
+        works = _rows_on(VETH.name)
+        alone = {row.options: row for row in choose(["driver"]) if row.one_device}
+        return _table(["Link", *(row.title for row in works)], [
+            *(line for link in LINKS
+              for line in self.link_lines(link.title, [*_rows_on(link.name)])),
+            *self.link_lines("within one device", [alone.get(row.options) for row in works])])
 
     def on_disk(self, medium: str, method: str) -> list[str]:
         return [f"{self.both(bench_disk.name(medium, method), key)[1]:,.{digits}f}"
@@ -74,7 +85,7 @@ class _Kernel:
 
 def _rows_on(link: str) -> list[Row]:
     return [row for row in choose(["driver" if link == VETH.name else link])
-            if "tcp" not in row.name]
+            if "tcp" not in row.name and not row.one_device]
 
 
 def tables(known: Results, kernel: str) -> dict[str, str]:
@@ -123,13 +134,13 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
 
 def rewrite(known: Results) -> None:
     """Replace what stands between <!-- NAME --> and <!-- end -->, and draw the plot."""
-    fresh = {**tables(known, "6.12"), "links-7.3": _Kernel(known, "7.3").links_table()}
+    fresh = tables(known, "6.12")
     PAGE.write_text(re.sub(r"(<!-- (\S+) -->\n).*?(<!-- end -->)",
                            lambda found: f"{found[1]}\n{fresh[found[2]]}\n\n{found[3]}",
                            PAGE.read_text(), flags=re.DOTALL))
     one = _Kernel(known, "6.12")
     bars = {link.title: {row.title: [*one.both(row.name), one.both(row.base)[1]]
-                         for row in _rows_on(link.name) if not row.one_device}
+                         for row in _rows_on(link.name)}
             for link in LINKS if link.name in PLOTTED}
     output(root.inside(["python3", "tools/benchmarks/bench_plot.py",
                         PAGE.with_suffix(".svg"), json.dumps(bars)]))
