@@ -4,10 +4,16 @@
 #include "net/batch.h"
 #include "trace.h"
 
-/* A bounce buffer, for a packet that is not contiguous in its skb or is in a user's page. */
+/*
+ * A bounce buffer, for packets that are not contiguous in their skb or are in a user's page. Its
+ * first slot is for the packet that was read, and the rest for the others of its train. A NIC may
+ * spread a batch over single pages, so that every fourth packet lies across two.
+ */
 static u8 __percpu *bounce;
 /* What follows the BTH is aligned, for the CRC. */
 #define BOUNCE_HEADROOM (16 - sizeof(struct rxe_bth))
+#define BOUNCE_SLOT(size) ALIGN(size, 16)
+#define BOUNCE_SIZE (BOUNCE_SLOT(RXE_MAX_PACKET) + 20 * SZ_1K)
 
 #define MAX_TRAIN 64u
 /* The addresses of a train's payloads after the first. The copy loop reads one entry ahead. */
@@ -178,11 +184,23 @@ static u32 gather_train(struct sk_buff *skb, const struct rxe_bth *first, u32 li
 	u32 size = rxe_batch(skb)->packet_size, offset = rxe_batch(skb)->offset, count = 1;
 	u32 psn = be32_to_cpu(first->psn);
 	struct rxe_pieces walk = rxe_pieces_of(skb);
-	const u8 *bytes;
+	u32 bounced = BOUNCE_SLOT(RXE_MAX_PACKET);
 
-	while (count < limit && (bytes = rxe_pieces_find(&walk, offset + count * size, size))) {
-		u32 end = min(limit, (walk.end - offset) / size);
+	while (count < limit) {
+		const u8 *bytes = rxe_pieces_find(&walk, offset + count * size, size);
+		u32 end = count + 1;
 
+		if (bytes) {
+			end = min(limit, (walk.end - offset) / size);
+		} else {
+			u8 *copy = this_cpu_ptr(bounce) + BOUNCE_HEADROOM + bounced;
+
+			bounced += BOUNCE_SLOT(size);
+			if (bounced > BOUNCE_SIZE ||
+			    !rxe_pieces_copy(&walk, offset + count * size, copy, size))
+				break;
+			bytes = copy;
+		}
 		for (; count < end; count++, bytes += size) {
 			const struct rxe_bth *bth = (const void *)bytes;
 
@@ -237,7 +255,7 @@ void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rx
 
 int rxe_batches_init(void)
 {
-	bounce = __alloc_percpu(BOUNCE_HEADROOM + RXE_MAX_PACKET, SMP_CACHE_BYTES);
+	bounce = __alloc_percpu(BOUNCE_HEADROOM + BOUNCE_SIZE, SMP_CACHE_BYTES);
 	return bounce ? 0 : -ENOMEM;
 }
 

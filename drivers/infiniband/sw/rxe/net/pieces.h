@@ -6,6 +6,7 @@
 #ifndef RXE_NET_PIECES_H
 #define RXE_NET_PIECES_H
 
+#include <compat/copy.h>
 #include <linux/skbuff.h>
 
 struct rxe_pieces {
@@ -58,6 +59,23 @@ static __always_inline const u8 *rxe_pieces_find(struct rxe_pieces *walk, u32 of
 	if (!walk->bytes || size > walk->end - offset)
 		return NULL;
 	return walk->bytes + (offset - walk->start);
+}
+
+/* Copies the @size bytes at @offset. False if one of their pieces cannot be read in place. */
+static __always_inline bool rxe_pieces_copy(struct rxe_pieces *walk, u32 offset, u8 *to, u32 size)
+{
+	while (size) {
+		const u8 *from = rxe_pieces_find(walk, offset, 1);
+		u32 part = min(size, walk->end - offset);
+
+		if (!from)
+			return false;
+		rxe_copy(to, from, part);
+		to += part;
+		offset += part;
+		size -= part;
+	}
+	return true;
 }
 
 #endif
