@@ -17,9 +17,10 @@ enum class Direction : uint8_t { write, read };
 /// The wire stands for a NIC: it takes an offloaded batch whole, and the kernel cuts any other.
 struct Offload : testing::Test, Lab {
     Offload() {
-        in_both("ethtool -K wire tx-sctp-segmentation off;"
-                // Packets stay in order only while one queue handles them all.
-                "tc qdisc add dev wire root pfifo limit 10000");
+        in_both("ethtool -K wire tx-sctp-segmentation off");
+        // Packets stay in order only while one CPU receives them all.
+        sh("for space in lab0 lab1; do ip netns exec $space sh -c "
+           "'echo 1 >/sys/class/net/wire/queues/rx-0/rps_cpus'; done");
     }
 
     static void in_both(const std::string& commands) {
