@@ -30,7 +30,7 @@ class Bridge:
         with ours, theirs:
             done = subprocess.run(
                 ["unshare", *user, "--net", sys.executable, "-I", __file__, str(ports)],
-                stdin=theirs, capture_output=True, text=True)
+                stdin=theirs.fileno(), capture_output=True, text=True)
             if done.returncode:
                 raise OSError(done.stderr.strip().rpartition("\n")[2])
             self.taps = socket.recv_fds(ours, 1, ports)[1]
