@@ -33,6 +33,7 @@ class Row:
     loss: bool = False
     stock: bool = True
     watched: bool = False  # by rflush-powercut
+    strict: bool = False
     link: Link = VETH
 
 
@@ -94,6 +95,10 @@ ROWS = [
         f"{_PAGE} --on-demand", base="flush-4k", stock=False),
     Row("watched", "scale", "4 KiB WRITE + FLUSH, watched by rflush-powercut against not",
         _PAGE, base="flush-4k", stock=False, watched=True),
+    Row("strict-flush-4k", "scale", "4 KiB WRITE + FLUSH, in strict mode against not",
+        _PAGE, 200, base="flush-4k", stock=False, strict=True),
+    Row("strict-write-64k-x8", "scale", "64 KiB WRITE, 8 in flight, in strict mode against not",
+        _raw("write", "64K", 8), 200, base="write-64k-x8", stock=False, strict=True),
 
     Row("loss-write-64k-x8", "loss", "64 KiB WRITE, 8 in flight",
         _raw("write", "64K", 8), 600, floor=10, loss=True),
@@ -188,6 +193,7 @@ def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
     """Both ends in one process, so that all their instructions are counted."""
     server = f"{row.link.prefix}2"
     source = server if row.one_device else f"{row.link.prefix}1"
+    wrapper += " rxe-lab run --strict --" * row.strict
     command = (f"{wrapper} rflush-bench --json --local -s {server} --source {source} "
                f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}"
                + " --busy --retransmit-after 1000" * bool(row.link.model))
