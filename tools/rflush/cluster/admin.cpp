@@ -7,27 +7,6 @@
 
 namespace rflush {
 namespace detail {
-namespace {
-
-/// Throws if two of the listed addresses lead to one region, or to copies of one replica.
-void check_distinct(const Probes& probes, const std::vector<Endpoint>& listed) {
-    for (const Probe& one : probes) {
-        for (const Probe& other : std::span(probes.data(), &one)) {
-            if (!one.source || !other.source || !contains(listed, one.endpoint) ||
-                !contains(listed, other.endpoint)) {
-                continue;
-            }
-            const ReplicaId id = one.header.replica_id;
-            const std::uint64_t instance = one.source->instance();
-            if ((id != 0 && id == other.header.replica_id) ||
-                (instance != 0 && instance == other.source->instance())) {
-                throw same_replica(one.endpoint, other.endpoint);
-            }
-        }
-    }
-}
-
-} // namespace
 
 void move_to(const Context& context, Coordinator& coordinator,
              const std::vector<Endpoint>& replicas) {
@@ -35,9 +14,13 @@ void move_to(const Context& context, Coordinator& coordinator,
     const std::stop_token& stop = context.options().stop;
     const LogFacts known = load_existing(coordinator, stop);
     const Probes probes = probe_all(context, united(replicas, known.in_sync), known.log_id);
-    check_distinct(probes, replicas);
     std::uint64_t used = 0;
     for (const Probe& probe : probes) {
+        for (const Probe& earlier : std::span(probes.data(), &probe)) {
+            if (contains(replicas, probe.endpoint) && probe.marks.match(earlier.marks)) {
+                throw same_replica(probe.endpoint, earlier.endpoint);
+            }
+        }
         if (contains(known.in_sync, probe.endpoint)) {
             used = std::max(used, probe.header.state.tail - probe.header.state.head.position);
         }

@@ -16,6 +16,7 @@ Probes probe_all(const Context& context, const std::vector<Endpoint>& replicas,
             std::unique_ptr<Source> source = context.connect(probe.endpoint, 0, stop);
             probe.header = read_header(*source);
             check_log_id(probe.header, log_id.value_or(probe.header.id), source->name());
+            probe.marks = {probe.header.replica_id, source->instance()};
             probe.source = std::move(source);
         };
         tasks.emplace_back("rflush-probe", look,

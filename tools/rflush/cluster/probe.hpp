@@ -10,6 +10,7 @@ struct Probe {
     Endpoint endpoint;
     std::unique_ptr<Source> source{};
     LogHeader header{};
+    Marks marks{};
     std::optional<Error> problem{};
 };
 

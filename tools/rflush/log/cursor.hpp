@@ -23,9 +23,6 @@ public:
     [[nodiscard]] std::uint64_t reads() const noexcept { return reads_; }
 
 private:
-    Bytes fetch(std::uint64_t length);
-    [[noreturn]] void damaged() const;
-
     Source& source_;
     std::uint64_t capacity_;
     std::uint64_t tail_;

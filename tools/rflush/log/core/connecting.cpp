@@ -102,16 +102,10 @@ void Engine::finish_probe(Link& link) {
     enter(link, link.session.is_vetted ? Phase::vetted : Phase::probed);
 }
 
-// A replica is known by the identity that is stored in it, or while it is blank by its server's
-// instance number. It is used under one name at a time, and a name that is listed wins over one
-// that no longer is.
+// A replica is used under one name at a time. A listed name wins over one that no longer is.
 void Engine::check_identity(Link& link) {
-    const ReplicaId id = link.snapshot.header.replica_id;
-    const std::uint64_t instance = link.session.region.instance;
     for (Link& other : links_) {
-        const bool is_same = (id != 0 && id == other.snapshot.header.replica_id) ||
-                             (instance != 0 && instance == other.session.region.instance);
-        if (&other == &link || !other.session.has_header || !is_same) {
+        if (&other == &link || !other.session.has_header || !link.marks().match(other.marks())) {
             continue;
         }
         if (contains(list_, other.address) || !contains(list_, link.address)) {

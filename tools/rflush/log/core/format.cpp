@@ -193,8 +193,16 @@ std::uint64_t space_for(std::span<const Bytes> records) {
     return size;
 }
 
-bool is_intact(Bytes record) noexcept {
-    return load<Le32>(record) == crc32c(record.subspan(sizeof(Le32)));
+std::optional<std::uint64_t> checked_size(Bytes bytes, Place place, std::uint64_t tail) noexcept {
+    const auto header = load<RecordHeader>(bytes);
+    const bool has_header = bytes.size() >= sizeof(header);
+    const std::uint64_t size = has_header ? record_size(header.length) : sizeof(header);
+    const bool is_damaged =
+        size > tail - place.position ||
+        (has_header && (header.sequence != place.sequence || header.length > record_limit)) ||
+        (bytes.size() >= size &&
+         header.checksum != crc32c(bytes.first(size).subspan(sizeof(header.checksum))));
+    return is_damaged ? std::nullopt : std::optional(size);
 }
 
 std::array<Range, 2> ring_ranges(std::uint64_t capacity, std::uint64_t position,

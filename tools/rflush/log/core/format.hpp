@@ -120,7 +120,9 @@ void encode_records(std::span<const Bytes> records, Sequence first, std::uint64_
                     MutableBytes room) noexcept;
 /// The first of some encoded records, which have been checked.
 Record decode_record(Bytes records) noexcept;
-bool is_intact(Bytes record) noexcept;
+/// Checks as much of the record at `place` as `bytes` has. Returns how many bytes it takes, as far
+/// as they show, or nothing if it is damaged or reaches past the position `tail`.
+std::optional<std::uint64_t> checked_size(Bytes bytes, Place place, std::uint64_t tail) noexcept;
 
 /// Throws unless `from` lies between the first record and the one after `last`.
 void check_sequence(std::string_view action, Sequence from, Sequence first, Sequence last);

@@ -128,6 +128,9 @@ struct Link {
 
     [[nodiscard]] std::string name() const { return to_string(address); }
     [[nodiscard]] const State& state() const noexcept { return snapshot.header.state; }
+    [[nodiscard]] Marks marks() const noexcept {
+        return {snapshot.header.replica_id, session.region.instance};
+    }
     [[nodiscard]] bool is_out() const noexcept {
         return phase == Phase::failed || phase == Phase::rejected;
     }

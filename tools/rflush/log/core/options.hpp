@@ -62,6 +62,16 @@ bool is_transient(const Error& problem) noexcept;
 
 /// Throws unless the list has at least one replica, not too many, and none twice.
 void check_list(const std::vector<Endpoint>& replicas);
+/// What tells replicas apart: the identity that is stored in one, or while it is blank its server's
+/// RegionInfo::instance. 0 stands for unknown.
+struct Marks {
+    std::uint64_t id;
+    std::uint64_t instance;
+
+    [[nodiscard]] bool match(const Marks& other) const noexcept {
+        return (id != 0 && id == other.id) || (instance != 0 && instance == other.instance);
+    }
+};
 Error same_replica(const Endpoint& one, const Endpoint& other);
 
 bool contains(const std::vector<Endpoint>& list, const Endpoint& replica);

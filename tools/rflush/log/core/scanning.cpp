@@ -59,16 +59,12 @@ void Engine::take_records(Scan& scan, Link& link) {
     std::uint64_t lacking = 0;
     while (end.position < scan.read->until && lacking == 0) {
         const Bytes rest = Bytes(bytes).subspan(end.position - scan.place.position);
-        const auto header = load<RecordHeader>(rest);
-        const bool has_header = rest.size() >= sizeof(header);
-        const std::uint64_t size = has_header ? record_size(header.length) : sizeof(header);
-        if (size > scan.read->until - end.position ||
-            (has_header && (header.sequence != end.sequence || header.length > record_limit)) ||
-            (rest.size() >= size && !is_intact(rest.first(size)))) {
+        const std::optional<std::uint64_t> size = checked_size(rest, end, scan.read->until);
+        if (!size) {
             break;
         }
-        lacking = size - std::min(size, rest.size());
-        end = lacking == 0 ? Place{end.position + size, end.sequence + 1} : end;
+        lacking = *size - std::min(*size, rest.size());
+        end = lacking == 0 ? Place{end.position + *size, end.sequence + 1} : end;
     }
     if (end == scan.place && lacking != 0) {
         bytes.reserve(bytes.size() + lacking);
