@@ -35,15 +35,21 @@ void Leader::campaign(EngineOptions::Purpose purpose) {
     // Until the log is known to be there, silence is more likely a wrong address than an outage.
     const Deadline first_contact(options.connection.timeout);
     bool is_known = false;
+    std::optional<Task> trial;
     for (unsigned int failures = 0;;) {
         try {
             const std::string holder = coordinator_->hold(candidate, options.lease, options.stop);
             if (holder != candidate) {
                 is_known = true;
                 context_.notice("campaign", fmt::format("standing by: {} has the lease", holder));
-                pause_for(milliseconds(250), options.stop);
+                if (!trial) {
+                    trial.emplace("rflush-standby", std::bind_front(&Leader::try_replicas, this),
+                                  [](const Error&) {});
+                }
+                pause_for(milliseconds(100), options.stop);
                 continue;
             }
+            trial.reset();
             lease_.emplace(*coordinator_, candidate, options.lease);
             is_known = is_known || coordinator_->load(options.stop).log_exists();
             take_over(purpose, failures);
@@ -60,6 +66,30 @@ void Leader::campaign(EngineOptions::Purpose purpose) {
         // The lease stays free for longer than another standby takes to see that.
         ++failures;
         pause_for(milliseconds(600), options.stop);
+    }
+}
+
+// A standby connects to each replica once, so that a wrong key or a missing --allow shows before
+// the takeover. The first connection after a partition is also the slow one: if a server's ARP
+// entry for this machine has failed, its connection manager can take a second to answer.
+void Leader::try_replicas(const std::stop_token& stop) {
+    for (std::vector<Endpoint> reached;; pause_for(milliseconds(1000), stop)) {
+        const std::vector<Endpoint> replicas = coordinator_->load(stop).replicas;
+        for (const Endpoint& replica : replicas) {
+            const auto connect = [&] { static_cast<void>(context_.connect(replica, 0, stop)); };
+            if (contains(reached, replica)) {
+                continue;
+            }
+            if (const auto problem = problem_of(connect); !problem) {
+                reached.push_back(replica);
+            } else if (!is_stop(*problem)) {
+                context_.notice("trial of " + to_string(replica),
+                                fmt::format("standing by, but {}", problem->what()));
+            }
+        }
+        if (!replicas.empty() && united(reached, replicas) == reached) {
+            return;
+        }
     }
 }
 

@@ -35,6 +35,7 @@ public:
 
 private:
     void campaign(EngineOptions::Purpose purpose);
+    void try_replicas(const std::stop_token& stop);
     void take_over(EngineOptions::Purpose purpose, unsigned int failures);
     /// Returns the last record's number, with the lock taken.
     Sequence stage(EventLoop::Lock& lock, std::span<const Bytes> records,

@@ -20,6 +20,16 @@ TEST_F(Failover, AStandbyWaitsUntilTheWriterHasGone) {
     EXPECT_EQ(records_of(*next), numbered({"first", "second"}));
 }
 
+TEST_F(Failover, AStandbySaysWhichReplicaItCannotReach) {
+    auto writer = one.lead();
+    two.set_path("b", Path::dark);
+    auto standby = two.stand_by();
+    EXPECT_TRUE(eventually([&] { return two.was_told("standing by, but b does not answer"); }));
+    EXPECT_FALSE(two.was_told("but a"));
+    writer.reset();
+    EXPECT_EQ(append(*standby.get(), "without b"), 1);
+}
+
 TEST_F(Failover, AStopEndsACampaignAndAnAppend) {
     std::stop_source stop;
     one.options.stop = two.options.stop = stop.get_token();
