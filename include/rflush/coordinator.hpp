@@ -54,6 +54,7 @@ public:
     virtual bool store(const LogFacts& facts, const std::stop_token& stop) = 0;
 
     /// Takes the lease if it is free, or renews it if `candidate` has it. Returns who has it.
+    /// It may wait up to a second for a lease that is about to run out.
     virtual std::string hold(const std::string& candidate, std::chrono::seconds time,
                              const std::stop_token& stop) = 0;
     /// Frees the lease if `candidate` has it.

@@ -6,6 +6,8 @@
 
 #include <openssl/evp.h>
 
+#include <thread>
+
 namespace rflush {
 namespace detail {
 namespace {
@@ -80,8 +82,10 @@ public:
         }
         const Entry writer = get(writer_key_, stop);
         if (writer.revision != 0) {
-            if (writer.value != candidate ||
-                gateway_.call("lease/keepalive", {{"ID", writer.lease}}, stop).contains("TTL")) {
+            if (writer.value != candidate
+                    ? !runs_out(writer.lease, stop)
+                    : gateway_.call("lease/keepalive", {{"ID", writer.lease}}, stop)
+                          .contains("TTL")) {
                 return writer.value;
             }
             // The lease has run out, and etcd has yet to remove the key.
@@ -139,6 +143,27 @@ private:
         const json transaction{{"compare", json::array({unchanged})},
                                {"success", json::array({{{"request_put", put}}})}};
         return gateway_.call("kv/txn", transaction, stop)["succeeded"] == true;
+    }
+
+    /// Waits for the end of a lease that is in its last second. False if it has longer, or is
+    /// renewed. etcd itself notices the end up to half a second late.
+    bool runs_out(const std::string& lease, const std::stop_token& stop) {
+        using namespace std::chrono_literals;
+        // etcd counts whole seconds, leaves a 0 out, and says -1 of a lease that is gone.
+        const auto seconds_left = [&] {
+            const json reply = gateway_.call("lease/timetolive", {{"ID", lease}}, stop);
+            return reply.contains("TTL") ? reply["TTL"] : json("0");
+        };
+        if (lease == "0" || seconds_left() != "0") {
+            return false;
+        }
+        for (const auto end = std::chrono::steady_clock::now() + 1s;;) {
+            const auto next = std::min(std::chrono::steady_clock::now() + 250ms, end);
+            std::this_thread::sleep_until(next);
+            if (const json left = seconds_left(); left != "0" || next == end) {
+                return left == "0" || left == "-1";
+            }
+        }
     }
 
     void revoke(const std::string& lease, const std::stop_token& stop) {

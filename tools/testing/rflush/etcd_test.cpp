@@ -195,6 +195,23 @@ TEST_F(Etcd, ALeaseThatIsNotRenewedEnds) {
     EXPECT_EQ(log->hold("dead", 2s, {}), "standby");
 }
 
+TEST_F(Etcd, AStandbyWaitsOutTheLastSecondOfALeaseAndNoLess) {
+    const auto start = std::chrono::steady_clock::now();
+    log->hold("dead", 2s, {});
+    std::this_thread::sleep_for(1100ms);
+    EXPECT_EQ(log->hold("standby", 600s, {}), "standby");
+    EXPECT_GE(std::chrono::steady_clock::now() - start, 2s);
+}
+
+TEST_F(Etcd, ALeaseThatIsRenewedInItsLastSecondLasts) {
+    log->hold("late", 3s, {});
+    std::this_thread::sleep_for(2100ms);
+    auto standby = std::async(std::launch::async, [&] { return log->hold("standby", 600s, {}); });
+    std::this_thread::sleep_for(100ms);
+    EXPECT_EQ(log->hold("late", 3s, {}), "late");
+    EXPECT_EQ(standby.get(), "late");
+}
+
 TEST_F(Etcd, ARestartLosesNeitherTheFactsNorTheLease) {
     log->store({.epoch = 5}, {});
     log->hold("a", 600s, {});
