@@ -13,7 +13,7 @@ void move_to(const Context& context, Coordinator& coordinator,
     check_list(replicas);
     const std::stop_token& stop = context.options().stop;
     const LogFacts known = load_existing(coordinator, stop);
-    const Probes probes = probe_all(context, united(replicas, known.in_sync), known.log_id);
+    const Probes probes = probe_all(context, united(replicas, known.in_sync), known.log_id, stop);
     std::uint64_t used = 0;
     for (const Probe& probe : probes) {
         for (const Probe& earlier : std::span(probes.data(), &probe)) {

@@ -76,7 +76,7 @@ LogStatus inspect(const Context& context, Coordinator& coordinator) {
     const std::stop_token& stop = context.options().stop;
     const LogFacts facts = load_existing(coordinator, stop);
     LogStatus log{.epoch = facts.set_epoch, .writer = coordinator.holder(stop)};
-    Probes probes = probe_all(context, united(facts.replicas, facts.in_sync), facts.log_id);
+    Probes probes = probe_all(context, united(facts.replicas, facts.in_sync), facts.log_id, stop);
     for (Probe& probe : probes) {
         ReplicaStatus& one = log.replicas.emplace_back(status_of(probe, false));
         const bool knows_id =
@@ -109,7 +109,7 @@ LogStatus inspect(const Context& context) {
         return std::tuple(!probe.header.is_blank(), probe.header.state.epoch,
                           probe.header.state.tail);
     };
-    Probes probes = probe_all(context, context.options().replicas, std::nullopt);
+    Probes probes = probe_all(context, context.options().replicas, {}, context.options().stop);
     const Probe& newest = *std::ranges::max_element(probes, {}, rank);
     const auto newest_rank = rank(newest);
     const std::uint64_t id = newest.header.id;
@@ -132,21 +132,10 @@ LogStatus inspect(const Context& context) {
 } // namespace detail
 
 std::string_view to_string(ReplicaState state) noexcept {
-    switch (state) {
-    case ReplicaState::in_sync:
-        return "in sync";
-    case ReplicaState::catching_up:
-        return "catching up";
-    case ReplicaState::behind:
-        return "behind";
-    case ReplicaState::blank:
-        return "blank";
-    case ReplicaState::unreachable:
-        return "unreachable";
-    case ReplicaState::unusable:
-        return "unusable";
-    }
-    return "unknown";
+    constexpr std::array names{"in sync", "catching up", "behind",
+                               "blank",   "unreachable", "unusable"};
+    static_assert(names.size() == static_cast<std::size_t>(ReplicaState::unusable) + 1);
+    return state <= ReplicaState::unusable ? names[static_cast<std::size_t>(state)] : "unknown";
 }
 
 LogStatus inspect_log(Coordinator& coordinator, const ClusterOptions& options) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "leader.hpp"
+#include "probe.hpp"
 
 namespace rflush::detail {
 
@@ -74,21 +75,17 @@ void Leader::campaign(EngineOptions::Purpose purpose) {
 // entry for this machine has failed, its connection manager can take a second to answer.
 void Leader::try_replicas(const std::stop_token& stop) {
     for (std::vector<Endpoint> reached;; pause_for(milliseconds(1000), stop)) {
-        const std::vector<Endpoint> replicas = coordinator_->load(stop).replicas;
-        for (const Endpoint& replica : replicas) {
-            const auto connect = [&] { static_cast<void>(context_.connect(replica, 0, stop)); };
-            if (contains(reached, replica)) {
-                continue;
-            }
-            if (const auto problem = problem_of(connect); !problem) {
-                reached.push_back(replica);
-            } else if (!is_stop(*problem)) {
-                context_.notice("trial of " + to_string(replica),
-                                fmt::format("standing by, but {}", problem->what()));
-            }
-        }
-        if (!replicas.empty() && united(reached, replicas) == reached) {
+        const LogFacts facts = coordinator_->load(stop);
+        std::vector<Endpoint> left = facts.replicas;
+        std::erase_if(left, std::bind_front(contains, reached));
+        if (left.empty() && facts.log_exists()) {
             return;
+        }
+        for (const Probe& probe : probe_all(context_, left, facts.log_id, stop)) {
+            probe.problem
+                ? context_.notice("trial of " + to_string(probe.endpoint),
+                                  std::string("standing by, but ") + probe.problem->what())
+                : reached.push_back(probe.endpoint);
         }
     }
 }

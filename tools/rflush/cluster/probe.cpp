@@ -6,8 +6,7 @@
 namespace rflush::detail {
 
 Probes probe_all(const Context& context, const std::vector<Endpoint>& replicas,
-                 std::optional<std::uint64_t> log_id) {
-    const std::stop_token& stop = context.options().stop;
+                 std::optional<std::uint64_t> log_id, const std::stop_token& stop) {
     Probes probes(replicas.size());
     std::list<Task> tasks; // whose destructors wait for them
     for (std::size_t i = 0; i < replicas.size(); ++i) {

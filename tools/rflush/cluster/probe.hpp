@@ -18,6 +18,6 @@ using Probes = std::vector<Probe>;
 
 /// Looks at all replicas at once. One that holds a log other than `log_id` has a problem.
 Probes probe_all(const Context& context, const std::vector<Endpoint>& replicas,
-                 std::optional<std::uint64_t> log_id);
+                 std::optional<std::uint64_t> log_id, const std::stop_token& stop);
 
 } // namespace rflush::detail

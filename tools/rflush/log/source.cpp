@@ -34,10 +34,6 @@ bool starts_with_zeros(Source& source) {
 
 } // namespace
 
-void LocalSource::read(std::uint64_t offset, MutableBytes data) {
-    std::ranges::copy(bytes_.subspan(offset, data.size()), data.begin());
-}
-
 std::unique_ptr<Source> open_source(const Endpoint& replica, const ConnectOptions& options,
                                     const std::stop_token& stop) {
     return std::make_unique<RemoteSource>(replica, options, stop);

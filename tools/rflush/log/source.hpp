@@ -26,7 +26,9 @@ public:
 
     [[nodiscard]] std::string name() const override { return "the local region"; }
     [[nodiscard]] std::uint64_t size() const override { return bytes_.size(); }
-    void read(std::uint64_t offset, MutableBytes data) override;
+    void read(std::uint64_t offset, MutableBytes data) override {
+        std::ranges::copy(bytes_.subspan(offset, data.size()), data.begin());
+    }
 
 private:
     Bytes bytes_;
