@@ -28,14 +28,19 @@ std::uint64_t page_below(std::uint64_t offset) {
     return offset - offset % static_cast<std::uint64_t>(getpagesize());
 }
 
+bool is_dax(int fd) {
+    struct statx status{};
+    return statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_DAX) != 0;
+}
+
 /// An overlay counts, since its lower filesystem is unknown. A DAX file has no cached pages.
 bool may_be_cached_by_ext4(int fd) {
     struct statfs system{};
-    struct statx status{};
+    struct stat status{};
     return fstatfs(fd, &system) == 0 &&
            (system.f_type == EXT4_SUPER_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC) &&
-           statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) == 0 && S_ISREG(status.stx_mode) &&
-           (status.stx_attributes & STATX_ATTR_DAX) == 0;
+           fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !is_dax(fd);
 }
 
 /// Zeroes whole pages that hold no data yet, by direct I/O. Does nothing if the file does not
@@ -120,7 +125,9 @@ void write_unwritten_extents(int fd, std::uint64_t fresh, std::uint64_t size,
 }
 
 bool dirty_cached_pages(int fd, std::uint64_t size, const std::string& name) {
-    if (!may_have_cached_pages(fd, size)) {
+    // On a DAX file that has been mapped, cachestat() crashes Linux 6.12: it takes the mapping's
+    // entries for those of evicted pages.
+    if (is_dax(fd) || !may_have_cached_pages(fd, size)) {
         return false;
     }
     const auto page = static_cast<std::uint64_t>(getpagesize());

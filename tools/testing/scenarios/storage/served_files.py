@@ -6,6 +6,20 @@ import pytest
 from harness.guest import Guest, Pmem
 
 CLIENT = "rdma_flush_client -s 192.0.2.2 --method native"
+MOUNT = ("ndctl create-namespace -f -m fsdax -M mem -e namespace0.0 && "
+         "mkfs.ext4 -qF -b 4096 /dev/pmem0 && mount -o dax=always /dev/pmem0 /mnt")
+
+
+@pytest.mark.slow
+def test_a_dax_file_can_be_served_a_second_time(tmp_path):
+    with Guest(pmem=[Pmem(tmp_path / "nvdimm", 64 << 20)]) as guest:
+        guest.run(MOUNT)
+        for _ in range(2):
+            server = guest.spawn("exec rdma_flush_server -s 192.0.2.2 -m /mnt/file --size 16M")
+            server.wait_for("persistent flush: native")
+            guest.run(f"head -c 16M /dev/urandom | {CLIENT} put -")
+            server.kill()
+            server.wait(check=False)
 
 
 @pytest.mark.slow
@@ -13,9 +27,7 @@ CLIENT = "rdma_flush_client -s 192.0.2.2 --method native"
                                                 ("cp /bin/bash /mnt/log", "was truncated")])
 def test_appends_to_a_lost_dax_file_are_not_acknowledged(tmp_path, mishap, reason):
     with Guest(pmem=[Pmem(tmp_path / "nvdimm", 64 << 20)]) as guest:
-        guest.run("ndctl create-namespace -f -m fsdax -M mem -e namespace0.0 && "
-                  "mkfs.ext4 -qF -b 4096 /dev/pmem0 && mount -o dax=always /dev/pmem0 /mnt && "
-                  "mkfifo /tmp/go")
+        guest.run(f"{MOUNT} && mkfifo /tmp/go")
         server = guest.spawn("rdma_flush_server -s 192.0.2.2 -m /mnt/log --size 64K")
         server.wait_for("persistent flush: native")
         writer = guest.spawn(f"(echo one; cat /tmp/go) | {CLIENT} append")
