@@ -59,6 +59,12 @@ struct Word {
     std::uint64_t value = 0;
 };
 
+/// One of the writes of Connection::post_writes().
+struct Write {
+    std::uint64_t offset = 0;
+    Bytes data;
+};
+
 /// Keeps a buffer registered. Its destructor waits for the operations in flight.
 class Registration {
 public:
@@ -104,6 +110,13 @@ public:
     /// new, as on DAX memory.
     [[nodiscard]] bool may_tear_sectors() const noexcept;
 
+    /// Whether each persistent flush costs the server a sync, which writes only what has changed,
+    /// as on a disk. One flush of the region is then cheaper than several of ranges.
+    [[nodiscard]] bool prefers_region_flush() const noexcept;
+
+    /// How many other clients the server had when this one connected. Nothing if it does not say.
+    [[nodiscard]] std::optional<std::size_t> other_clients() const noexcept;
+
     /// How that placement is reached; nothing if it cannot be.
     [[nodiscard]] std::optional<Method> method(Placement placement) const noexcept;
 
@@ -124,6 +137,9 @@ public:
     /// A write and its flush, in one doorbell.
     Ticket post_durable_write(std::uint64_t offset, Bytes data,
                               Placement placement = Placement::persistent);
+    /// The writes in order, and then a flush of each range, with several in each doorbell.
+    Ticket post_writes(std::span<const Write> writes, std::span<const Range> flushes = {},
+                       Placement placement = Placement::persistent);
     /// A write, its flush, an atomic write and its flush, in one round trip: whoever finds the
     /// word, even after a power cut, finds the data. No later write lands before it has finished.
     Ticket post_commit(std::uint64_t offset, Bytes data, Word word,

@@ -81,6 +81,10 @@ public:
     /// Serves until a stop is requested; without a token, for ever.
     void run(const std::stop_token& stop = {});
 
+    /// Stops in order: tells the clients, cuts them off, and makes all that they have written
+    /// durable, if the memory can be. It calls no callback. Only the destructor may follow.
+    void shut_down();
+
     /// Queues a message. False if the client is gone or is not reading its messages.
     bool send(ClientId client, Bytes message);
 

@@ -238,18 +238,24 @@ Description describe_region(Connection& connection, bool holds_log) {
     const std::string global = method_name(connection, Placement::global);
     const std::string persistent = method_name(connection, Placement::persistent);
     const std::optional<std::string> holder = connection.holder();
-    return {fmt::format(
-                "{} bytes{}{}; {}", connection.size(), holds_log ? ", holding a log" : "",
-                holder ? ", held by a client at " + *holder : "",
-                connection.read_only()
-                    ? "read-only"
-                    : fmt::format("global flush: {}; persistent flush: {}", global, persistent)),
-            {{"size", connection.size()},
-             {"log", holds_log},
-             {"global", global},
-             {"persistent", persistent},
-             {"read_only", connection.read_only()},
-             {"holder", holder.value_or("")}}};
+    const std::optional<std::size_t> others = connection.other_clients();
+    Description line{
+        fmt::format("{} bytes{}{}; {}", connection.size(), holds_log ? ", holding a log" : "",
+                    holder ? ", held by a client at " + *holder : "",
+                    connection.read_only() ? "read-only"
+                                           : fmt::format("global flush: {}; persistent flush: {}",
+                                                         global, persistent)),
+        {{"size", connection.size()},
+         {"log", holds_log},
+         {"global", global},
+         {"persistent", persistent},
+         {"read_only", connection.read_only()},
+         {"holder", holder.value_or("")}}};
+    if (others) {
+        line.text += fmt::format("; {} other client{}", *others, others == 1 ? "" : "s");
+        line.fields.push_back({"clients", std::uint64_t{*others}});
+    }
+    return line;
 }
 
 Exit put(const Arguments& given) {

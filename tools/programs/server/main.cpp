@@ -7,6 +7,7 @@
 #include <rflush/common/fail.hpp>
 #include <rflush/memory/backing.hpp>
 #include <rflush/server.hpp>
+#include <rflush/server/writers.hpp>
 
 #include <CLI/CLI.hpp>
 #include <systemd/sd-daemon.h>
@@ -26,6 +27,7 @@ struct Arguments {
     std::string state_file;
     std::uint64_t size = 0;
     std::uint64_t max_message = detail::message_limit;
+    std::uint16_t grace = 30;
     bool once = false;
     ServerOptions options;
 };
@@ -67,6 +69,10 @@ void describe(CLI::App& app, Arguments& to) {
     app.add_flag("--once", to.once, "End when the first client has left");
     program::add_path(app, "--state", to.state_file,
                       "Note here what is served, and do not start again once data is lost");
+    app.add_option("--grace", to.grace,
+                   "With --state: after a restart, keep the region for its holder for so long")
+        ->type_name("SECONDS")
+        ->capture_default_str();
     program::add_settings_file(app);
 }
 
@@ -174,7 +180,7 @@ Server start(Memory& memory, std::span<Listener> listeners, const Arguments& giv
     }
 }
 
-void note_loss(const program::ServerState& state, const Error& loss) {
+void note_loss(program::ServerState& state, const Error& loss) {
     try {
         state.note_loss(loss.what());
     } catch (const Error& problem) {
@@ -192,6 +198,7 @@ program::Exit serve(Arguments& given) {
     Memory memory = given.path.empty() ? Memory::ram(given.size != 0 ? given.size : default_ram)
                                        : Memory::map(given.path, given.size);
     detail::Backing& backing = detail::Backing::of(memory);
+    backing.keep_last_writer = std::bind_front(&program::ServerState::note_writer, &state);
     const std::stop_source stop;
     given.options.on_connect = [](ClientId id, const Endpoint& peer) {
         const auto number = static_cast<std::uint64_t>(id);
@@ -219,6 +226,9 @@ program::Exit serve(Arguments& given) {
         report_error(problem);
     };
     Server server = start(memory, listeners, given, state);
+    if (const auto& last = state.last_writer()) {
+        detail::restore_last_writer(backing, *last, std::chrono::seconds(given.grace));
+    }
     const std::stop_callback on_signal(program::stop_on_signals(), [&] { stop.request_stop(); });
     std::vector<std::string> lines;
     lines.reserve(listeners.size());
@@ -228,6 +238,8 @@ program::Exit serve(Arguments& given) {
     tell_systemd(lines.front());
     try {
         server.run(stop.get_token());
+        sd_notify(0, "STOPPING=1");
+        server.shut_down();
     } catch (const Error& problem) {
         // The exit status keeps systemd from restarting it, even if the disk took no note.
         if (has_lost(backing.look_for_loss())) {

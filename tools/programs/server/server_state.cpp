@@ -16,6 +16,8 @@
 
 // The file has three lines: the size that was served, the loss or nothing, and the path.
 // After the size, each NVDIMM that counts its unsafe shutdowns has a word: IDENTIFIER=COUNT.
+// Once a client has held the region, hold=NUMBER follows, with 0 if the last writer asked for no
+// hold, and at=ADDRESS for as long as that writer holds the region.
 namespace rflush::program {
 
 using detail::fail;
@@ -30,24 +32,31 @@ bool is_same_file(const std::string& one, const std::string& other) {
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-/// Returns the size, and adds the counts to `shutdowns`. Nothing if the line is malformed.
-std::optional<std::uint64_t> parse_first_line(const std::string& line,
-                                              detail::ShutdownCounts& shutdowns) {
+} // namespace
+
+/// Returns the size, and takes in the other words. Nothing if the line is malformed.
+std::optional<std::uint64_t> ServerState::parse_first_line(const std::string& line) {
     std::istringstream words(line);
     std::string size;
     words >> size;
     for (std::string word; words >> word;) {
         const std::size_t sign = word.find('=');
-        const auto count = parse_count(word.substr(sign + 1));
-        if (sign == std::string::npos || !count) {
+        const std::string name = word.substr(0, sign);
+        const std::string value = word.substr(sign + 1);
+        const auto number = parse_count(value);
+        if (const auto address = detail::parse_gid(value);
+            name == "at" && address && last_writer_) {
+            last_writer_->holder = address;
+        } else if (sign == std::string::npos || !number) {
             return std::nullopt;
+        } else if (name == "hold") {
+            last_writer_ = {*number};
+        } else {
+            shutdowns_[name] = *number;
         }
-        shutdowns[word.substr(0, sign)] = *count;
     }
     return parse_count(size);
 }
-
-} // namespace
 
 ServerState::ServerState(std::string file, const std::string& path) : file_(std::move(file)) {
     if (!file_.empty() && !path.empty()) {
@@ -71,7 +80,7 @@ void ServerState::require_whole(std::uint64_t size) {
     std::string loss;
     std::string path;
     std::getline(std::getline(std::getline(lines, first), loss), path, '\0');
-    const auto served = parse_first_line(first, shutdowns_);
+    const auto served = parse_first_line(first);
     if (!lines || !served || !path.ends_with('\n')) {
         fail(detail::invalid_argument(),
              "cannot use {}: it is unreadable, or not a server's state; give --state another name",
@@ -132,15 +141,24 @@ void ServerState::note_serving(std::uint64_t size) {
     if (!file_.empty()) {
         shutdowns_.merge(detail::unsafe_shutdowns(path_));
     }
-    write("");
+    write(last_writer_);
 }
 
-void ServerState::note_loss(std::string why) const {
-    std::ranges::replace(why, '\n', ' ');
-    write(why);
+void ServerState::note_loss(std::string why) {
+    loss_ = std::move(why);
+    std::ranges::replace(loss_, '\n', ' ');
+    write(last_writer_);
 }
 
-void ServerState::write(const std::string& loss) const {
+// Where no client ever holds the region, as with a log, this never waits for the disk.
+void ServerState::note_writer(const detail::LastWriter& writer) {
+    if (writer != last_writer_.value_or(detail::LastWriter{})) {
+        write(writer);
+        last_writer_ = writer;
+    }
+}
+
+void ServerState::write(const std::optional<detail::LastWriter>& writer) const {
     if (file_.empty() || path_.empty()) {
         return;
     }
@@ -159,7 +177,11 @@ void ServerState::write(const std::string& loss) const {
     for (const auto& [dimm, count] : shutdowns_) {
         first += fmt::format(" {}={}", dimm, count);
     }
-    detail::write_fully(output.get(), as_bytes(fmt::format("{}\n{}\n{}\n", first, loss, path_)),
+    if (writer) {
+        first += fmt::format(" hold={}", writer->hold);
+        first += writer->holder ? " at=" + detail::text_of(*writer->holder) : "";
+    }
+    detail::write_fully(output.get(), as_bytes(fmt::format("{}\n{}\n{}\n", first, loss_, path_)),
                         fresh);
     check(fsync(output.get()));
     check(rename(fresh.c_str(), file_.c_str()));

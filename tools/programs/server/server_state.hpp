@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <rflush/memory/backing.hpp>
 #include <rflush/memory/health.hpp>
 
 #include <cstdint>
@@ -19,18 +20,27 @@ public:
     /// than `size` asks for. A `size` of 0 asks for all. It also throws if an NVDIMM beneath the
     /// memory has had an unsafe shutdown since that run.
     void require_whole(std::uint64_t size);
+    /// As require_whole() has found it. Nothing if no client has ever held the region.
+    [[nodiscard]] const std::optional<detail::LastWriter>& last_writer() const noexcept {
+        return last_writer_;
+    }
+
     /// These return once the note is on the disk.
     void note_serving(std::uint64_t size);
-    void note_loss(std::string why) const;
+    void note_loss(std::string why);
+    void note_writer(const detail::LastWriter& writer);
 
 private:
+    std::optional<std::uint64_t> parse_first_line(const std::string& line);
     void require_safe_shutdowns() const;
-    void write(const std::string& loss) const;
+    void write(const std::optional<detail::LastWriter>& writer) const;
 
     std::string file_;
     std::string path_;
     std::uint64_t size_ = 0;
+    std::string loss_;
     detail::ShutdownCounts shutdowns_;
+    std::optional<detail::LastWriter> last_writer_;
 };
 
 } // namespace rflush::program

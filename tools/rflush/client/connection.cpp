@@ -162,6 +162,15 @@ bool Connection::may_tear_sectors() const noexcept {
     return (impl_->dialed().abilities & detail::torn_sectors) != 0;
 }
 
+bool Connection::prefers_region_flush() const noexcept {
+    return (impl_->dialed().abilities & detail::flush_syncs) != 0;
+}
+
+std::optional<std::size_t> Connection::other_clients() const noexcept {
+    const std::uint32_t clients = impl_->dialed().welcome.clients;
+    return clients != 0 ? std::optional<std::size_t>(clients - 1) : std::nullopt;
+}
+
 std::optional<Method> Connection::method(Placement placement) const noexcept {
     const auto suits = [&](Method method) {
         return detail::allows(impl_->dialed().abilities, placement, method) &&
@@ -255,6 +264,34 @@ Ticket Connection::post_durable_write(std::uint64_t offset, Bytes data, Placemen
     const Method method = require(placement);
     add_write(*impl_, offset, data);
     return finish_with_flush(*impl_, {offset, data.size()}, placement, method);
+}
+
+// Everything is checked first, so that a refusal leaves nothing behind for the next doorbell.
+Ticket Connection::post_writes(std::span<const Write> writes, std::span<const Range> flushes,
+                               Placement placement) {
+    ConnectionImpl& impl = *impl_;
+    impl.require_writable();
+    const Method method = flushes.empty() ? Method::native : require(placement);
+    for (const Write& write : writes) {
+        check_range(impl, "write", {write.offset, write.data.size()});
+    }
+    for (const Range range : flushes) {
+        check_range(impl, "flush", range);
+        impl.order_after_stores(range);
+    }
+    impl.use_long_batches(true);
+    for (const Write& write : writes) {
+        add_write(impl, write.offset, write.data);
+    }
+    for (const Range range : flushes) {
+        if (method == Method::request) {
+            finish_with_flush(impl, range, placement, method);
+        } else {
+            add_flush(impl, range, placement, method);
+        }
+    }
+    impl.use_long_batches(false);
+    return impl.ring();
 }
 
 Ticket Connection::post_atomic_write(Word word) {

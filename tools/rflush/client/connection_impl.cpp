@@ -75,6 +75,9 @@ void ConnectionImpl::accept(const Message& message) {
     const Header& header = message.header;
     if (header.type == Type::message && unread_.size() < message_window) {
         unread_.push(message);
+    } else if (header.type == Type::stop) {
+        closed_by_peer_ = inquired_ = true;
+        fail_connection(Errc::peer_lost, "the server has ended it, and is stopping in order");
     } else if (header.type != Type::reply || replies_ == requests_) {
         fail_connection(Errc::protocol, "it sent a message that the protocol does not allow");
     } else if (header.status != Status::ok && header.status != Status::mismatch) {
@@ -206,10 +209,16 @@ void ConnectionImpl::wait(Ticket ticket) {
 
 void ConnectionImpl::progress() {
     throw_if_broken();
+    // The caller sees what comes now, so note_event() need not make fd() readable for it.
+    const bool was_pending = std::exchange(has_pending_event_, true);
     sleep(Deadline({}));
     arm();
     collect();
-    throw_if_broken();
+    has_pending_event_ = was_pending;
+    if (failure_) {
+        note_event();
+        throw_if_broken();
+    }
     return_credits();
     if (std::exchange(has_pending_event_, false) && pending_event_.get() >= 0) {
         consume(pending_event_);
@@ -277,7 +286,7 @@ std::pair<MutableBytes, ConnectionImpl::Piece> ConnectionImpl::borrow(std::size_
 }
 
 void ConnectionImpl::add(const Work& work, std::uint64_t offset) {
-    if (batched_ == batch_.size()) {
+    if (batched_ >= batch_limit_) {
         ring();
     }
     Work& added = batch_[batched_++] = work;
@@ -311,7 +320,7 @@ Ticket ConnectionImpl::request(const Header& header, Bytes payload) {
         return_credits();
         return requests_ - replies_ < request_window && queue_pair_.free_sends() > 0;
     };
-    if (batched_ == batch_.size() || !ready()) {
+    if (batched_ >= batch_limit_ || !ready()) {
         ring();
         await(ready);
     }

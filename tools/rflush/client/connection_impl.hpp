@@ -57,6 +57,13 @@ public:
     void add(const Work& work, std::uint64_t offset);
     /// Adds a READ of the byte at `offset`, which flushes the writes before it.
     void add_flushing_read(std::uint64_t offset);
+    /// Lets each doorbell take more work requests than one operation has, or ends that. Only the
+    /// last of them is signalled, and so a sign of progress.
+    void use_long_batches(bool are_long) noexcept {
+        batch_limit_ = are_long ? std::clamp<std::size_t>(queue_pair_.depth() / 2,
+                                                          QueuePair::max_batch, batch_.size())
+                                : QueuePair::max_batch;
+    }
     /// Rings the doorbell, if anything was added.
     Ticket ring();
     /// Adds a request to the server, and rings the doorbell.
@@ -120,7 +127,8 @@ private:
     verbs::Mr bounce_region_;
     std::size_t bounce_used_ = 0;
     std::multimap<std::uintptr_t, verbs::Mr, std::greater<>> buffers_;
-    std::array<Work, QueuePair::max_batch> batch_;
+    std::array<Work, QueuePair::max_long_batch> batch_;
+    std::size_t batch_limit_ = QueuePair::max_batch;
     std::size_t batched_ = 0;
     std::uint64_t requests_ = 0;
     std::uint64_t replies_ = 0;

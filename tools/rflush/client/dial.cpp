@@ -218,8 +218,9 @@ Hello hello_for(const ConnectOptions& options) {
         hold = random_value<std::uint64_t>();
     }
     return {.max_message = options.max_message,
-            .wishes = (options.key ? has_key : 0U) | (options.read_only ? reads_only : 0U) |
-                      (options.force ? forces : 0U) | (options.resume != 0 ? resumes : 0U),
+            .wishes = hears_stop | (options.key ? has_key : 0U) |
+                      (options.read_only ? reads_only : 0U) | (options.force ? forces : 0U) |
+                      (options.resume != 0 ? resumes : 0U),
             .hold = hold};
 }
 

@@ -39,6 +39,12 @@ std::string text_of(const Gid& gid) {
                         : inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
 }
 
+std::optional<Gid> parse_gid(const std::string& text) {
+    Gid gid{};
+    const std::string six = text.find(':') == std::string::npos ? "::ffff:" + text : text;
+    return inet_pton(AF_INET6, six.c_str(), gid.data()) == 1 ? std::optional(gid) : std::nullopt;
+}
+
 bool is_local(const Path& path) {
     if (path.client == path.server) {
         return true;

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace rflush::detail {
@@ -24,6 +25,8 @@ Gid gid_of(const sockaddr* address) noexcept;
 bool is_ipv4(const Gid& gid) noexcept;
 /// The address in the usual IPv4 or IPv6 notation.
 std::string text_of(const Gid& gid);
+/// The reverse. Nothing if the text is no such address.
+std::optional<Gid> parse_gid(const std::string& text);
 
 /// Whether the path's client has an address of this network namespace.
 bool is_local(const Path& path);

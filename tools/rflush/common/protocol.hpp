@@ -31,6 +31,7 @@ enum Ability : std::uint32_t { // NOLINT(performance-enum-size): the width on th
     held_by_other = 1U << 7,    ///< the client that Welcome::other names holds the region
     holding = 1U << 8,          ///< this client holds the region
     torn_sectors = 1U << 9,     ///< a power cut can tear a sector
+    flush_syncs = 1U << 10,     ///< a persistent flush is a sync, which writes only dirty pages
 };
 
 inline bool allows(std::uint32_t abilities, Placement placement, Method method) noexcept {
@@ -107,6 +108,7 @@ enum Wish : std::uint32_t {   // NOLINT(performance-enum-size): the width on the
     resumes = 1U << 3,        ///< the client has held the region before, with the same `hold`
     inquires = 1U << 4,       ///< the client only asks why its last connection ended
     request_failed = 1U << 5, ///< with `inquires`: the server's device refused a request
+    hears_stop = 1U << 6,     ///< the client knows Type::stop
 };
 
 /// The first half of an HMAC-SHA-256.
@@ -143,6 +145,7 @@ struct Welcome {
     Gid other{}; ///< the client that holds the region, or the conflicting writer
     Challenge challenge{};
     Le64 instance{}; ///< in an accept: the same through all the addresses of one served memory
+    Le32 clients{};  ///< in an accept: how many the server has, with this one
 };
 
 enum class Type : std::uint8_t {
@@ -153,6 +156,7 @@ enum class Type : std::uint8_t {
     store,     ///< store the word
     commit,    ///< flush the range, store the word, flush the word
     claim,     ///< if the word holds `expected`: cut off the last claimant, then store the word
+    stop,      ///< from the server: it is about to end the connection, and to exit in order
 };
 
 /// The header at the start of every SEND.
@@ -168,6 +172,6 @@ struct Header {
     Le64 expected{};
 };
 
-static_assert(sizeof(Hello) == 48 && sizeof(Welcome) == 81 && sizeof(Header) == 48);
+static_assert(sizeof(Hello) == 48 && sizeof(Welcome) == 85 && sizeof(Header) == 48);
 
 } // namespace rflush::detail

@@ -133,12 +133,12 @@ int QueuePair::post_extended(std::span<const Work> batch) noexcept {
 }
 
 int QueuePair::post_classic(std::span<const Work> batch) noexcept {
-    std::array<ibv_sge, max_batch> pieces{};
-    std::array<ibv_send_wr, max_batch> requests{};
+    std::array<ibv_sge, max_long_batch> pieces;       // NOLINT(*-member-init): filled below
+    std::array<ibv_send_wr, max_long_batch> requests; // NOLINT(*-member-init)
     for (std::size_t i = 0; i < batch.size(); ++i) {
         const Work& work = batch[i];
         pieces[i] = {.addr = address_of(work.local), .length = work.length, .lkey = work.lkey};
-        ibv_send_wr& request = requests[i];
+        ibv_send_wr& request = requests[i] = {};
         request.wr_id = posted_ + batch.size();
         request.next = i + 1 < batch.size() ? &requests[i + 1] : nullptr;
         request.sg_list = &pieces[i];

@@ -51,8 +51,9 @@ struct Message {
 /// One end of a connection: its queue pair, its completion queue and its message buffers.
 class QueuePair {
 public:
-    /// The most work requests in one doorbell.
+    /// The most work requests in one doorbell: of one operation, and of several.
     static constexpr std::size_t max_batch = 4;
+    static constexpr std::size_t max_long_batch = 32;
 
     struct Shape {
         std::uint32_t abilities; ///< the native operations that will be posted
@@ -79,6 +80,7 @@ public:
     /// Work requests are counted from 1, and complete in order.
     [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
     [[nodiscard]] std::uint64_t completed() const noexcept { return completed_; }
+    [[nodiscard]] std::size_t depth() const noexcept { return shape_.depth; }
     [[nodiscard]] std::size_t room() const noexcept {
         return shape_.depth - (posted_ - completed_);
     }

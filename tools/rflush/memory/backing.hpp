@@ -10,6 +10,7 @@
 #include <rdma/rxe_refusal.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <set>
 
@@ -26,6 +27,14 @@ struct Claimant {
     Gid gid{};
 };
 
+/// What the next run of a server has to know of the writers.
+struct LastWriter {
+    std::uint64_t hold = 0;      ///< 0 if it asked for none
+    std::optional<Gid> holder{}; ///< its address, while it still holds the region
+
+    bool operator==(const LastWriter&) const = default;
+};
+
 /// The connections that may write to a memory, through any of its servers. See server/writers.hpp.
 struct Writers {
     std::set<Claimant*> connected;
@@ -33,6 +42,11 @@ struct Writers {
     std::uint64_t hold = 0;
     /// The hold of the last writer that was admitted, or 0 if it asked for none.
     std::optional<std::uint64_t> last_hold;
+    /// Until that time, the holder from an earlier run counts as connected.
+    Gid reserved_for{};
+    std::chrono::steady_clock::time_point reserved_until{};
+    /// Whether this process has admitted any writer.
+    bool have_come = false;
 };
 
 /// The part of a Memory that its servers share, from any threads.
@@ -74,6 +88,10 @@ struct Backing {
     Fd loss_event = make_event();
     /// The loss's message. Read it only once loss() has returned one.
     std::string why_lost;
+
+    /// Makes the last writer known to the next run, or throws. A server calls it before it lets a
+    /// writer in, and after a client has left, whether or not anything has changed.
+    std::function<void(const LastWriter&)> keep_last_writer;
 
     /// Whether writing the CPU's caches back is enough to make the memory durable.
     bool caches_suffice = false;

@@ -186,6 +186,7 @@ void ServerImpl::admit(Request& request) {
     Client& client = clients_[id];
     client.id = id;
     client.peer = request.peer;
+    client.hears_stop = request.hello.asks(hears_stop);
     client.cm = std::move(request.cm);
     client.cm->context = tag_of(id);
     client.claimant->connection = client.cm.get();
@@ -198,6 +199,9 @@ void ServerImpl::admit(Request& request) {
         grant = request.policy.access == Access::read_only || request.hello.asks(reads_only)
                     ? admit_reader(backing_)
                     : admit_writer(backing_, *client.claimant, request.hello);
+        if (grant.may_write) {
+            record_last_writer(backing_);
+        }
         if (grant.status == Status::ok) {
             accept(client, offer, request, grant);
         }
@@ -259,7 +263,10 @@ void ServerImpl::accept(Client& client, const Offer& offer, const Request& reque
     abilities |= grant.may_write && request.hello.hold != 0 ? holding : 0U;
     abilities |= grant.other && request.policy.access == Access::read_write ? held_by_other : 0U;
     abilities |= may_tear_sectors_ ? torn_sectors : 0U;
+    abilities |=
+        memory_.kind() == Memory::Kind::file && !backing_.caches_suffice ? flush_syncs : 0U;
     welcome.abilities = abilities;
+    welcome.clients = static_cast<std::uint32_t>(clients_.size());
     static const auto process = random_value<std::uint64_t>();
     welcome.instance = process + address_of(memory_.bytes().data());
     welcome.other = grant.other.value_or(Gid{});
@@ -294,6 +301,13 @@ void ServerImpl::probe_clients() {
     }
 }
 
+// If this fails, the next run only reserves the region for longer than it has to.
+void ServerImpl::record_departure() {
+    if (const auto problem = problem_of([&] { record_last_writer(backing_); })) {
+        report_throttled(*problem);
+    }
+}
+
 void ServerImpl::remove(ClientId id) {
     Client* client = find(id);
     if (client == nullptr) {
@@ -310,6 +324,7 @@ void ServerImpl::remove(ClientId id) {
         reaper_->destroy(std::move(client->queue_pair));
     }
     clients_.erase(id);
+    record_departure();
     if (unexplained) {
         has_unexplained_end_ = true;
         look_for_cause();

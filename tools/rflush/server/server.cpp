@@ -35,6 +35,10 @@ void Server::run(const std::stop_token& stop) {
     impl_->run(stop);
 }
 
+void Server::shut_down() {
+    impl_->shut_down();
+}
+
 bool Server::send(ClientId client, Bytes message) {
     return impl_->send(client, message);
 }

@@ -131,6 +131,7 @@ void ServerImpl::poll(std::chrono::milliseconds timeout) {
         } else if (source == timer_.get() && consume(timer_)) {
             look_for_loss();
             probe_clients();
+            record_departure(); // of a holder whose reservation has run out
             report_throttled_count();
         } else if (mailbox_ && source == mailbox_->fd()) {
             take_outcomes();

@@ -34,6 +34,7 @@ public:
     void poll(std::chrono::milliseconds timeout);
     void run(const std::stop_token& stop);
     bool send(ClientId id, Bytes message);
+    void shut_down();
 
 private:
     struct Client {
@@ -52,6 +53,7 @@ private:
         /// The status for all of those requests, once the job has ended.
         std::optional<Status> verdict;
         bool announced = false;
+        bool hears_stop = false;
         bool failed = false; ///< a request has failed; the client is removed once it has the reply
     };
 
@@ -93,12 +95,16 @@ private:
     void accept(Client& client, const Offer& offer, const Request& request, const Grant& grant);
     void announce(Client& client);
     void probe_clients();
+    void record_departure();
     void remove(ClientId id);
 
     // inquiries.cpp: why a connection has ended
     void take_inquiry(Request& request);
     void look_for_cause();
     void answer_inquiries(const std::optional<Error>& problem);
+
+    // stopping.cpp
+    void tell_of_stop();
 
     // answers.cpp: requests and messages
     void serve(Client& client);

@@ -38,27 +38,36 @@ bool has_later_writer(const Writers& writers, std::uint64_t hold) noexcept {
     return writers.last_hold.value_or(hold) != hold;
 }
 
+/// The address of the client that holds the region, or for which it is reserved.
+std::optional<Gid> holder_of(const Writers& writers) {
+    if (writers.hold != 0) {
+        return (*writers.connected.begin())->gid;
+    }
+    return std::chrono::steady_clock::now() < writers.reserved_until
+               ? std::optional(writers.reserved_for)
+               : std::nullopt;
+}
+
 /// The conflict, if any, that keeps the client from writing unless it forces.
 std::optional<Grant> find_conflict(const Writers& writers, const Hello& hello) {
     const bool exclusive = hello.hold != 0;
     if (exclusive && hello.asks(resumes) && has_later_writer(writers, hello.hold)) {
         return Grant{.status = Status::superseded};
     }
-    if (writers.connected.empty() || writers.hold == hello.hold) {
+    if (const auto holder = holder_of(writers); holder && writers.last_hold != hello.hold) {
+        return Grant{.status = exclusive ? Status::held : Status::ok, .other = holder};
+    }
+    if (!exclusive || writers.connected.empty() || writers.hold != 0) {
         return std::nullopt;
     }
-    const Status refusal = writers.hold != 0 ? Status::held : Status::other_writers;
-    return Grant{.status = exclusive ? refusal : Status::ok,
-                 .other = (*writers.connected.begin())->gid};
+    return Grant{.status = Status::other_writers, .other = (*writers.connected.begin())->gid};
 }
 
 } // namespace
 
 Grant admit_reader(Backing& backing) {
     const std::scoped_lock lock(backing.fencing);
-    const Writers& writers = backing.writers;
-    return {.other = writers.hold != 0 ? std::optional((*writers.connected.begin())->gid)
-                                       : std::nullopt};
+    return {.other = holder_of(backing.writers)};
 }
 
 Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello) {
@@ -79,6 +88,7 @@ Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello) {
         }
     }
     writers.last_hold = hello.hold;
+    writers.reserved_until = {};
     // A store that began before its client was cut off may be waiting for the disk, and must not
     // land after this client's writes. This thread may not wait, so the client tries again.
     if ((hello.hold != 0 || hello.asks(forces)) &&
@@ -88,8 +98,31 @@ Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello) {
     }
     writers.connected.insert(&client);
     writers.hold = hello.hold;
-    grant.may_write = true;
+    writers.have_come = grant.may_write = true;
     return grant;
+}
+
+void restore_last_writer(Backing& backing, const LastWriter& last, std::chrono::seconds grace) {
+    const std::scoped_lock lock(backing.fencing);
+    backing.writers.last_hold = last.hold;
+    if (last.holder) {
+        backing.writers.reserved_for = *last.holder;
+        backing.writers.reserved_until = std::chrono::steady_clock::now() + grace;
+    }
+}
+
+void record_last_writer(Backing& backing) {
+    std::unique_lock lock(backing.fencing);
+    if (backing.keep_last_writer && backing.writers.last_hold) {
+        const LastWriter last{*backing.writers.last_hold, holder_of(backing.writers)};
+        lock.unlock();
+        backing.keep_last_writer(last);
+    }
+}
+
+bool has_had_writers(Backing& backing) {
+    const std::scoped_lock lock(backing.fencing);
+    return backing.writers.have_come;
 }
 
 bool is_superseded(Backing& backing, std::uint64_t hold) {

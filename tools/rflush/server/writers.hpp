@@ -23,6 +23,14 @@ Grant admit_reader(Backing& backing);
 /// another holds the region, a client that does not ask to hold it may only read.
 Grant admit_writer(Backing& backing, Claimant& client, const Hello& hello);
 
+/// Takes what an earlier run has kept. If that writer still held the region, it goes on doing so
+/// for the time of `grace`, as an NFS server's clients keep their locks.
+void restore_last_writer(Backing& backing, const LastWriter& last, std::chrono::seconds grace);
+/// Calls Backing::keep_last_writer, which may wait for a disk.
+void record_last_writer(Backing& backing);
+
+bool has_had_writers(Backing& backing);
+
 /// Whether another writer has been admitted since the client with that hold.
 bool is_superseded(Backing& backing, std::uint64_t hold);
 
