@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Synchronous writes to /dev/nbd0: through our nbdkit plugin, and its file plugin over TCP."""
+"""Synchronous writes to a remote disk: our nbdkit plugin, nbdkit's file plugin, and NVMe-oF."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +14,14 @@ from scenarios.storage.memory import make_disk
 
 LINK = next(link for link in LINKS if link.name == "virtio")
 MEDIA = {"NVDIMM": "-o dax=always", "disk": ""}
-# fio's options, and our plugin's parameters.
-WORKS = {"`O_DSYNC`": ("--sync=dsync", ""),
-         "`O_DSYNC`, 16 in flight": ("--sync=dsync --iodepth=16", ""),
-         "`fdatasync` after each": ("--fdatasync=1", ""),
-         "`fdatasync` after 32": ("--fdatasync=32", ""),
-         "the same, `selectivity=region`": ("--fdatasync=32", "selectivity=region")}
+# fio's options.
+WORKS = {"`O_DSYNC`": "--sync=dsync",
+         "`O_DSYNC`, 16 in flight": "--sync=dsync --iodepth=16",
+         "`fdatasync` after each": "--fdatasync=1",
+         "`fdatasync` after 32": "--fdatasync=32"}
+WAYS = {"rflush": "rflush plugin", "file": "File plugin, TCP", "tcp": "NVMe, TCP",
+        "rdma": "NVMe, rxe-flush"}
+_NQN = "nqn.2014-08.org.nvmexpress:uuid:0b1f6c52-7a3e-4d19-8c44-5e2d9a7f3b60"
 _WARM_UP, _COUNT = 64, 2048
 # Seconds since the boot that were not idle.
 _BUSY = "awk 'NR == 1 {up = $1} NR == 2 {print up - ($5 + $6) / 100}' /proc/uptime /proc/stat"
@@ -28,24 +31,72 @@ def name(medium: str, work: str) -> str:
     return f"nbd {medium} {work}"
 
 
-def _instructions(guest: Guest, options: str, count: int) -> float:
+def _instructions(guest: Guest, device: str, options: str, count: int) -> float:
     before, after = map(float, guest.run(
-        f"{_BUSY} && fio --name=bench --filename=/dev/nbd0 --direct=1 --ioengine=libaio "
+        f"{_BUSY} && fio --name=bench --filename={device} --direct=1 --ioengine=libaio "
         f"--rw=randwrite --bs=4k --io_size={4 * count}k {options} --output=/dev/null "
         f"--clocksource=clock_gettime && {_BUSY}", timeout=1800).output.split())
     return (after - before) * 1e9
 
 
-def _cost(guest: Guest, plugin: str, address: str, options: str) -> float:
+def _cost(guest: Guest, device: str, options: str) -> float:
     """Instructions per write. The difference of two runs leaves out fio's start."""
+    _, few, many = (_instructions(guest, device, options, count)
+                    for count in (_WARM_UP, _WARM_UP, _WARM_UP + _COUNT))
+    return (many - few) / _COUNT
+
+
+# Each of the next three attaches /mnt/file as a block device, and gives that device's name.
+@contextlib.contextmanager
+def _nbdkit(guest: Guest, plugin: str, address: str) -> Iterator[str]:
     nbdkit = guest.spawn(f"rm -f /run/nbd*; exec nbdkit -f -P /run/nbd.pid {plugin}")
     guest.run(f"until rm /run/nbd.pid; do sleep 0.1; done; nbd-client {address} /dev/nbd0")
-    _, few, many = (_instructions(guest, options, count)
-                    for count in (_WARM_UP, _WARM_UP, _WARM_UP + _COUNT))
+    yield "/dev/nbd0"
     guest.run("nbd-client -d /dev/nbd0")
     nbdkit.kill()
     nbdkit.wait(check=False)
-    return (many - few) / _COUNT
+
+
+@contextlib.contextmanager
+def _rflush(guest: Guest) -> Iterator[str]:
+    server = guest.spawn("exec rdma_flush_server -s 192.0.2.2 -m /mnt/file --persistent")
+    server.wait_for("listening")
+    with _nbdkit(guest, "-U /run/nbd rflush 192.0.2.2 torn-sectors=true",
+                 "-unix /run/nbd") as device:
+        # The first write to a page of the server's mapping faults it in.
+        guest.run(f"dd if=/dev/zero of={device} bs=1M count=16 oflag=direct conv=fsync")
+        yield device
+    server.kill()
+    server.wait(check=False)
+
+
+@contextlib.contextmanager
+def _nvme(guest: Guest, transport: str) -> Iterator[str]:
+    target = f"cd /sys/kernel/config/nvmet; disk=subsystems/{_NQN}; port=ports/1"
+    guest.run(["sh", "-ec", f"""modprobe -a nvmet_{transport} nvme_{transport}
+        mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config
+        {target}
+        mkdir $disk $disk/namespaces/1 $port
+        echo 1 >$disk/attr_allow_any_host
+        printf /mnt/file >$disk/namespaces/1/device_path
+        echo 1 >$disk/namespaces/1/buffered_io
+        echo 1 >$disk/namespaces/1/enable
+        echo {transport} >$port/addr_trtype
+        echo ipv4 >$port/addr_adrfam
+        echo 192.0.2.2 >$port/addr_traddr
+        echo 4420 >$port/addr_trsvcid
+        ln -s "$PWD/$disk" $port/subsystems/
+        nvme connect -t {transport} -a 192.0.2.2 -s 4420 -n {_NQN}
+        until test -b /dev/nvme0n1; do sleep 0.1; done"""])
+    yield "/dev/nvme0n1"
+    guest.run(["sh", "-ec", f"""nvme disconnect -n {_NQN}; {target}
+        rm $port/$disk; rmdir $port $disk/namespaces/1 $disk"""])
+
+
+def _attached(guest: Guest, way: str) -> contextlib.AbstractContextManager[str]:
+    if way == "file":
+        return _nbdkit(guest, "-i 192.0.2.2 file /mnt/file", "192.0.2.2")
+    return _rflush(guest) if way == "rflush" else _nvme(guest, way)
 
 
 def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
@@ -58,20 +109,13 @@ def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
         for medium, disk in zip(MEDIA, (make_disk(guest, guest.dax[0].path), "$RXE_DISK")):
             guest.run(f"mkfs.ext4 -qF -b4096 {disk} 48M && mount {MEDIA[medium]} {disk} /mnt && "
                       "dd if=/dev/zero of=/mnt/file bs=4K count=4K conv=fsync")
-            figures = {work: {"file": _cost(guest, "-i 192.0.2.2 file /mnt/file", "192.0.2.2", fio)}
-                       for work, (fio, _) in WORKS.items()}
-            server = guest.spawn("exec rdma_flush_server -s 192.0.2.2 -m /mnt/file --persistent")
-            server.wait_for("listening")
-            # The first write to a page of the server's mapping faults it in.
-            guest.run("nbdkit -U - rflush 192.0.2.2 torn-sectors=true --run "
-                      "'head -c 16M /dev/zero | nbdcopy --sparse=0 - \"$uri\"'")
-            for work, (fio, parameters) in WORKS.items():
-                both = figures[work]
-                both["rflush"] = _cost(guest, "-U /run/nbd rflush 192.0.2.2 torn-sectors=true "
-                                       + parameters, "-unix /run/nbd", fio)
-                say(f"{kernel} {name(medium, work):42} {both['rflush']:9,.0f}; "
-                    f"the file plugin {both['file']:9,.0f}")
-                yield name(medium, work), both
-            server.kill()
-            server.wait(check=False)
+            figures: dict[str, Figures] = {work: {} for work in WORKS}
+            for way in WAYS:
+                with _attached(guest, way) as device:
+                    for work, options in WORKS.items():
+                        figures[work][way] = _cost(guest, device, options)
+            for work, costs in figures.items():
+                say(f"{kernel} {name(medium, work):36} "
+                    + "; ".join(f"{WAYS[way]} {cost:,.0f}" for way, cost in costs.items()))
+                yield name(medium, work), costs
             guest.run("umount /mnt")

@@ -75,8 +75,7 @@ class _Kernel:
         return [figure.title, *map(figure.form.format, (runs[0], runs[-1])), figure.goal]
 
     def through_nbd(self, medium: str, work: str) -> list[str]:
-        file, ours = (self.both(bench_nbd.name(medium, work), key)[1] for key in ("file", "rflush"))
-        return [f"{file:,.0f}", f"{ours:,.0f}", f"{file / ours:.2f}×"]
+        return [f"{self.both(bench_nbd.name(medium, work), way)[1]:,.0f}" for way in bench_nbd.WAYS]
 
     def goodput(self, row: str) -> str:
         mbit, tcp, dead = (self.both(row, key)[1] for key in ("mbit", "tcp_mbit", "dead"))
@@ -108,7 +107,7 @@ def tables(known: Results, kernel: str) -> dict[str, str]:
                       (one.of_log(figure, group.name) for group in (bench_log, bench_etcd)
                        for figure in group.FIGURES)),
         "nbd": _table(
-            ["4 KiB write", "File plugin, TCP", "rflush plugin", "File ÷ rflush"],
+            ["4 KiB write", *bench_nbd.WAYS.values()],
             ([f"{medium}, {work}", *one.through_nbd(medium, work)]
              for medium in bench_nbd.MEDIA for work in bench_nbd.WORKS)),
         "library": _table(["Added to raw verbs", *drivers], (
