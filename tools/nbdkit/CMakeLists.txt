@@ -7,7 +7,7 @@ if(NOT NBDKIT_FOUND)
 endif()
 
 add_library(nbdkit-rflush-plugin MODULE
-  admission.cpp disk.cpp options.cpp peer.cpp pipeline.cpp plugin.cpp)
+  admission.cpp disk.cpp fingerprint.cpp options.cpp peer.cpp pipeline.cpp plugin.cpp)
 set_target_properties(nbdkit-rflush-plugin PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_compile_definitions(nbdkit-rflush-plugin PRIVATE RFLUSH_VERSION="${PROJECT_VERSION}")
 target_compile_options(nbdkit-rflush-plugin PRIVATE -O2)
@@ -18,4 +18,7 @@ endif()
 add_dependencies(programs nbdkit-rflush-plugin)
 
 install(TARGETS nbdkit-rflush-plugin DESTINATION ${CMAKE_INSTALL_LIBDIR}/nbdkit/plugins)
+set(plugin ${CMAKE_INSTALL_FULL_LIBDIR}/nbdkit/plugins/nbdkit-rflush-plugin.so)
+configure_file(rflush-nbd@.service.in rflush-nbd@.service @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rflush-nbd@.service DESTINATION lib/systemd/system)
 install(FILES nbdkit-rflush-plugin.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -4,147 +4,156 @@
 #include "nbdkit.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
+
+#include <utility>
 
 namespace rflush::nbd {
 namespace {
 
-constexpr unsigned int retry_seconds = 1;
+using std::chrono::milliseconds;
+
+// nbdkit_shutdown() would wait for the clients to leave, and then exit with 0.
+[[noreturn]] void end_export(std::string_view why) {
+    nbdkit_error("%s", fmt::format("{}, so this export has ended; disconnect its clients, and then "
+                                   "restart nbdkit",
+                                   why)
+                           .c_str());
+    _exit(Disk::ended_status);
+}
 
 } // namespace
 
 Disk::Disk(Options options, std::uint64_t hold) : options_(std::move(options)), hold_(hold) {
-    connect();
+    pipeline_ = connect();
     reconnector_ = std::jthread([this](const std::stop_token& stop) { keep_connected(stop); });
 }
 
-// The hold lasts only as long as a connection, so a lost connection is replaced even if no request
-// comes.
-void Disk::keep_connected(const std::stop_token& stop) {
-    const std::stop_callback close(stop, [this] { closing_.request_stop(); });
-    std::mutex unshared;
-    std::unique_lock lock(unshared);
-    std::condition_variable_any timer;
-    while (!timer.wait_for(lock, stop, std::chrono::seconds(retry_seconds),
-                           [&] { return stop.stop_requested(); })) {
-        try {
-            check_connection();
-        } catch (const std::exception& problem) {
-            nbdkit_debug("%s", problem.what()); // the next request reports it
-        }
+/// Returns once every write of the history is durable.
+std::shared_ptr<Pipeline> Disk::connect() {
+    Connection connection(options_.server, resuming(options_, hold_), closing_.get_token());
+    const ExportInfo info = admit(connection, options_);
+    if (!info_) {
+        info_ = info;
     }
+    if (info != info_) {
+        throw Error(Errc::foreign_region, "its size or its guarantees have changed");
+    }
+    if (!history_.matches(connection)) {
+        throw Error(Errc::foreign_region, "its contents have changed: it is another region or an "
+                                          "older copy, or another client has written to it");
+    }
+    const Pipeline::Policy policy{
+        .placement = info.placement.value_or(Placement::persistent),
+        .flush_region = options_.flush_region.value_or(connection.prefers_region_flush()),
+        .holds_region = hold_ != 0,
+        .most_unflushed = options_.most_unflushed,
+        .timeout = options_.connection.timeout};
+    const auto pipeline = std::make_shared<Pipeline>(std::move(connection), policy, history_);
+    pipeline->flush();
+    return pipeline;
 }
 
-void Disk::check_connection() {
-    std::unique_lock lock(mutex_);
-    if (const std::shared_ptr<Pipeline> current = pipeline_) {
-        lock.unlock();
-        try {
-            current->check();
-        } catch (const Error& problem) {
-            if (!closing_.stop_requested()) {
-                drop_connection(current, problem);
-            }
-        }
-        lock.lock();
-    }
-    if (!pipeline_ && !has_ended()) {
-        connect();
-    }
-}
-
-void Disk::end(const Error& cause, std::string_view why) {
-    refusal_ = Error(cause.code(), fmt::format("{}, so this export has ended; disconnect its "
-                                               "clients, and then restart nbdkit ({})",
-                                               why, cause.what()));
-    next_try_ = Clock::time_point::max();
-    nbdkit_error("%s", refusal_->what());
-}
-
-Connection Disk::resume() {
+void Disk::reconnect() {
+    const std::string server = to_string(options_.server);
+    const std::uint64_t unflushed = history_.end() - history_.flushed();
     try {
-        return Connection(options_.server, resuming(options_, hold_), closing_.get_token());
+        std::shared_ptr<Pipeline> fresh = connect();
+        nbdkit_error("%s", fmt::format("{} is back; sent {} unflushed write{} again", server,
+                                       unflushed, unflushed == 1 ? "" : "s")
+                               .c_str());
+        const std::lock_guard lock(mutex_);
+        pipeline_ = std::move(fresh);
+        changed_.notify_all();
     } catch (const Error& problem) {
         if (problem.code() == Errc::in_use) {
-            end(problem, "another client may have written to the region");
+            end_export(
+                fmt::format("another client may have written to the region ({})", problem.what()));
+        }
+        if (problem.code() == Errc::foreign_region || problem.code() == Errc::not_persistent) {
+            end_export(fmt::format("{} no longer serves the exported region ({})", server,
+                                   problem.what()));
         }
         throw;
     }
 }
 
-void Disk::connect() {
-    Connection connection = resume();
-    const ExportInfo info = admit(connection, options_);
-    if (info_.value_or(info) != info || !fingerprint_.matches(connection)) {
-        throw Error(Errc::foreign_region,
-                    fmt::format("cannot go on with {}: its region's size, guarantees or contents "
-                                "have changed; serve the old region, or restart nbdkit",
-                                to_string(options_.server)));
-    }
-    pipeline_ = std::make_shared<Pipeline>(
-        std::move(connection),
-        Pipeline::Policy{.placement = info.placement.value_or(Placement::persistent),
-                         .flush_region = options_.flush_region,
-                         .holds_region = hold_ != 0,
-                         .timeout = options_.connection.timeout},
-        fingerprint_);
-    if (!info_) {
-        info_ = info;
-    }
-}
-
-std::shared_ptr<Pipeline> Disk::pipeline() {
-    const std::lock_guard lock(mutex_);
-    while (!pipeline_) {
-        if (Clock::now() < next_try_) {
-            throw Error(*refusal_);
-        }
-        retry_deadline_ = retry_deadline_.value_or(Clock::now() + options_.connection.timeout);
+// The hold lasts only as long as a connection, so a lost connection is replaced even if no request
+// comes.
+void Disk::keep_connected(const std::stop_token& stop) {
+    constexpr milliseconds shortest_pause(50);
+    constexpr milliseconds longest_pause(1000);
+    const std::stop_callback close(stop, [this] { closing_.request_stop(); });
+    std::unique_lock lock(mutex_);
+    for (milliseconds pause = longest_pause; !stop.stop_requested();) {
+        const bool was_connected = pipeline_ != nullptr;
+        changed_.wait_for(lock, stop, pause, [&] { return was_connected && !pipeline_; });
+        std::shared_ptr<Pipeline> current = pipeline_;
+        pause = current         ? longest_pause
+                : was_connected ? shortest_pause
+                                : std::min(2 * pause, longest_pause);
+        lock.unlock();
         try {
-            connect();
-        } catch (const Error& problem) {
-            if (has_ended()) {
-                continue;
-            }
-            refusal_ = problem;
-            if (Clock::now() >= retry_deadline_) {
-                next_try_ = Clock::now() + std::chrono::seconds(retry_seconds);
-                throw;
-            }
-            nbdkit_error("%s (trying again)", problem.what());
-            if (nbdkit_nanosleep(retry_seconds, 0) == -1) { // nbdkit or the client is ending
-                throw;
+            current ? current->check() : reconnect();
+        } catch (const std::exception& problem) {
+            if (!stop.stop_requested()) {
+                drop_connection(current, problem);
             }
         }
+        current.reset();
+        lock.lock();
     }
-    return pipeline_;
+    if (!pipeline_ && !is_clean_) {
+        nbdkit_error("ending without the server, so the writes that were not flushed may be gone");
+    }
 }
 
-void Disk::drop_connection(const std::shared_ptr<Pipeline>& lost, const Error& cause) {
+/// `lost` is null after an attempt to reconnect.
+void Disk::drop_connection(const std::shared_ptr<Pipeline>& lost, const std::exception& cause) {
     const std::lock_guard lock(mutex_);
     if (lost != pipeline_) {
         return;
     }
-    if (std::optional<Fingerprint> fingerprint = lost->fingerprint_if_flushed()) {
-        nbdkit_error("%s; no write is lost, so connecting again", cause.what());
-        fingerprint_ = std::move(*fingerprint);
-        retry_deadline_.reset();
-        next_try_ = {};
-    } else {
-        end(cause, "writes that were not flushed may be gone");
+    if (std::exchange(last_problem_, cause.what()) != cause.what() || lost) {
+        nbdkit_error("%s (%s again)", cause.what(), lost ? "connecting" : "trying");
     }
-    pipeline_.reset();
+    if (lost) {
+        is_clean_ = history_.flushed() == history_.end();
+        deadline_.reset();
+        pipeline_.reset();
+        changed_.notify_all();
+    }
 }
 
+std::shared_ptr<Pipeline> Disk::pipeline() {
+    std::unique_lock lock(mutex_);
+    while (!pipeline_) {
+        deadline_ = deadline_.value_or(Clock::now() + options_.reconnect);
+        if (Clock::now() >= deadline_) {
+            throw Error(Errc::timed_out,
+                        fmt::format("the server has been lost for more than reconnect={} s: {}",
+                                    options_.reconnect.count(), last_problem_));
+        }
+        if (nbdkit_nanosleep(0, 0) == -1) { // nbdkit or the client is ending
+            throw Error(Errc::peer_lost, last_problem_);
+        }
+        changed_.wait_for(lock, milliseconds(250));
+    }
+    return pipeline_;
+}
+
+// A request that breaks each new connection, such as a read of a bad block, has to fail at last.
 template <class Request>
 void Disk::with_retry(Request request) {
-    for (bool repeated = false;; repeated = true) {
+    constexpr int most_tries = 8;
+    for (int tries = 1;; ++tries) {
         const std::shared_ptr<Pipeline> current = pipeline();
         try {
             request(*current);
             return;
-        } catch (const Error& problem) {
+        } catch (const std::exception& problem) {
             drop_connection(current, problem);
-            if (repeated) {
+            if (tries == most_tries) {
                 throw;
             }
         }
@@ -165,8 +174,7 @@ void Disk::write(std::uint64_t offset, Bytes data, bool durable) {
 }
 
 void Disk::flush() {
-    // Between two connections there is nothing to flush, and so no reason to connect.
-    if (const std::lock_guard lock(mutex_); !pipeline_ && !has_ended()) {
+    if (const std::lock_guard lock(mutex_); !pipeline_ && is_clean_) {
         return;
     }
     with_retry([](Pipeline& current) { current.flush(); });

@@ -3,52 +3,39 @@
 
 #include <rflush/connection.hpp>
 
-#include <algorithm>
 #include <deque>
 #include <vector>
 
 namespace rflush::nbd {
 
-/// Samples of the region's contents: of the latest writes or, if there are none, of a read. Regions
-/// have no identity, so after a reconnection the samples show whether it is the same region.
+/// A copy of some bytes of the region, as they were written or read.
+struct Extent {
+    Extent() = default;
+    Extent(std::uint64_t start, Bytes data) : offset(start), bytes(data.begin(), data.end()) {}
+
+    [[nodiscard]] Range range() const noexcept { return {offset, bytes.size()}; }
+
+    std::uint64_t offset = 0;
+    std::vector<std::byte> bytes;
+};
+
+/// Samples of what the region holds durably. Regions have no identity, and a restored copy looks
+/// like the original, so after a reconnection only the samples show that it is the same.
 class Fingerprint {
 public:
-    /// Call it for every write, in the order in which the writes land.
-    void note(std::uint64_t offset, Bytes data) {
-        std::erase_if(samples_, [&](const Sample& old) {
-            return offset < old.offset + old.bytes.size() && old.offset < offset + data.size();
-        });
-        // Skip leading zeros, which a blank region would match too.
-        const auto start = std::ranges::find_if(data, [](std::byte b) { return b != std::byte{}; });
-        if (start != data.end()) {
-            samples_.push_back({offset + static_cast<std::uint64_t>(start - data.begin()),
-                                {start, start + std::min(data.end() - start, sample_size)}});
-        }
-        if (samples_.size() > most_samples) {
-            samples_.pop_front();
-        }
-    }
+    /// Takes every write once it is flushed, in the order in which the writes landed.
+    void note_write(Extent write);
+    /// Takes a read that no unflushed write can have affected, if a blank region would pass so far.
+    void note_read(std::uint64_t offset, Bytes data);
 
-    [[nodiscard]] bool empty() const noexcept { return samples_.empty(); }
-
-    [[nodiscard]] bool matches(Connection& connection) const {
-        return std::ranges::all_of(samples_, [&](const Sample& sample) {
-            std::vector<std::byte> found(sample.bytes.size());
-            connection.read(sample.offset, found);
-            return found == sample.bytes;
-        });
-    }
+    /// Whether the region has all samples. A byte may also be that of an `unflushed` write.
+    [[nodiscard]] bool matches(Connection& connection, const std::deque<Extent>& unflushed) const;
 
 private:
-    struct Sample {
-        std::uint64_t offset;
-        std::vector<std::byte> bytes;
-    };
-
-    static constexpr std::ptrdiff_t sample_size = 512;
-    static constexpr std::size_t most_samples = 16;
-
-    std::deque<Sample> samples_;
+    /// Older than all of `latest_`. It keeps some bytes that are not zero through any number of
+    /// writes of zeros elsewhere, which a blank region would match.
+    Extent anchor_;
+    std::deque<Extent> latest_;
 };
 
 } // namespace rflush::nbd

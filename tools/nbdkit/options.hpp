@@ -10,7 +10,11 @@ struct Options {
     Endpoint server;
     /// Only a flush is ever this long. Splitting one would cost a disk sync for each part.
     ConnectOptions connection{.max_transfer = std::uint64_t{1} << 30};
-    bool flush_region = false;
+    /// How long requests wait for a lost server.
+    std::chrono::seconds reconnect{120};
+    std::uint64_t most_unflushed = 64 << 20;
+    /// Unset: as suits the server's medium.
+    std::optional<bool> flush_region;
     bool allow_volatile = false;
     bool allow_torn_sectors = false;
     bool allow_remote_clients = false;
@@ -20,6 +24,11 @@ struct Options {
     /// Takes one KEY=VALUE of nbdkit's command line. On an error, reports it to nbdkit and returns
     /// false.
     bool set(const char* key, const char* value);
+
+private:
+    bool set_time(const char* key, const char* value);
+
+    bool has_reconnect_ = false;
 };
 
 extern const char* const options_help;

@@ -113,8 +113,7 @@ nbdkit_plugin describe() noexcept {
     plugin.cleanup = [] { disk.reset(); };
     plugin.preconnect = on_preconnect;
     plugin.open = on_open;
-    // Flush on close. Unflushed writes would otherwise end the export when the server next
-    // restarts.
+    // Unflushed writes are kept only in this process, so a client's leaving flushes them.
     plugin.close = [](void* handle) { on_flush(handle, 0); };
     plugin.get_size = [](void* handle) { return static_cast<std::int64_t>(info_of(handle).size); };
     plugin.can_write = [](void* handle) { return info_of(handle).placement ? 1 : 0; };

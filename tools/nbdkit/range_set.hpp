@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <vector>
 
 namespace rflush::nbd {
 
@@ -25,15 +26,14 @@ public:
         by_end_.emplace_hint(near, end, begin);
     }
 
-    template <class Visit>
-    void for_each(Visit visit) const {
+    [[nodiscard]] std::vector<Range> list() const {
+        std::vector<Range> ranges;
+        ranges.reserve(by_end_.size());
         for (const auto& [end, begin] : by_end_) {
-            visit(Range{begin, end - begin});
+            ranges.push_back({begin, end - begin});
         }
+        return ranges;
     }
-
-    [[nodiscard]] std::size_t size() const noexcept { return by_end_.size(); }
-    void clear() noexcept { by_end_.clear(); }
 
 private:
     std::map<std::uint64_t, std::uint64_t> by_end_; ///< maps each range's end to its beginning

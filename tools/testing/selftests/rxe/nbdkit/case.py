@@ -12,6 +12,7 @@ from pathlib import Path
 import nbd
 from kselftest import machine, shell
 from kselftest.shell import Word
+from kselftest.waiting import wait_until
 
 MIB = 1 << 20
 
@@ -19,6 +20,11 @@ MIB = 1 << 20
 def kill(process: shell.Process) -> None:
     process.popen.kill()
     process.popen.wait()
+
+
+def finish(client: nbd.NBD, request: int) -> None:
+    while not client.aio_command_completed(request):
+        client.poll(-1)
 
 
 @dataclass
@@ -70,6 +76,11 @@ class Case(unittest.TestCase):
             f"server={server.address}", "force=true", "torn-sectors=true", *parameters))
         process.wait_until((place / "pid").exists, "nbdkit")
         return Export(process, place / "socket")
+
+    def assert_ends(self, export: Export, why: str) -> None:
+        wait_until(lambda: export.process.popen.poll() is not None, "the end of nbdkit")
+        self.assertRegex(export.process.output(), f"{why}.*this export has ended")
+        self.assertEqual(export.process.popen.returncode, 6)
 
     def assert_refused(self, message: str, *parameters: str, wrapper: Sequence[str] = ()) -> None:
         done = subprocess.run([*wrapper, "nbdkit", "-U", "-", "--run", "true", "rflush",

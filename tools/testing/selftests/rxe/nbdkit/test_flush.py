@@ -7,8 +7,9 @@ import nbd
 from faults.netem import netem
 from kselftest import machine
 from kselftest.waiting import wait_until
-from nbdkit.case import MIB, Case, kill
+from nbdkit.case import MIB, Case, finish, kill
 from rig.device import Device
+from rig.system import PARAMETERS, setting
 
 BLOCK = 4096
 
@@ -55,6 +56,23 @@ class Flushes(Case):
         self.assertEqual(spent["flush_persistent"], 3)
         self.assertLess(spent["flush_bytes"], 6 * BLOCK)
 
+    def test_unflushed_writes_have_a_limit(self):
+        client = self.export(self.server, "unflushed=1M").client()
+        for _ in range(2):
+            client.pwrite(os.urandom(3 * MIB // 4), 0)
+            client.pwrite(os.urandom(3 * MIB // 2), MIB)
+            self.assertIn(self.at_risk(), range(1, MIB))
+
+    def test_a_server_that_is_stopped_says_so_and_makes_all_durable(self):
+        export = self.export(self.server)
+        client = export.client()
+        self.scatter(client)
+        self.server.process.popen.terminate()
+        self.server.process.finish()
+        self.assertEqual(self.at_risk(), 0)
+        wait_until(lambda: "connecting again" in export.process.output())
+        self.assertIn("is stopping in order", export.process.output())
+
     def test_what_a_client_or_a_killed_nbdkit_leaves_is_flushed(self):
         export = self.export(self.server)
         leaving, staying = export.client(), export.client()
@@ -68,6 +86,22 @@ class Flushes(Case):
 
 
 class Pipelining(Case):
+    def flushes(self):
+        return machine.counter(machine.peer_device(), "flush_persistent")
+
+    def test_durable_writes_share_a_flush_and_a_disk_gets_one_of_its_region(self):
+        machine.need_scratch()
+        if machine.device() == machine.peer_device() or machine.driver() != machine.OURS:
+            self.skipTest("needs two devices, and a native flush of a disk")
+        self.enterContext(setting(PARAMETERS / "disk_flush", "Y"))
+        export = self.export(self.serve("-m", machine.disk(), "--size", "2M"), "method=native")
+        client, before = export.client(), self.flushes()
+        with netem("delay 200ms", Device(machine.peer_device())):
+            for request in [client.aio_pwrite(b"x" * BLOCK, number * 65536, flags=nbd.CMD_FLAG_FUA)
+                            for number in range(16)]:
+                finish(client, request)
+        self.assertIn(self.flushes() - before, range(1, 5))
+
     def test_requests_do_not_wait_for_each_others_answers(self):
         machine.need_scratch()
         if machine.device() == machine.peer_device() or machine.driver() != machine.OURS:
@@ -87,17 +121,17 @@ class Pipelining(Case):
         shares = [(clients[index % 4], offset, data[offset:offset + size])
                   for index, offset in enumerate(range(0, len(data), size))]
 
-        def finish(cookies):
+        def finish_all(cookies):
             while busy := [client for client in clients if client.aio_in_flight()]:
                 for client in busy:
                     client.poll(1)
             for (client, *_), cookie in zip(shares, cookies):
                 self.assertTrue(client.aio_command_completed(cookie))
 
-        finish([client.aio_pwrite(part, offset) for client, offset, part in shares])
+        finish_all([client.aio_pwrite(part, offset) for client, offset, part in shares])
         clients[0].flush()
         self.assertTrue(self.file.read_bytes() == data)
         buffers = [bytearray(len(part)) for *_, part in shares]
-        finish([client.aio_pread(buffer, offset)
-                for (client, offset, _), buffer in zip(shares, buffers)])
+        finish_all([client.aio_pread(buffer, offset)
+                    for (client, offset, _), buffer in zip(shares, buffers)])
         self.assertTrue(b"".join(buffers) == data)

@@ -7,13 +7,16 @@ import subprocess
 
 import nbd
 from kselftest.waiting import wait_until
-from nbdkit.case import Case, kill
+from nbdkit.case import MIB, Case, kill
 
 
-class Holding(Case):
+class Held(Case):
+    def start(self, at=None):
+        return self.serve_file(at=at)
+
     def setUp(self):
         super().setUp()
-        self.server = self.serve_file()
+        self.server = self.start()
         self.first = self.export(self.server, "force=false", "timeout=90")
         self.client = self.first.client()
         self.client.pwrite(b"first", 0, nbd.CMD_FLAG_FUA)
@@ -22,13 +25,24 @@ class Holding(Case):
         return subprocess.run(["rdma_flush_client", "-s", self.server.address, *command],
                               input=stdin, text=True, capture_output=True)
 
+    def info(self):
+        return json.loads(self.run_client("info", "--json").stdout)
+
     def is_held(self):
-        return bool(json.loads(self.run_client("info", "--json").stdout)["holder"])
+        return bool(self.info()["holder"])
 
     def assert_first_has_ended(self):
-        wait_until(lambda: "this export has ended" in self.first.process.output())
+        self.assert_ends(self.first, "another client may have written")
         self.assertRaises(nbd.Error, self.client.pwrite, b"stale", 0)
         self.assertNotIn(b"stale", self.file.read_bytes())
+
+
+class Holding(Held):
+    def test_info_names_the_holder_and_counts_the_clients(self):
+        self.export(self.server, "readonly=true").client()
+        wait_until(lambda: self.info()["clients"] == 2, "two clients")
+        self.assertRegex(self.run_client("info").stdout,
+                         r"held by a client at [\d.]+;.*; \d other clients\n")
 
     def test_other_writers_are_refused_and_readers_are_not(self):
         self.assert_refused("holds the region.*force=true", self.server.address)
@@ -65,3 +79,48 @@ class Holding(Case):
         self.server = self.serve_file(at=self.server.address)
         wait_until(self.is_held)
         self.client.pwrite(b"again", 0, nbd.CMD_FLAG_FUA)
+
+    def test_a_put_that_comes_first_after_a_restart_is_noticed(self):
+        self.first.process.popen.send_signal(signal.SIGSTOP)
+        kill(self.server.process)
+        self.server = self.start(self.server.address)
+        self.assertEqual(self.run_client("put", "-", "--offset", "4K").returncode, 0)
+        self.first.process.popen.send_signal(signal.SIGCONT)
+        self.assert_first_has_ended()
+
+
+class Remembering(Held):
+    """A server with a state file knows the holder after a restart."""
+
+    def start(self, at=None, grace=600):
+        return self.serve("-m", self.file, "--size", MIB, "--state", self.folder / "state",
+                          "--grace", grace, at=at)
+
+    def restart(self, end=signal.SIGKILL, grace=600):
+        self.server.process.popen.send_signal(end)
+        self.server.process.popen.wait()
+        self.server = self.start(self.server.address, grace)
+
+    def test_the_region_is_kept_for_its_holder(self):
+        holder = self.info()["holder"]
+        self.first.process.popen.send_signal(signal.SIGSTOP)
+        for end in signal.SIGKILL, signal.SIGTERM:
+            self.restart(end)
+            self.assertIn(f"{holder} holds the region", self.run_client("put", "-").stderr)
+        self.assert_refused("holds the region", self.server.address)
+        self.first.process.popen.send_signal(signal.SIGCONT)
+        self.assertEqual(self.client.pread(5, 0), b"first")
+
+    def test_but_not_for_one_that_has_left(self):
+        kill(self.first.process)
+        wait_until(lambda: not self.is_held())
+        self.restart()
+        self.assertEqual(self.run_client("put", "-").returncode, 0)
+
+    def test_a_put_after_the_grace_and_between_two_restarts_is_noticed(self):
+        self.first.process.popen.send_signal(signal.SIGSTOP)
+        self.restart(grace=1)
+        wait_until(lambda: self.run_client("put", "-", "--offset", "4K").returncode == 0, "a put")
+        self.restart()
+        self.first.process.popen.send_signal(signal.SIGCONT)
+        self.assert_first_has_ended()

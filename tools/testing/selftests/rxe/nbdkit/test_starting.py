@@ -108,5 +108,6 @@ class Starting(Case):
         self.assert_refused("server=HOST")
         self.assert_refused("port", f"{self.host}:http")
         self.assert_refused("one server", self.host, f"server={self.host}")
-        for parameter in "timeout=0", "method=guess", "selectivity=all", "sever=x":
+        for parameter in ("timeout=0", "reconnect=0", "unflushed=4K", "method=guess",
+                          "selectivity=all", "sever=x"):
             self.assert_refused(f"cannot use {parameter}", self.host, parameter)
