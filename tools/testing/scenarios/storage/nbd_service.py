@@ -43,13 +43,17 @@ def test_the_unit_waits_for_its_server_and_fails_once_another_machine_takes_over
     def show(name: str) -> str:
         return run(first, f"systemctl show -P {name} {UNIT}").strip()
 
+    def journal() -> str:
+        return run(first, f"journalctl -b -u {UNIT}")
+
     machine = Machine("first", tmp_path)
     with linked(Guest("server", cpus=1, disks=disk(tmp_path)), machine,
                 Guest("spare", cpus=1)) as (server, first, spare):
         install(machine, tmp_path / "staged")
         start, attach = script("systemctl enable").split("sudo modprobe")
         first.run(f'sudo() {{ "$@"; }}\n{start}', PATIENCE, check=False)
-        wait_until(lambda: show("NRestarts") != "0", "a second try", PATIENCE, pause=1)
+        assert show("ActiveState") == "activating", journal()
+        wait_until(lambda: "cannot connect" in journal(), "its complaint", PATIENCE, pause=3)
         server.spawn(f"{MOUNT}; exec rdma_flush_server -s {server.address} -m /mnt/disk/wal "
                      "--size 32M --persistent --allow any").wait_for("listening")
         wait_until(lambda: show("ActiveState") == "active", "the unit", PATIENCE, pause=1)
@@ -60,5 +64,5 @@ def test_the_unit_waits_for_its_server_and_fails_once_another_machine_takes_over
         assert run(spare, "cat /srv/spare/row") == "committed\n"
         wait_until(lambda: show("ActiveState") == "failed", "its failure", PATIENCE, pause=1)
         assert show("ExecMainStatus") == "6"
-        assert "this export has ended" in run(first, f"journalctl -b -u {UNIT}")
+        assert "this export has ended" in journal()
         assert first.run("echo stale | dd of=/mnt/row conv=fsync", check=False).status != 0
