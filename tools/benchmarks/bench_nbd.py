@@ -110,7 +110,8 @@ def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
             guest.run(f"mkfs.ext4 -qF -b4096 {disk} 48M && mount {MEDIA[medium]} {disk} /mnt && "
                       "dd if=/dev/zero of=/mnt/file bs=4K count=4K conv=fsync")
             figures: dict[str, Figures] = {work: {} for work in WORKS}
-            for way in WAYS:
+            # Linux's NVMe target fails writes to this DAX file.
+            for way in (one for one in WAYS if medium == "disk" or one in ("rflush", "file")):
                 with _attached(guest, way) as device:
                     for work, options in WORKS.items():
                         figures[work][way] = _cost(guest, device, options)
