@@ -25,7 +25,12 @@ using std::chrono::milliseconds;
 } // namespace
 
 Disk::Disk(Options options, std::uint64_t hold) : options_(std::move(options)), hold_(hold) {
-    pipeline_ = connect();
+    // nbdkit has reported success by now, and its clients would wait for ever if it ended.
+    try {
+        pipeline_ = connect();
+    } catch (const Error& problem) {
+        drop_connection(nullptr, problem);
+    }
     reconnector_ = std::jthread([this](const std::stop_token& stop) { keep_connected(stop); });
 }
 

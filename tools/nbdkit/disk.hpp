@@ -19,7 +19,8 @@ public:
     /// nbdkit's exit status then. The programs use the same for data that is not as it should be.
     static constexpr int ended_status = 6;
 
-    /// Connects, and resumes the hold that take_region() has returned.
+    /// Connects, and resumes the hold that take_region() has returned. If that fails, it goes on
+    /// trying as after a lost connection.
     Disk(Options options, std::uint64_t hold);
 
     /// Waits for a connection. The result is the same on every call.

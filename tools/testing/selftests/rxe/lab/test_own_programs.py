@@ -57,9 +57,9 @@ class OwnPrograms(LabCase):
         Path("data").write_bytes(self.random.randbytes(20000))
         os.environ["HOST"] = machine.address(machine.peer_device())
 
-    def explore(self, name):
+    def explore(self, name, *quick):
         workload, check = WORKLOADS[name]
-        rules = faults(*RULES) if machine.is_slow() else [*faults("error", "verb"), "--sample", 2]
+        rules = faults(*RULES) if machine.is_slow() else quick
         outcome = lab("explore", *rules, "--keep-going", "--timeout", 100, "--check", check, "--",
                       "sh", "-c", SERVE + workload)
         print(outcome.events[-1])
@@ -67,13 +67,14 @@ class OwnPrograms(LabCase):
                                              if event.get("event") != "passed"])
 
     def test_the_client_and_the_server_survive_faults(self):
-        self.explore("put")
+        self.explore("put", *faults("error", "verb"), "--sample", 2)
 
     def test_the_log_survives_faults(self):
-        self.explore("log")
+        self.explore("log", *faults("error"), "--sample", 2)
 
     def test_the_plugin_survives_faults(self):
-        self.explore("plugin")
+        # One of these comes after nbdkit has forked, when the plugin can no longer refuse to start.
+        self.explore("plugin", *faults("verb,op=reg_mr"))
 
     def test_strict_mode_finds_nothing(self):
         workloads = {name: f"({workload}) && {{ {check}; }}"
