@@ -134,11 +134,10 @@ static noinline __cold void drop_malformed(struct rxe_link *link, struct sk_buff
 
 static void hand_over(struct rxe_link *link, struct sk_buff *skb)
 {
-	if (rxe_batch_init(skb, false)) {
+	if (rxe_batch_init(skb, false))
 		rxe_link_ops->deliver(link, skb);
-	} else {
+	else
 		drop_malformed(link, skb);
-	}
 }
 
 /* The packet is for no link, so the namespace's oldest keeps the record. */
