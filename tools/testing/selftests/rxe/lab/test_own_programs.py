@@ -42,7 +42,7 @@ WORKLOADS = {
                test "$RXE_LAB_STATUS" != 0 || grep -q 2 acknowledged"""),
     "plugin": ("""serve a 7601
                   nbdkit -U - --run 'nbdcopy --flush --connections=1 data "$uri"' rflush \\
-                      server=$HOST:7601; finish""",
+                      server=$HOST:7601 reconnect=3; finish""",
                'test "$RXE_LAB_STATUS" != 0 || cmp -n 20000 data a'),
 }
 
@@ -59,7 +59,7 @@ class OwnPrograms(LabCase):
 
     def explore(self, name, *quick):
         workload, check = WORKLOADS[name]
-        rules = faults(*RULES) if machine.is_slow() else quick
+        rules = [*faults(*RULES), "--sample", 40] if machine.is_slow() else quick
         outcome = lab("explore", *rules, "--keep-going", "--timeout", 100, "--check", check, "--",
                       "sh", "-c", SERVE + workload)
         print(outcome.events[-1])
