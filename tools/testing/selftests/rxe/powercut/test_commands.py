@@ -206,10 +206,11 @@ class Killing(WatchedCase):
 
     def test_explore_does_not_pass_what_it_could_not_lose(self):
         address = machine.address(machine.device())
-        workload = (f"rdma_flush_server -s {address} -m {machine.dax()} --once | "
-                    f"{{ read -r _; echo x | rdma_flush_client -s {address} --source "
+        # A server that stops in order would sync its memory first.
+        workload = (f"sh -c 'echo $$; exec rdma_flush_server -s {address} -m {machine.dax()}' | "
+                    f"{{ read -r pid; read -r _; echo x | rdma_flush_client -s {address} --source "
                     f"{machine.address(machine.peer_device())} put --force --placement global -; "
-                    "cat; }")
+                    "kill -KILL $pid; cat; }")
         events = self.powercut("explore", "--run", workload, "--check", "true", "--point", 99,
                                status=AT_RISK)
         self.assertEqual(events[-1], {"event": "unreachable", "bytes": 2})
