@@ -45,7 +45,7 @@ def catch_a_mistake(guest: Guest) -> None:
                    "send_buffer_changed")
     say("This one gets only a status for its failed request, but the driver knows more:")
     expect_failure(guest, "example_mistakes past-the-end", "remote access error")
-    if "which has 4096 bytes" not in show(guest, "rxe-lab why | tail -n 4"):
+    if "which has 4096 bytes" not in show(guest, "rxe-lab why | grep -A1 'refused a WRITE'"):
         raise Failure("the failure was not explained")
 
 
