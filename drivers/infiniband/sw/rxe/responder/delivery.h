@@ -39,10 +39,7 @@ static inline void rxe_delivery_note_request(struct rxe_responder *resp,
 static inline void rxe_delivery_note_duplicate(struct rxe_responder *resp,
 					       const struct rxe_packet *pkt)
 {
-	u32 psns = pkt->is.kind == RXE_KIND_READ ?
-			   rxe_psn_count(pkt->length, resp->conn->mtu_shift) : 1;
-
-	rxe_sender_lost(&resp->engine.sender, pkt->psn, pkt->psn + psns);
+	rxe_sender_lost(&resp->engine.sender, pkt->psn, pkt->psn + rxe_response_psns(resp, pkt));
 }
 
 #endif

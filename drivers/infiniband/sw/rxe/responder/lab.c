@@ -52,8 +52,7 @@ static enum rxe_verdict obey_orders(struct rxe_responder *resp, struct rxe_order
 static enum rxe_verdict order_packet_fault(struct rxe_responder *resp, const struct rxe_packet *pkt,
 					   struct rxe_orders *orders)
 {
-	u32 packets = pkt->is.kind == RXE_KIND_READ ?
-		      rxe_psn_count(pkt->length, resp->conn->mtu_shift) : 1;
+	u32 packets = rxe_response_psns(resp, pkt);
 	u8 fault = orders->packet_fault;
 
 	orders->packet_fault = RXE_FAULT_NONE;

@@ -88,6 +88,14 @@ void rxe_responder_reset(struct rxe_responder *resp);
 /* For a stopped engine: takes the attributes in @mask. After -ENOMEM nothing has changed. */
 int rxe_responder_configure(struct rxe_responder *resp, const struct ib_qp_attr *attr, int mask);
 
+/* How many PSNs the response to a request packet takes. */
+static inline u32 rxe_response_psns(const struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	if (pkt->is.kind != RXE_KIND_READ)
+		return 1;
+	return rxe_psn_count(pkt->length, resp->conn->mtu_shift);
+}
+
 /* It needs no lock, and may be out of date at once. */
 u32 rxe_responder_next_psn(const struct rxe_responder *resp);
 
