@@ -8,7 +8,8 @@
 #include "net/buffer.h"
 
 #define BLOCK_BYTES	SZ_64K
-#define BLOCKS		4
+/* A NIC keeps its skbs until it reports them sent, by when a whole window may be out. */
+#define BLOCKS		16
 
 struct pool {
 	struct page *blocks[BLOCKS];
@@ -18,11 +19,20 @@ struct pool {
 
 static DEFINE_PER_CPU(struct pool, pools);
 
+/* Takes the first block that is free, so that a light load keeps to a few. Else takes turns. */
+static unsigned int choose_block(const struct pool *pool)
+{
+	for (unsigned int i = 0; i < BLOCKS; i++)
+		if (!pool->blocks[i] || page_count(pool->blocks[i]) == 1)
+			return i;
+	return (pool->in_use + 1) % BLOCKS;
+}
+
 static bool next_block(struct pool *pool)
 {
 	struct page **block;
 
-	pool->in_use = (pool->in_use + 1) % BLOCKS;
+	pool->in_use = choose_block(pool);
 	block = &pool->blocks[pool->in_use];
 	if (*block && page_count(*block) == 1) {
 		/* Order our writes after the reads of the page's last other user. */
