@@ -69,6 +69,19 @@ struct Offload : testing::Test, Lab {
         }
     }
 
+    /// Of sixteen rounds of four messages, how many needed a retry. One loss can cost a READ
+    /// several: the responder goes on to the READs behind it, and those answers come too early.
+    static int rounds_with_retries(const Pair& pair, const Endpoint& requester,
+                                   Direction direction) {
+        int rounds = 0;
+        for (int round = 0; round < 16; round++) {
+            const uint64_t retries = sum(pair, "completer_retry_err");
+            move(pair, requester, direction, 4);
+            rounds += sum(pair, "completer_retry_err") > retries ? 1 : 0;
+        }
+        return rounds;
+    }
+
     /// The path breaks before a connection's first packet, or once it offloads.
     static void expect_fallback(const Pair& pair, const std::function<void()>& break_path) {
         for (const Direction direction : {Direction::write, Direction::read}) {
@@ -76,15 +89,13 @@ struct Offload : testing::Test, Lab {
             for (const size_t before : {0, 48}) {
                 SCOPED_TRACE(std::string(direction == Direction::write ? "WRITE" : "READ") +
                              (before == 0 ? " from the start" : " from the middle"));
-                const auto connection = pair.connect({.timeout = brief_timeout});
+                const auto connection = pair.connect({.timeout = brief_timeout, .retries = 2});
                 move(pair, connection.requester, direction, before);
-                const uint64_t retries = sum(pair, "completer_retry_err");
                 const uint64_t fallbacks = sender.counter("offload_fallbacks");
                 break_path();
-                move(pair, connection.requester, direction, 64);
-                EXPECT_EQ(sender.counter("offload_fallbacks"), fallbacks + 1);
                 // A path that passes small batches costs more than two.
-                EXPECT_LE(sum(pair, "completer_retry_err"), retries + 4);
+                EXPECT_LE(rounds_with_retries(pair, connection.requester, direction), 4);
+                EXPECT_EQ(sender.counter("offload_fallbacks"), fallbacks + 1);
 
                 const uint64_t offloaded = sender.counter("offloaded_pkts");
                 move(pair, pair.connect().requester, direction, 4);
