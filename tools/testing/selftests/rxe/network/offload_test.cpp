@@ -69,15 +69,18 @@ struct Offload : testing::Test, Lab {
         }
     }
 
-    /// Of sixteen rounds of four messages, how many needed a retry. One loss can cost a READ
-    /// several: the responder goes on to the READs behind it, and those answers come too early.
-    static int rounds_with_retries(const Pair& pair, const Endpoint& requester,
-                                   Direction direction) {
+    /// Moves rounds of four messages until eight have followed the sender's fallback, and counts
+    /// those with a retry. One loss can cost a READ several retries: the responder goes on to the
+    /// READs behind it, and those answers come too early.
+    static int rounds_with_retries(const Pair& pair, const Endpoint& requester, Direction direction,
+                                   const std::function<bool()>& has_fallen_back) {
         int rounds = 0;
-        for (int round = 0; round < 16; round++) {
+        // After a loss the window is small, and so are the batches. It takes a while to grow.
+        for (int round = 0, after = 0; round < 200 && after < 8; round++) {
             const uint64_t retries = sum(pair, "completer_retry_err");
             move(pair, requester, direction, 4);
             rounds += sum(pair, "completer_retry_err") > retries ? 1 : 0;
+            after += has_fallen_back() ? 1 : 0;
         }
         return rounds;
     }
@@ -92,10 +95,14 @@ struct Offload : testing::Test, Lab {
                 const auto connection = pair.connect({.timeout = brief_timeout, .retries = 2});
                 move(pair, connection.requester, direction, before);
                 const uint64_t fallbacks = sender.counter("offload_fallbacks");
+                const auto new_fallbacks = [&] {
+                    return sender.counter("offload_fallbacks") - fallbacks;
+                };
                 break_path();
                 // A path that passes small batches costs more than two.
-                EXPECT_LE(rounds_with_retries(pair, connection.requester, direction), 4);
-                EXPECT_EQ(sender.counter("offload_fallbacks"), fallbacks + 1);
+                EXPECT_LE(rounds_with_retries(pair, connection.requester, direction,
+                                              [&] { return new_fallbacks() != 0; }), 4);
+                EXPECT_EQ(new_fallbacks(), 1U);
 
                 const uint64_t offloaded = sender.counter("offloaded_pkts");
                 move(pair, pair.connect().requester, direction, 4);
