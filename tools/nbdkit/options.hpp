@@ -8,8 +8,9 @@ namespace rflush::nbd {
 /// The plugin's parameters. nbdkit-rflush-plugin(1) describes them.
 struct Options {
     Endpoint server;
-    /// Only a flush is ever this long. Splitting one would cost a disk sync for each part.
-    ConnectOptions connection{.max_transfer = std::uint64_t{1} << 30};
+    /// A write may take several work requests. Only a flush is ever as long as `max_transfer`, and
+    /// splitting one would cost a disk sync for each part.
+    ConnectOptions connection{.depth = 256, .max_transfer = std::uint64_t{1} << 30};
     /// How long requests wait for a lost server.
     std::chrono::seconds reconnect{120};
     std::uint64_t most_unflushed = 64 << 20;

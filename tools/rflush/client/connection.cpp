@@ -60,6 +60,19 @@ void add_write(ConnectionImpl& impl, std::uint64_t offset, Bytes data) {
     }
 }
 
+// The first packet of a WRITE has a longer header than the rest, so our driver needs two batches
+// for each WRITE of several packets. WRITEs of one packet are all alike, and share a batch.
+void add_write_among_others(ConnectionImpl& impl, const Write& write) {
+    constexpr std::size_t most_packets = 8;
+    const std::size_t payload = impl.dialed().batched_payload;
+    const std::size_t size = write.data.size();
+    const bool splits = payload != 0 && size <= most_packets * payload && size % payload == 0;
+    const std::size_t step = splits ? payload : size;
+    for (std::size_t at = 0; at < size; at += step) {
+        add_write(impl, write.offset + at, write.data.subspan(at, step));
+    }
+}
+
 /// Adds a one-sided flush: a native FLUSH, or a READ after the WRITE.
 void add_flush(ConnectionImpl& impl, Range range, Placement placement, Method method) {
     if (method == Method::read_after_write && range.length != 0) {
@@ -281,7 +294,11 @@ Ticket Connection::post_writes(std::span<const Write> writes, std::span<const Ra
     }
     impl.use_long_batches(true);
     for (const Write& write : writes) {
-        add_write(impl, write.offset, write.data);
+        if (writes.size() > 1) {
+            add_write_among_others(impl, write);
+        } else {
+            add_write(impl, write.offset, write.data);
+        }
     }
     for (const Range range : flushes) {
         if (method == Method::request) {

@@ -136,6 +136,7 @@ private:
         verbs::check(ibv_query_port(id()->verbs, id()->port_num, &port), "query the RDMA port");
         dialed_.max_transfer = static_cast<std::uint32_t>(
             std::min<std::uint64_t>({options_.max_transfer, port.max_msg_sz, transfer_limit}));
+        dialed_.batched_payload = limits.ours ? 128U << port.active_mtu : 0;
         dialed_.pd =
             verbs::own<verbs::Pd>(ibv_alloc_pd(id()->verbs), "allocate a protection domain");
         dialed_.completions = make_completion_channel(id()->verbs);

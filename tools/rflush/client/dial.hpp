@@ -18,6 +18,8 @@ struct Dialed {
     Welcome welcome;
     std::uint32_t abilities = 0; ///< the server's, without the native ones that this end lacks
     std::uint32_t max_transfer = 0;
+    /// The payload of a full packet, if the driver sends equal packets together; otherwise 0.
+    std::uint32_t batched_payload = 0;
     Address address; ///< the server address that answered
     Path path;
     std::uint64_t hold = 0; ///< the number under which the client asked to hold the region

@@ -53,7 +53,7 @@ class QueuePair {
 public:
     /// The most work requests in one doorbell: of one operation, and of several.
     static constexpr std::size_t max_batch = 4;
-    static constexpr std::size_t max_long_batch = 32;
+    static constexpr std::size_t max_long_batch = 96;
 
     struct Shape {
         std::uint32_t abilities; ///< the native operations that will be posted
