@@ -6,13 +6,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench_links import LINKS
-from benchmarks.bench_rows import Figures, nvdimm
+from benchmarks.bench_links import VM
+from benchmarks.bench_rows import Figures, can_bridge, counting_guest
 from harness.guest import Guest
 from harness.host import BUILD, say
 from scenarios.storage.memory import make_disk
 
-LINK = next(link for link in LINKS if link.name == "virtio")
 MEDIA = {"NVDIMM": "-o dax=always", "disk": ""}
 # fio's options.
 WORKS = {"`O_DSYNC`": "--sync=dsync",
@@ -22,7 +21,7 @@ WORKS = {"`O_DSYNC`": "--sync=dsync",
 WAYS = {"rflush": "rflush plugin", "file": "File plugin, TCP", "tcp": "NVMe, TCP",
         "rdma": "NVMe, rxe-flush"}
 _NQN = "nqn.2014-08.org.nvmexpress:uuid:0b1f6c52-7a3e-4d19-8c44-5e2d9a7f3b60"
-_WARM_UP, _COUNT = 64, 2048
+_WARM_UP, _COUNT = 64, 8192
 # Seconds since the boot that were not idle.
 _BUSY = "awk 'NR == 1 {up = $1} NR == 2 {print up - ($5 + $6) / 100}' /proc/uptime /proc/stat"
 
@@ -100,11 +99,12 @@ def _attached(guest: Guest, way: str) -> contextlib.AbstractContextManager[str]:
 
 
 def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
-    with tempfile.TemporaryDirectory(dir=BUILD) as scratch, nvdimm() as pmem, Guest(
-            "bench", kernel=kernel, icount=True, waits=True, pmem=pmem,
-            disks=[Path(scratch, "disk")], module_args=["disk_flush=1"],
-            qemu_args=LINK.qemu_args()) as guest:
-        LINK.plug_in(guest)
+    if not can_bridge():
+        return
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch, counting_guest(
+            kernel, "ours", [VM], disk=Path(scratch, "disk")) as guest:
+        VM.plug_in(guest)
+        guest.pin()
         guest.run("modprobe nbd nbds_max=1")
         for medium, disk in zip(MEDIA, (make_disk(guest, guest.dax[0].path), "$RXE_DISK")):
             guest.run(f"mkfs.ext4 -qF -b4096 {disk} 48M && mount {MEDIA[medium]} {disk} /mnt && "

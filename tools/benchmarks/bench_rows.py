@@ -145,8 +145,9 @@ def nvdimm() -> Iterator[list[Pmem]]:
 
 
 @contextlib.contextmanager
-def counting_guest(kernel: str, driver: str, links: Iterable[Link] = ()) -> Iterator[Guest]:
-    """A guest in which a nanosecond is one instruction."""
+def counting_guest(kernel: str, driver: str, links: Iterable[Link] = (),
+                   disk: Path | None = None) -> Iterator[Guest]:
+    """A guest in which a nanosecond is one instruction. The driver may flush to its `disk`."""
     # Links with the same hub number are the same NICs, set up differently.
     nics = {link.hub: link for link in links if link.model}.values()
     module_args = setting("MODULE_ARGS").split() if driver == "ours" else []
@@ -154,22 +155,24 @@ def counting_guest(kernel: str, driver: str, links: Iterable[Link] = ()) -> Iter
         taps = stack.enter_context(Bridge(2)).taps if any(nic.bridged for nic in nics) else []
         yield stack.enter_context(Guest(
             "bench", kernel=kernel, driver=driver, icount=True, pmem=stack.enter_context(nvdimm()),
-            module_args=module_args, waits=bool(nics), qemu_fds=taps,
+            disks=[disk] if disk else [], module_args=module_args + ["disk_flush=1"] * bool(disk),
+            waits=bool(nics or disk), qemu_fds=taps,
             qemu_args=[word for nic in nics for word in nic.qemu_args(taps)]))
 
 
-def _possible(rows: list[Row]) -> list[Row]:
+def can_bridge() -> bool:
     try:
-        with Bridge(2) if any(row.link.bridged for row in rows) else contextlib.nullcontext():
-            return rows
+        with Bridge(2):
+            return True
     except OSError as error:
         say(f"leaving out the rows on the host's bridge, which needs taps: {error}")
-        return [row for row in rows if not row.link.bridged]
+        return False
 
 
 def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[Guest, Row]]:
     """Each row, with a guest that is ready for it. NICs have one of their own."""
-    rows = _possible(rows)
+    if any(row.link.bridged for row in rows) and not can_bridge():
+        rows = [row for row in rows if not row.link.bridged]
     for is_nic in False, True:
         # A guest starts on veth, and each later link takes its place.
         links = [link for link in dict.fromkeys([VETH, *LINKS])
