@@ -6,8 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench_rows import Figures, figures_in
-from harness.guest import Guest
+from benchmarks.bench_rows import WITH_WARM_UP, CountingGuest, Figures, counting_guest
 from harness.host import BUILD, say
 
 MEDIA = {"ext4": "mkfs.ext4 -qF -E lazy_itable_init=0,lazy_journal_init=1 -N 1024",
@@ -25,28 +24,31 @@ def name(medium: str, method: str) -> str:
     return f"disk {medium} {method}"
 
 
-def _run(guest: Guest, disk: str, medium: str, method: str, qps: int,
+def _run(guest: CountingGuest, disk: str, medium: str, method: str, qps: int,
          count: int) -> tuple[float, float]:
     """On a fresh filesystem. Gives instructions per write, and device flushes per round."""
+    def write(count: int) -> None:
+        guest.run("rflush-bench --json --local -s 192.0.2.2 --source 192.0.2.1 --size 4K "
+                  f"--overwrite {'/mnt/file' if MEDIA[medium] else disk} --op {METHODS[method]} "
+                  f"--qps {qps} --depth {qps} --count {count} --retransmit-after 1000",
+                  timeout=1800)
+
     if MEDIA[medium]:
         guest.run(f"{MEDIA[medium]} {disk} && mount {disk} /mnt && "
                   "fallocate -l 4M /mnt/file && sync")
+    few = 10 * QPS
+    write(few)  # loads the program, and allocates the file's blocks
     before = int(guest.run(_FLUSHES).output)
-    figures = figures_in(guest.run(
-        "rflush-bench --json --local -s 192.0.2.2 --source 192.0.2.1 --busy --size 4K "
-        f"--overwrite {'/mnt/file' if MEDIA[medium] else disk} --op {METHODS[method]} "
-        f"--qps {qps} --depth {qps} --count {count} --retransmit-after 1000", timeout=1800).output)
+    cost = guest.counter.per_operation(write, few, count)
     flushes = int(guest.run(_FLUSHES).output) - before
     if MEDIA[medium]:
         guest.run("umount /mnt")
-    # rflush-bench warms up with a tenth as many.
-    return figures["busy_ns_per_op"], flushes / (count * 1.1 / qps)
+    return cost / WITH_WARM_UP, flushes / ((few + count) * WITH_WARM_UP / qps)
 
 
 def measure(kernel: str) -> Iterator[tuple[str, Figures]]:
-    with tempfile.TemporaryDirectory(dir=BUILD) as scratch, Guest(
-            "bench", kernel=kernel, icount=True, waits=True, disks=[Path(scratch, "disk")],
-            module_args=["disk_flush=1"]) as guest:
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch, counting_guest(
+            kernel, "ours", disk=Path(scratch, "disk")) as guest:
         for medium, method in itertools.product(MEDIA, METHODS):
             alone, _ = _run(guest, "$RXE_DISK", medium, method, 1, 3200)
             together, flushes = _run(guest, "$RXE_DISK", medium, method, QPS, 3200)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.bench_links import VM
-from benchmarks.bench_rows import Figures, can_bridge, counting_guest
+from benchmarks.bench_rows import CountingGuest, Figures, can_bridge, counting_guest
 from harness.guest import Guest
 from harness.host import BUILD, say
 from scenarios.storage.memory import make_disk
@@ -21,28 +21,22 @@ WORKS = {"`O_DSYNC`": "--sync=dsync",
 WAYS = {"rflush": "rflush plugin", "file": "File plugin, TCP", "tcp": "NVMe, TCP",
         "rdma": "NVMe, rxe-flush"}
 _NQN = "nqn.2014-08.org.nvmexpress:uuid:0b1f6c52-7a3e-4d19-8c44-5e2d9a7f3b60"
-_WARM_UP, _COUNT = 64, 8192
-# Seconds since the boot that were not idle.
-_BUSY = "awk 'NR == 1 {up = $1} NR == 2 {print up - ($5 + $6) / 100}' /proc/uptime /proc/stat"
+_FEW, _MANY = 64, 4096
 
 
 def name(medium: str, work: str) -> str:
     return f"nbd {medium} {work}"
 
 
-def _instructions(guest: Guest, device: str, options: str, count: int) -> float:
-    before, after = map(float, guest.run(
-        f"{_BUSY} && fio --name=bench --filename={device} --direct=1 --ioengine=libaio "
-        f"--rw=randwrite --bs=4k --io_size={4 * count}k {options} --output=/dev/null "
-        f"--clocksource=clock_gettime && {_BUSY}", timeout=1800).output.split())
-    return (after - before) * 1e9
+def _cost(guest: CountingGuest, device: str, options: str) -> float:
+    """Instructions per write."""
+    def write(count: int) -> None:
+        guest.run(f"fio --name=bench --filename={device} --direct=1 --ioengine=libaio "
+                  f"--rw=randwrite --bs=4k --io_size={4 * count}k {options} --output=/dev/null "
+                  "--clocksource=clock_gettime", timeout=1800)
 
-
-def _cost(guest: Guest, device: str, options: str) -> float:
-    """Instructions per write. The difference of two runs leaves out fio's start."""
-    _, few, many = (_instructions(guest, device, options, count)
-                    for count in (_WARM_UP, _WARM_UP, _WARM_UP + _COUNT))
-    return (many - few) / _COUNT
+    write(_FEW)  # loads the program
+    return guest.counter.per_operation(write, _FEW, _MANY)
 
 
 # Each of the next three attaches /mnt/file as a block device, and gives that device's name.

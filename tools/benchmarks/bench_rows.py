@@ -7,17 +7,20 @@ import re
 import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchmarks.bench_links import LINKS, VETH, Link
+from benchmarks.counter import Counter
 from harness.bridge import Bridge
 from harness.guest import Guest, Pmem
 from harness.host import BUILD, Failure, say, setting
 
 Figures = dict[str, float]
-# Idle time is known only to 10 ms, so a row with NICs runs for about this many instructions.
-_BUSY_INSTRUCTIONS = 3e8
+# A row with NICs runs for about this many instructions, so that its start and end hardly matter.
+_NIC_INSTRUCTIONS = 3e8
+# Before it times anything, rflush-bench warms up with a tenth as many operations.
+WITH_WARM_UP = 1.1
 
 
 @dataclass(frozen=True)
@@ -144,20 +147,27 @@ def nvdimm() -> Iterator[list[Pmem]]:
         yield [Pmem(Path(scratch, "nvdimm"), 64 << 20)]
 
 
+@dataclass(eq=False)
+class CountingGuest(Guest):
+    counter: Counter = field(kw_only=True)
+
+
 @contextlib.contextmanager
 def counting_guest(kernel: str, driver: str, links: Iterable[Link] = (),
-                   disk: Path | None = None) -> Iterator[Guest]:
+                   disk: Path | None = None) -> Iterator[CountingGuest]:
     """A guest in which a nanosecond is one instruction. The driver may flush to its `disk`."""
     # Links with the same hub number are the same NICs, set up differently.
     nics = {link.hub: link for link in links if link.model}.values()
     module_args = setting("MODULE_ARGS").split() if driver == "ours" else []
     with contextlib.ExitStack() as stack:
         taps = stack.enter_context(Bridge(2)).taps if any(nic.bridged for nic in nics) else []
-        yield stack.enter_context(Guest(
+        counter = stack.enter_context(Counter())
+        yield stack.enter_context(CountingGuest(
             "bench", kernel=kernel, driver=driver, icount=True, pmem=stack.enter_context(nvdimm()),
             disks=[disk] if disk else [], module_args=module_args + ["disk_flush=1"] * bool(disk),
-            waits=bool(nics or disk), qemu_fds=taps,
-            qemu_args=[word for nic in nics for word in nic.qemu_args(taps)]))
+            waits=bool(nics or disk), counter=counter, qemu_fds=[*taps, counter.qemu_fd],
+            qemu_args=[*counter.qemu_args,
+                       *(word for nic in nics for word in nic.qemu_args(taps))]))
 
 
 def can_bridge() -> bool:
@@ -169,7 +179,7 @@ def can_bridge() -> bool:
         return False
 
 
-def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[Guest, Row]]:
+def in_guests(kernel: str, driver: str, rows: list[Row]) -> Iterator[tuple[CountingGuest, Row]]:
     """Each row, with a guest that is ready for it. NICs have one of their own."""
     if any(row.link.bridged for row in rows) and not can_bridge():
         rows = [row for row in rows if not row.link.bridged]
@@ -199,15 +209,14 @@ def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
     wrapper += " rxe-lab run --strict --" * row.strict
     command = (f"{wrapper} rflush-bench --json --local -s {server} --source {source} "
                f"--overwrite $RXE_DAX {row.options} --count {max(1, int(row.count * scale))}"
-               + " --busy --retransmit-after 1000" * bool(row.link.model))
+               + " --retransmit-after 1000" * bool(row.link.model))
     links = ("veth0", "veth1") if row.loss else ()
     for link in links:
         guest.run(f"tc qdisc add dev {link} root netem loss 1% limit 10000")
     if row.watched:
         guest.run("rflush-powercut watch $RXE_PEER_DEV")
     try:
-        figures = figures_in(guest.run(command, timeout=1800).output)
-        return {**figures, "ns_per_op": figures.get("busy_ns_per_op", figures["ns_per_op"])}
+        return figures_in(guest.run(command, timeout=1800).output)
     finally:
         if row.watched:
             guest.run("rflush-powercut stop $RXE_PEER_DEV")
@@ -215,12 +224,17 @@ def run(guest: Guest, row: Row, scale: float = 1, wrapper: str = "") -> Figures:
             guest.run(f"tc qdisc del dev {link} root")
 
 
-def median(guest: Guest, row: Row, runs: int) -> Figures:
+def median(guest: CountingGuest, row: Row, runs: int) -> Figures:
     """The run of median cost. Only rows with NICs vary enough to need more than one."""
     if not row.link.model:
         return run(guest, row)
-    pilot = run(guest, row, 0.2)["ns_per_op"] * row.count
-    results = [run(guest, row, _BUSY_INSTRUCTIONS / max(pilot, 1e8)) for _ in range(runs)]
-    costs = [figures["ns_per_op"] for figures in results]
-    return {**results[costs.index(statistics.median_high(costs))],
-            "least": min(costs), "most": max(costs)}
+
+    def cost(few: int, many: int) -> float:
+        return guest.counter.per_operation(lambda count: run(guest, replace(row, count=count)),
+                                           few, many) / WITH_WARM_UP
+
+    few = row.count // 10
+    run(guest, replace(row, count=few))  # loads the program
+    many = few + int(_NIC_INSTRUCTIONS / max(cost(few, 3 * few), 1000))
+    costs = [cost(few, many) for _ in range(runs)]
+    return {"ns_per_op": statistics.median_high(costs), "least": min(costs), "most": max(costs)}

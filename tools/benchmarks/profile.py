@@ -7,7 +7,6 @@ from collections import Counter
 
 from benchmarks import bench_rows
 from harness import kernels
-from harness.guest import Guest
 from harness.host import setting
 
 # Several timers, since one alone can fall in step with the operations.
@@ -16,8 +15,8 @@ PERIODS = (170003, 190027, 211007, 239017)
 IDLE = ("default_idle", "pv_native_safe_halt", "native_safe_halt")
 
 
-def profile(guest: Guest, row: bench_rows.Row, samples: int, lines: int) -> None:
-    cost = bench_rows.run(guest, row)["ns_per_op"]
+def profile(guest: bench_rows.CountingGuest, row: bench_rows.Row, samples: int, lines: int) -> None:
+    cost = bench_rows.median(guest, row, 1)["ns_per_op"]
     events = ",".join(f"cpu-clock/period={period}/" for period in PERIODS)
     timed = bench_rows.run(
         guest, row, samples / sum(cost / period for period in PERIODS) / row.count,
