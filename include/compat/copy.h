@@ -4,6 +4,7 @@
 
 #ifdef CONFIG_X86_64
 #include <asm/cpufeature.h>
+#include <asm/fpu/api.h>
 #endif
 #include <linux/string.h>
 #include <linux/uaccess.h>
@@ -24,8 +25,53 @@ static __always_inline void rxe_copy(void *to, const void *from, size_t size)
 	memcpy(to, from, size);
 }
 
+#if defined(CONFIG_X86_64) && !defined(CONFIG_KASAN) && !defined(CONFIG_UML)
 /*
- * The same from memory that may have errors; false if it had one. On an x86 CPU
+ * Opens an FPU section for many rxe_copy_wide() calls, of @size bytes together, if that pays. Up to
+ * rxe_copy_wide_end(), the caller must not sleep.
+ */
+static __always_inline bool rxe_copy_wide_begin(size_t size)
+{
+	if (size < 4096 || cpu_feature_enabled(X86_FEATURE_FSRM) ||
+	    !cpu_feature_enabled(X86_FEATURE_AVX) || !irq_fpu_usable())
+		return false;
+	kernel_fpu_begin_mask(0);
+	return true;
+}
+
+static __always_inline void rxe_copy_wide_end(void)
+{
+	asm volatile("vzeroupper");
+	kernel_fpu_end();
+}
+
+static __always_inline void rxe_copy_wide(void *to, const void *from, size_t size)
+{
+	size_t blocks = size & -512ul;
+	long at = -blocks;
+
+	if (blocks)
+		asm volatile("1:\n"
+			     ".irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+			     "vmovdqu \\i*32(%[from],%[at]), %%ymm0\n"
+			     "vmovdqu %%ymm0, \\i*32(%[to],%[at])\n"
+			     ".endr\n"
+			     "add $512, %[at]\n"
+			     "jnz 1b"
+			     : [at] "+&r"(at)
+			     : [to] "r"(to + blocks), [from] "r"(from + blocks)
+			     : "cc", "memory");
+	if (size != blocks)
+		rxe_copy(to + blocks, from + blocks, size - blocks);
+}
+#else
+#define rxe_copy_wide_begin(size)	false
+#define rxe_copy_wide_end()		((void)0)
+#define rxe_copy_wide			rxe_copy
+#endif
+
+/*
+ * As rxe_copy(), from memory that may have errors; false if it had one. On an x86 CPU
  * without fast string moves the kernel's routine is memcpy(), and recovers from nothing.
  */
 static __always_inline bool rxe_copy_checked(void *to, const void *from, size_t size)

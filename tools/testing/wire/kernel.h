@@ -16,6 +16,9 @@ typedef __u32 u32;
 typedef __u64 u64;
 typedef __s32 s32;
 
+#ifndef __cplusplus /* whose libraries use the word */
+#define noinline		__attribute__((__noinline__))
+#endif
 #define __force
 #define __cold			__attribute__((cold))
 #define __packed		__attribute__((packed))

@@ -189,19 +189,19 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
         rxe_bth other{};
         std::memcpy(&other, packet.data(), sizeof(other));
         other.psn = *rc::gen::arbitrary<u32>();
-        const auto icrc_after = [&](const rxe_envelope& earlier) {
-            rxe_icrc icrc{};
-            rxe_icrc_prepare(&icrc, &earlier);
-            rxe_icrc_prepare(&icrc, &batch);
-            return le32_to_cpu(rxe_icrc_of(rxe_icrc_seed(&icrc, &other, packet.size()),
-                                           v4 ? rxe_envelope_id(&batch) + step : 0, packet.data(),
-                                           packet.size()));
-        };
+        const u16 id = v4 ? rxe_envelope_id(&batch) + step : 0;
         // What is remembered of an envelope that differs in any one bit must not matter.
         rxe_envelope earlier = batch;
         const auto bit = *rc::gen::inRange<std::size_t>(0, 8 * rxe_envelope_size(&batch)).as("bit");
         std::as_writable_bytes(std::span(&earlier, 1))[bit / 8] ^= std::byte{1} << bit % 8;
-        RC_ASSERT(icrc_after(earlier) == defined_icrc(ip));
+        rxe_icrc alone{};
+        rxe_icrc_seed(&alone, &earlier, &other, packet.size());
+        rxe_icrc in_train = alone;
+        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&alone, &batch, id, packet.data(), packet.size())) ==
+                  defined_icrc(ip));
+        const u32 seed = rxe_icrc_seed(&in_train, &batch, &other, packet.size());
+        RC_ASSERT(le32_to_cpu(rxe_icrc_next(false, seed, id, packet.data(), packet.size())) ==
+                  defined_icrc(ip));
     }));
 }
 

@@ -261,6 +261,7 @@ struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *
 
 		if (copy) {
 			rxe_batch(copy)->charged = NULL;
+			rxe_batch(copy)->is_walked = false;
 			consume_skb(skb);
 			skb = copy;
 		}

@@ -111,12 +111,15 @@ struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *
 /* The same, for a batch that stays the next to be read. */
 void rxe_engine_put_back(struct rxe_engine *engine, struct sk_buff *skb);
 
+static inline bool rxe_engine_has_packets(const struct rxe_engine *engine)
+{
+	return !skb_queue_empty(&engine->batches) || !skb_queue_empty_lockless(&engine->inbox);
+}
+
 /* Parses the next sound packet, and returns its batch; or NULL. It stays the next. */
 static inline struct sk_buff *rxe_engine_peek(struct rxe_engine *engine, struct rxe_packet *pkt)
 {
-	if (skb_queue_empty(&engine->batches) && skb_queue_empty_lockless(&engine->inbox))
-		return NULL;
-	return rxe_engine_read(engine, pkt);
+	return rxe_engine_has_packets(engine) ? rxe_engine_read(engine, pkt) : NULL;
 }
 
 /* For a packet that is in sequence: takes in the middle packets behind it, up to @limit. */

@@ -43,16 +43,20 @@ static __always_inline void note_store(struct rxe_accessor *acc, const struct rx
 		rxe_sources_overwrite(acc->subject, region->mm, region->start + offset, size);
 }
 
+enum copy_method { PLAIN, WIDE, CHECKED };
+
 static __always_inline bool move_payloads(void *memory, struct rxe_payloads *payloads, u32 size,
-					  bool write, bool checked)
+					  bool write, enum copy_method method)
 {
 	while (size) {
 		u32 piece = min(size, payloads->left);
+		void *to = write ? memory : payloads->at, *from = write ? payloads->at : memory;
 
-		if (!checked)
-			rxe_copy(write ? memory : payloads->at, write ? payloads->at : memory,
-				 piece);
-		else if (!rxe_copy_checked(payloads->at, memory, piece))
+		if (method == PLAIN)
+			rxe_copy(to, from, piece);
+		else if (method == WIDE)
+			rxe_copy_wide(to, from, piece);
+		else if (!rxe_copy_checked(to, from, piece))
 			return false;
 		memory += piece;
 		size -= piece;
@@ -69,14 +73,14 @@ static __always_inline bool move_payloads(void *memory, struct rxe_payloads *pay
 
 /* False after a memory error, which the kernel survives only in DAX memory. */
 static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payloads, u32 size,
-					 bool write, bool dax)
+					 bool write, bool dax, bool wide)
 {
 	if (dax && rxe_page_is_poisoned(memory))
 		return false;
-	if (write)
-		return move_payloads(memory, payloads, size, true, false);
-	return dax ? move_payloads(memory, payloads, size, false, true) :
-		     move_payloads(memory, payloads, size, false, false);
+	if (dax && !write)
+		return move_payloads(memory, payloads, size, false, CHECKED);
+	return wide ? move_payloads(memory, payloads, size, write, WIDE) :
+		      move_payloads(memory, payloads, size, write, PLAIN);
 }
 
 static noinline bool store_watched(struct rxe_accessor *acc, struct rxe_region *region, u64 offset,
@@ -87,7 +91,7 @@ static noinline bool store_watched(struct rxe_accessor *acc, struct rxe_region *
 	if (rxe_region_has_dax(region) && rxe_page_is_poisoned(memory))
 		return false;
 	piece = rxe_watch_begin_store(&acc->actor, region->area, offset, memory, size);
-	move_payloads(memory, payloads, *size, true, false);
+	move_payloads(memory, payloads, *size, true, PLAIN);
 	rxe_watch_end_store(&acc->actor, piece, memory);
 	return true;
 }
@@ -101,10 +105,12 @@ static __always_inline int copy_range(struct rxe_accessor *acc, const struct rxe
 	u32 done, piece;
 	int err = 0;
 	u64 offset;
+	bool wide;
 
 	if (!key || !rxe_key_covers(key, range->va, range->length))
 		return fail_at(acc, range, 0, -EACCES);
 	offset = rxe_key_offset(key, range->va);
+	wide = !in_lab && rxe_copy_wide_begin(size);
 	if (in_lab)
 		note_store(acc, key->region, offset, size);
 	for (done = 0; done < size && !err; done += piece) {
@@ -124,11 +130,13 @@ static __always_inline int copy_range(struct rxe_accessor *acc, const struct rxe
 				err = fail_at(acc, range, done, -EIO);
 			piece = stored;
 		} else if (!move_in_page(memory, payloads, piece, write,
-					 rxe_region_has_dax(key->region))) {
+					 rxe_region_has_dax(key->region), wide)) {
 			err = fail_at(acc, range, done, -EIO);
 		}
 		unlock_page_of(key->region);
 	}
+	if (wide)
+		rxe_copy_wide_end();
 	if (in_lab)
 		note_store(acc, key->region, offset, size);
 	return err;

@@ -53,16 +53,30 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit)
 	return true;
 }
 
-static const u8 *next_packet(struct sk_buff *skb, u32 size)
+/* A walk over the batch that has not passed its next packet. */
+static struct rxe_pieces *walk_of(struct sk_buff *skb, struct rxe_reader *reader)
 {
-	struct rxe_pieces walk = rxe_pieces_of(skb);
-	const u8 *bytes = rxe_pieces_find(&walk, rxe_batch(skb)->offset, size);
+	if (!rxe_batch(skb)->is_walked || reader->walked != skb) {
+		rxe_batch(skb)->is_walked = true;
+		reader->walked = skb;
+		reader->walk = rxe_pieces_of(skb);
+	}
+	return &reader->walk;
+}
+
+static const u8 *next_packet(struct sk_buff *skb, u32 size, struct rxe_reader *reader)
+{
+	u32 offset = rxe_batch(skb)->offset;
+	const u8 *bytes;
 	u8 *copy;
 
+	if (offset + size <= skb_headlen(skb))
+		return skb->data + offset;
+	bytes = rxe_pieces_find(walk_of(skb, reader), offset, size);
 	if (likely(bytes))
 		return bytes;
 	copy = this_cpu_ptr(bounce) + BOUNCE_HEADROOM;
-	return skb_copy_bits(skb, rxe_batch(skb)->offset, copy, size) ? NULL : copy;
+	return skb_copy_bits(skb, offset, copy, size) ? NULL : copy;
 }
 
 static __always_inline __le32 icrc_given(const u8 *bytes, u32 size)
@@ -81,9 +95,11 @@ static __always_inline bool is_marked(const struct sk_buff *skb)
 							ipv6_get_dsfield(&env->v6.ip));
 }
 
-static __always_inline bool icrc_matches(u32 seed, u16 id, const u8 *bytes, u32 size)
+static __always_inline bool icrc_matches(const struct sk_buff *skb, u16 id, const u8 *bytes,
+					 u32 size, struct rxe_reader *reader)
 {
-	__le32 due = rxe_icrc_of(seed, id, bytes, size), given = icrc_given(bytes, size);
+	__le32 due = rxe_icrc_of(&reader->icrc, rxe_batch_envelope(skb), id, bytes, size);
+	__le32 given = icrc_given(bytes, size);
 
 	return given == due ||
 	       (bytes[0] == RXE_FLUSH && given == rxe_icrc_of_stock_flush(due, bytes, size));
@@ -94,8 +110,8 @@ static __always_inline bool icrc_matches(u32 seed, u16 id, const u8 *bytes, u32 
  * with equal IDs, from several senders, and across a lost packet. So try the ID that each of those
  * cases implies.
  */
-static noinline bool find_lost_id(struct sk_buff *skb, u32 seed, const u8 *bytes, u32 size, u16 psn,
-				  const struct rxe_reader *reader)
+static noinline bool find_lost_id(struct sk_buff *skb, const u8 *bytes, u32 size, u16 psn,
+				  struct rxe_reader *reader)
 {
 	const union rxe_envelope *env = rxe_batch_envelope(skb);
 	struct rxe_batch *batch = rxe_batch(skb);
@@ -103,7 +119,7 @@ static noinline bool find_lost_id(struct sk_buff *skb, u32 seed, const u8 *bytes
 		      rxe_envelope_id(env) };
 
 	for (int i = 0; i < ARRAY_SIZE(ids) && batch->offset && rxe_envelope_is_v4(env); i++) {
-		if (icrc_matches(seed, ids[i], bytes, size)) {
+		if (icrc_matches(skb, ids[i], bytes, size, reader)) {
 			batch->id = ids[i];
 			batch->id_rise = ids[i] != rxe_envelope_id(env);
 			return true;
@@ -115,12 +131,8 @@ static noinline bool find_lost_id(struct sk_buff *skb, u32 seed, const u8 *bytes
 static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size, u16 psn,
 		       struct rxe_reader *reader)
 {
-	u32 seed;
-
-	rxe_icrc_prepare(&reader->icrc, rxe_batch_envelope(skb));
-	seed = rxe_icrc_seed(&reader->icrc, (const void *)bytes, size);
-	if (unlikely(!icrc_matches(seed, rxe_batch(skb)->id, bytes, size)) &&
-	    !find_lost_id(skb, seed, bytes, size, psn, reader))
+	if (unlikely(!icrc_matches(skb, rxe_batch(skb)->id, bytes, size, reader)) &&
+	    !find_lost_id(skb, bytes, size, psn, reader))
 		return false;
 	reader->last_id = rxe_batch(skb)->id;
 	reader->last_psn = psn;
@@ -158,7 +170,7 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 {
 	struct rxe_batch *batch = rxe_batch(skb);
 	u32 size = min(batch->packet_size, batch->end - batch->offset);
-	const u8 *bytes = next_packet(skb, size);
+	const u8 *bytes = next_packet(skb, size, reader);
 
 	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
 		rxe_count(reader->stats, bad_packet);
@@ -178,12 +190,12 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 }
 
 /* Lists the payloads of the packets that continue @first's train, and returns its length. */
-static u32 gather_train(struct sk_buff *skb, const struct rxe_bth *first, u32 limit,
-			const u8 **later)
+static u32 gather_train(struct sk_buff *skb, struct rxe_reader *reader,
+			const struct rxe_bth *first, u32 limit, const u8 **later)
 {
 	u32 size = rxe_batch(skb)->packet_size, offset = rxe_batch(skb)->offset, count = 1;
 	u32 psn = be32_to_cpu(first->psn);
-	struct rxe_pieces walk = rxe_pieces_of(skb);
+	struct rxe_pieces walk = *walk_of(skb, reader);
 	u32 bounced = BOUNCE_SLOT(RXE_MAX_PACKET);
 
 	while (count < limit) {
@@ -214,10 +226,12 @@ static u32 gather_train(struct sk_buff *skb, const struct rxe_bth *first, u32 li
 }
 
 /* Returns how many packets of the train come before the first wrong ICRC. */
-static u32 check_train(const struct rxe_batch *batch, const struct rxe_icrc *icrc,
+static u32 check_train(const struct sk_buff *skb, struct rxe_icrc *icrc,
 		       const struct rxe_bth *first, u32 count, const u8 **later)
 {
-	u32 size = batch->packet_size, seed = rxe_icrc_seed(icrc, first, size), i;
+	const struct rxe_batch *batch = rxe_batch(skb);
+	u32 size = batch->packet_size, i;
+	u32 seed = rxe_icrc_seed(icrc, rxe_batch_envelope(skb), first, size);
 	bool folding = rxe_icrc_begin(size);
 	u16 id = batch->id;
 
@@ -243,10 +257,10 @@ void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rx
 	if (limit < 2 || pkt->payload_size % 4 || trace_rxe_receive_enabled())
 		return;
 	pkt->later = later;
-	pkt->count = gather_train(skb, first, limit, later);
+	pkt->count = gather_train(skb, reader, first, limit, later);
 	if (pkt->count == 1 || batch->same_device)
 		return;
-	pkt->count = check_train(batch, &reader->icrc, first, pkt->count, later);
+	pkt->count = check_train(skb, &reader->icrc, first, pkt->count, later);
 	reader->last_id += (pkt->count - 1) * batch->id_rise;
 	reader->last_psn += pkt->count - 1;
 	if (unlikely(reader->congested) && is_marked(skb))

@@ -20,6 +20,7 @@ struct rxe_batch {
 	u16 id;			/* the IPv4 ID expected of the next packet */
 	u16 id_rise;		/* the ID's increment per packet: 0 or 1 */
 	bool same_device;	/* the batch never left the device, and has no ICRC */
+	bool is_walked;		/* a reader has begun a walk over its pieces */
 	struct rxe_link *charged;	/* the link whose backlog counts it, or NULL */
 };
 
@@ -30,6 +31,9 @@ struct rxe_reader {
 	struct rxe_icrc icrc;
 	u16 last_id, last_psn;	/* of the latest valid packet */
 	bool congested;		/* a packet was marked CE; the owner clears this */
+	/* Where the last packet lay. A freed skb's address may return, but without is_walked. */
+	const struct sk_buff *walked;
+	struct rxe_pieces walk;
 };
 
 static inline struct rxe_batch *rxe_batch(const struct sk_buff *skb)

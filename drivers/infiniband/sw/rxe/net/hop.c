@@ -119,19 +119,14 @@ void rxe_hop_leave(struct rxe_ticket *ticket)
 	spin_unlock_bh(&hop->lock);
 }
 
-void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted)
+void rxe_hop_meter(struct rxe_ticket *ticket, u32 bytes)
 {
 	struct rxe_hop *hop = ticket->hop;
 
-	if (unlikely(hop->uses_ecn || rxe_hop_has_turn(ticket)) && admitted) {
-		guard(spinlock)(&hop->lock);
-		ticket->turn -= ticket->has_turn ? skb->len : 0;
-		if (hop->uses_ecn)
-			rxe_pace_sent(&hop->pace, skb->len, ktime_get_ns());
-	}
-	/* A stuck hop is not charged for more packets, or it could never recover. */
-	if (likely(!READ_ONCE(hop->stuck)))
-		skb_set_owner_w(skb, hop->sk);
+	guard(spinlock)(&hop->lock);
+	ticket->turn -= ticket->has_turn ? bytes : 0;
+	if (hop->uses_ecn)
+		rxe_pace_sent(&hop->pace, bytes, ktime_get_ns());
 }
 
 bool rxe_hop_slow_down(struct rxe_hop *hop)

@@ -73,11 +73,7 @@ void rxe_hop_leave(struct rxe_ticket *ticket);
 u32 rxe_hop_queue_up(struct rxe_ticket *ticket);
 /* A sender that has the turn when its engine starts a run must call this when the run ends. */
 void rxe_hop_end_turn(struct rxe_ticket *ticket);
-/*
- * Counts @skb against the budget until it is freed. Only an skb that rxe_hop_admit() has @admitted
- * also counts against the turn and the rate.
- */
-void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted);
+void rxe_hop_meter(struct rxe_ticket *ticket, u32 bytes);
 /* The peer has sent a congestion notification. False if the path does not use ECN. */
 bool rxe_hop_slow_down(struct rxe_hop *hop);
 
@@ -108,6 +104,21 @@ static inline u32 rxe_hop_admit(struct rxe_ticket *ticket)
 static inline bool rxe_hop_has_turn(const struct rxe_ticket *ticket)
 {
 	return READ_ONCE(ticket->has_turn);
+}
+
+/*
+ * Counts @skb against the budget until it is freed. Only an skb that rxe_hop_admit() has @admitted
+ * also counts against the turn and the rate.
+ */
+static inline void rxe_hop_charge(struct rxe_ticket *ticket, struct sk_buff *skb, bool admitted)
+{
+	const struct rxe_hop *hop = ticket->hop;
+
+	if (unlikely(hop->uses_ecn || rxe_hop_has_turn(ticket)) && admitted)
+		rxe_hop_meter(ticket, skb->len);
+	/* A stuck hop is not charged for more packets, or it could never recover. */
+	if (likely(!READ_ONCE(hop->stuck)))
+		skb_set_owner_w(skb, hop->sk);
 }
 
 static inline bool rxe_hop_is_in_line(const struct rxe_ticket *ticket)

@@ -45,13 +45,11 @@ static __maybe_unused struct dst_entry *look_up_v6(struct net *net, const struct
 	return IS_ERR(dst) ? NULL : dst;
 }
 
-struct dst_entry *rxe_route_get(struct dst_cache *cache, struct net *net,
-				const struct rxe_path *path, u16 source_port)
+struct dst_entry *rxe_route_look_up(struct dst_cache *cache, struct net *net,
+				    const struct rxe_path *path, u16 source_port)
 {
-	struct dst_entry *dst = dst_cache_get(cache);
+	struct dst_entry *dst = NULL;
 
-	if (likely(dst))
-		return dst;
 	if (ipv6_addr_v4mapped(&path->destination)) {
 		dst = look_up_v4(net, path, source_port);
 		if (dst)

@@ -154,25 +154,42 @@ u8 *rxe_sender_begin(struct rxe_sender *sender, struct rxe_packet *pkt, u32 foll
 	return rxe_packet_build(pkt, skb_tail_pointer(sender->skb));
 }
 
-static void seal_with_icrc(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes,
-			   u32 size)
+static __always_inline void put_icrc(u8 *bytes, u32 size, __le32 icrc)
+{
+	memcpy(bytes + size - RXE_ICRC_SIZE, &icrc, sizeof(icrc));
+}
+
+static __always_inline u16 next_id(const struct rxe_sender *sender, const union rxe_envelope *env)
+{
+	return rxe_envelope_is_v4(env) ? sender->ip_id + sender->count : 0;
+}
+
+static void seal_packet(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes, u32 size)
 {
 	const union rxe_envelope *env = (void *)sender->skb->data;
-	u16 rise = rxe_envelope_is_v4(env), id = rise * (sender->ip_id + sender->count);
+	__le32 icrc = rxe_icrc_of(&sender->icrc, env, next_id(sender, env), bytes, size);
+
+	if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
+		icrc = rxe_icrc_of_stock_flush(icrc, bytes, size);
+	put_icrc(bytes, size, icrc);
+}
+
+/* Gives a train's later packets their BTHs, and all of them their ICRCs. */
+static noinline void seal_train(struct rxe_sender *sender, u32 count, u8 *bytes, u32 size)
+{
+	const union rxe_envelope *env = (void *)sender->skb->data;
+	u16 rise = rxe_envelope_is_v4(env), id = next_id(sender, env);
 	bool folding;
 	u32 seed;
 
-	if (!sender->count)
-		rxe_icrc_prepare(&sender->icrc, env);
-	seed = rxe_icrc_seed(&sender->icrc, (void *)bytes, size);
+	for (u32 i = 1; i < count; i++)
+		*(struct rxe_bth *)(bytes + i * size) = rxe_bth_in_train((void *)bytes, i);
+	if (sender->same_device)
+		return;
+	seed = rxe_icrc_seed(&sender->icrc, env, (void *)bytes, size);
 	folding = rxe_icrc_begin(size);
-	for (u32 i = 0; i < pkt->count; i++, bytes += size, id += rise) {
-		__le32 value = rxe_icrc_next(folding, seed, id, bytes, size);
-
-		if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
-			value = rxe_icrc_of_stock_flush(value, bytes, size);
-		memcpy(bytes + size - RXE_ICRC_SIZE, &value, sizeof(value));
-	}
+	for (; count; count--, bytes += size, id += rise)
+		put_icrc(bytes, size, rxe_icrc_next(folding, seed, id, bytes, size));
 	rxe_icrc_end(folding);
 }
 
@@ -181,10 +198,10 @@ void rxe_sender_commit(struct rxe_sender *sender, const struct rxe_packet *pkt)
 	u32 size = rxe_packet_size(pkt);
 	u8 *bytes = __skb_put(sender->skb, pkt->count * size);
 
-	for (u32 i = 1; i < pkt->count; i++)
-		*(struct rxe_bth *)(bytes + i * size) = rxe_bth_in_train((void *)bytes, i);
-	if (!sender->same_device)
-		seal_with_icrc(sender, pkt, bytes, size);
+	if (pkt->count > 1)
+		seal_train(sender, pkt->count, bytes, size);
+	else if (!sender->same_device)
+		seal_packet(sender, pkt, bytes, size);
 	sender->count += pkt->count;
 	sender->end_psn = pkt->psn + pkt->count;
 	sender->room = size == sender->packet_size ? sender->room - pkt->count : 0;

@@ -117,15 +117,16 @@ static void post_or_drop(struct rxe_engine *engine, struct sk_buff *skb)
 		kfree_skb(skb);
 }
 
-static void deliver_to_group(struct rxe_qp_table *table, struct sk_buff *skb,
-			     const struct in6_addr *group)
+static noinline void deliver_to_group(struct rxe_qp_table *table, struct sk_buff *skb)
 {
+	struct in6_addr group;
 	struct member *member;
 
-	for_each_in_group(table, member, group) {
+	rxe_batch_destination(skb, &group);
+	for_each_in_group(table, member, &group) {
 		struct sk_buff *copy;
 
-		if (!ipv6_addr_equal(&member->group, group))
+		if (!ipv6_addr_equal(&member->group, &group))
 			continue;
 		copy = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (copy)
@@ -158,25 +159,25 @@ static __always_inline u32 target_at(const struct sk_buff *skb, struct rxe_piece
 }
 
 /* A connected QP hears only its peer. */
-static bool connection_accepts(const struct rxe_connection *conn, const struct in6_addr *from,
-			       const struct in6_addr *to)
+static bool connection_accepts(const struct rxe_connection *conn, const struct sk_buff *skb)
 {
+	struct in6_addr from, to;
+
+	rxe_batch_source(skb, &from);
+	rxe_batch_destination(skb, &to);
 	if (conn->service == RXE_UD)
-		return !rxe_ip_is_multicast(to);
-	return ipv6_addr_equal(from, &conn->path.destination) &&
-	       ipv6_addr_equal(to, &conn->path.source);
+		return !rxe_ip_is_multicast(&to);
+	return ipv6_addr_equal(&from, &conn->path.destination) &&
+	       ipv6_addr_equal(&to, &conn->path.source);
 }
 
 static void deliver_to_target(struct rxe_qp_table *table, struct sk_buff *skb, u32 target)
 {
 	struct rxe_qp *qp = rxe_number_find(&table->qps, target & RXE_24_BITS, struct rxe_qp);
-	struct in6_addr from, to;
 
-	rxe_batch_source(skb, &from);
-	rxe_batch_destination(skb, &to);
 	if (unlikely(target == RXE_MULTICAST_QPN))
-		deliver_to_group(table, skb, &to);
-	else if (!qp || !connection_accepts(&qp->conn, &from, &to))
+		deliver_to_group(table, skb);
+	else if (!qp || !connection_accepts(&qp->conn, skb))
 		rxe_qp_drop_batch(table, qp, target & RXE_24_BITS, skb);
 	else
 		post_or_drop(target & IS_RESPONSE ? &qp->requester.engine : &qp->responder.engine,

@@ -128,36 +128,22 @@ static bool answers_work(struct rxe_requester *req, const struct rxe_packet *pkt
 /* A response that lands in memory is an update, before which a cut can come. */
 static noinline bool pass_watch(struct rxe_actor *actor, const struct rxe_work *work, u32 offset)
 {
-	if (work->wr.kind != RXE_KIND_READ && work->wr.kind != RXE_KIND_ATOMIC)
-		return true;
 	actor->operation = work->wr.kind == RXE_KIND_READ ? RXE_WATCHED_READ : RXE_WATCHED_ATOMIC;
 	actor->message = work->psn;
 	return offset || rxe_watch_pass(actor, true);
 }
 
-/* False if the packet has to wait for a page. */
-static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *pkt,
-			struct sk_buff *skb)
+/* Places what a READ or an atomic has returned. -EAGAIN if that has to wait for a page. */
+static int place_response(struct rxe_requester *req, const struct rxe_work *work, u32 psn,
+			  struct rxe_packet *pkt, struct sk_buff *skb)
 {
 	struct rxe_accessor *mem = &req->engine.mem;
-	struct rxe_work *work;
+	u32 offset = (psn - work->psn) << req->conn->mtu_shift;
 	struct rxe_payloads payloads;
-	u32 offset;
 	int err;
 
-	if (!acknowledge_to(req, psn)) {
-		rxe_retry_after_stray(req, psn);
-		return true;
-	}
-	work = rxe_oldest_work(req);
-	offset = (psn - work->psn) << req->conn->mtu_shift;
-	if (!answers_work(req, pkt, &work->wr, offset)) {
-		fail_by_answer(req, psn, work, pkt);
-		return true;
-	}
-
 	if (rxe_lab_is_on() && !pass_watch(&mem->actor, work, offset))
-		return true;
+		return -ECANCELED;
 
 	/* A train stops short of the last response that has been asked for. */
 	rxe_engine_peek_train(&req->engine, skb, pkt, min(work->end - psn, req->sent - psn) - 1);
@@ -167,11 +153,35 @@ static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *p
 		payloads = rxe_payloads_in(pkt);
 	err = rxe_mem_scatter(mem, work->sges, offset, &payloads, pkt->count * payloads.size);
 	if (err == -EAGAIN && rxe_job_fault(&req->engine.job, mem) == -EAGAIN)
-		return false;
+		return -EAGAIN;
 	if (err || (work->wr.opcode == IB_WR_RDMA_READ_WITH_INV && psn + 1 == work->end &&
 		    rxe_key_invalidate(mem, work->wr.immediate))) {
 		fail_to_scatter(req, psn, work, err);
+		return -EACCES;
+	}
+	return 0;
+}
+
+/* False if the packet has to wait for a page. */
+static bool on_response(struct rxe_requester *req, u32 psn, struct rxe_packet *pkt,
+			struct sk_buff *skb)
+{
+	struct rxe_work *work;
+
+	if (req->unacked != psn && !acknowledge_to(req, psn)) {
+		rxe_retry_after_stray(req, psn);
 		return true;
+	}
+	work = rxe_oldest_work(req);
+	if (!answers_work(req, pkt, &work->wr, (psn - work->psn) << req->conn->mtu_shift)) {
+		fail_by_answer(req, psn, work, pkt);
+		return true;
+	}
+	if (work->wr.kind == RXE_KIND_READ || work->wr.kind == RXE_KIND_ATOMIC) {
+		int err = place_response(req, work, psn, pkt, skb);
+
+		if (err)
+			return err != -EAGAIN;
 	}
 	if (work->wr.kind == RXE_KIND_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
 		rxe_form_flush_done(req, work);

@@ -86,8 +86,15 @@ struct rxe_request_kind {
 
 extern const struct rxe_request_kind rxe_request_kinds[];
 
-/* work.c. Lists the next request of the ring, if there is one and memory for it. */
-struct rxe_work *rxe_fetch_work(struct rxe_requester *req);
+/* work.c */
+struct rxe_work *rxe_fetch_slot(struct rxe_requester *req);
+
+/* Lists the next request of the ring, if there is one and memory for it. */
+static inline struct rxe_work *rxe_fetch_work(struct rxe_requester *req)
+{
+	return rxe_unfetched(req) ? rxe_fetch_slot(req) : NULL;
+}
+
 void rxe_release_work(struct rxe_requester *req, struct rxe_work *work);
 /* Completes the oldest work, and releases it. */
 void rxe_complete_work(struct rxe_requester *req, struct rxe_work *work, enum ib_wc_status status);
@@ -103,7 +110,7 @@ __cold void rxe_fail_work(struct rxe_requester *req, struct rxe_work *work,
 __cold void rxe_fail_at(struct rxe_requester *req, u32 psn, enum ib_wc_status status,
 			struct rxe_facts *facts);
 
-/* request.c. Sends what the window and the budget allow. */
+/* request.c. Sends what the window and the budget allow. The last batch stays open. */
 void rxe_send_requests(struct rxe_requester *req);
 /* Has the next packet sent be the one at @psn. */
 void rxe_rewind(struct rxe_requester *req, u32 psn);

@@ -4,7 +4,7 @@
 #include "mem/explain.h"
 #include "requester/internal.h"
 
-/* Small requests are not worth a larger buffer, which may stay mostly empty. */
+/* A larger buffer for small requests may stay mostly empty, unless the last batch was long too. */
 #define SMALL_BATCH_BYTES	SZ_8K
 #define QKEY_FROM_QP		BIT(31)
 
@@ -122,7 +122,8 @@ static u8 *begin_request(struct rxe_requester *req, const struct rxe_work *work,
 	if (rxe_sender_has_room(sender, pkt))
 		followers = 0;
 	else if (traits & RXE_LAST)
-		followers = min(rxe_unfetched(req), SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1);
+		followers = min(rxe_unfetched(req),
+				max(SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1, 4u * sender->count));
 	else
 		followers = traits & RXE_RETH ? 1 : work->end - req->cursor;
 	return rxe_sender_begin(sender, pkt, followers);
@@ -159,10 +160,9 @@ static bool fill_payload(struct rxe_requester *req, struct rxe_work *work,
 	return !err;
 }
 
-static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
+static bool send_packet(struct rxe_requester *req, struct rxe_work *work, struct rxe_packet *pkt)
 {
 	bool needs_credit = rxe_kind_takes_credit(work->wr.kind);
-	struct rxe_packet pkt;
 	u32 psns, room = U32_MAX;
 	u8 *payload;
 
@@ -170,21 +170,21 @@ static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 		room = rxe_window_room(&req->window, req->cursor - req->unacked, needs_credit);
 	if (!room || (rxe_subject_of(req->conn) && !rxe_strict_may_finish(req, work)))
 		return false;
-	psns = describe_packet(req, work, &pkt, room);
+	psns = describe_packet(req, work, pkt, room);
 	if (unlikely(psns > room) && req->cursor != req->unacked) {
 		rxe_window_note_limit(&req->window);
 		return false;
 	}
 	if (req->conn->service == RXE_UD)
-		aim_datagram(req, work, &pkt);
-	payload = begin_request(req, work, &pkt);
-	if (!payload || (pkt.payload_size && !fill_payload(req, work, &pkt, payload)))
+		aim_datagram(req, work, pkt);
+	payload = begin_request(req, work, pkt);
+	if (!payload || (pkt->payload_size && !fill_payload(req, work, pkt, payload)))
 		return false;
-	rxe_sender_commit(&req->engine.sender, &pkt);
-	if (pkt.opcode == RXE_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
-		rxe_form_flush_sent(req, work, &pkt);
-	psns += pkt.count - 1;
-	req->engine.budget -= pkt.count - 1;
+	rxe_sender_commit(&req->engine.sender, pkt);
+	if (pkt->opcode == RXE_FLUSH && unlikely(req->form.belief != RXE_FORM_STANDARD))
+		rxe_form_flush_sent(req, work, pkt);
+	psns += pkt->count - 1;
+	req->engine.budget -= pkt->count - 1;
 
 	if (req->sent == req->unacked)
 		req->deadline = jiffies + req->timeout;
@@ -202,16 +202,17 @@ static bool send_packet(struct rxe_requester *req, struct rxe_work *work)
 
 void rxe_send_requests(struct rxe_requester *req)
 {
+	struct rxe_packet pkt;
+
 	for (; req->engine.budget > 0; req->engine.budget--) {
 		struct rxe_work *work = req->next ?: rxe_fetch_work(req);
 
 		req->next = work;
 		if (!work || work->status || (!work->started && !start_work(req, work)))
 			break;
-		if (req->cursor != work->end && !send_packet(req, work))
+		if (req->cursor != work->end && !send_packet(req, work, &pkt))
 			break;
 		if (req->cursor == work->end)
 			req->next = rxe_work_after(req, work);
 	}
-	rxe_sender_finish(&req->engine.sender);
 }

@@ -22,7 +22,9 @@ static void send_or_pause(struct rxe_requester *req)
 	if (req->paused && time_before(jiffies, req->resume_at))
 		return;
 	req->paused = false;
-	rxe_send_requests(req);
+	if (req->next || rxe_unfetched(req))
+		rxe_send_requests(req);
+	rxe_sender_finish(sender);
 
 	if (likely(!sender->refused)) {
 		req->refusals = 0;
@@ -70,7 +72,8 @@ static void run_requester(struct rxe_engine *engine)
 	enum ib_qp_state state = READ_ONCE(req->conn->state);
 
 	if (likely(state == IB_QPS_RTS || state == IB_QPS_SQD)) {
-		rxe_take_responses(req);
+		if (rxe_engine_has_packets(engine))
+			rxe_take_responses(req);
 		rxe_connection_notify(req->conn, engine);
 		if (unlikely(READ_ONCE(engine->dropped)))
 			rxe_retry_dropped(req);

@@ -28,22 +28,38 @@ static struct rxe_work *allocate_work(u32 data_size)
 		       GFP_ATOMIC | __GFP_NOWARN);
 }
 
-void rxe_release_work(struct rxe_requester *req, struct rxe_work *work)
+static __always_inline void free_work(struct rxe_work *work)
 {
 	struct spares *spares = this_cpu_ptr(&spare_works);
 
 	lockdep_assert_in_softirq();
 
+	if (spares->count < MAX_SPARES)
+		spares->works[spares->count++] = work;
+	else
+		kfree(work);
+}
+
+/* Replaces a small work by one that has room for its request's data, or returns NULL. */
+static noinline struct rxe_work *enlarge_work(struct rxe_work *small)
+{
+	struct rxe_work *work = allocate_work(rxe_wr_data_size(&small->wr));
+
+	if (work)
+		work->wr = small->wr;
+	free_work(small);
+	return work;
+}
+
+void rxe_release_work(struct rxe_requester *req, struct rxe_work *work)
+{
 	if (rxe_subject_of(req->conn))
 		rxe_strict_forget(req, work);
 	if (req->next == work)
 		req->next = rxe_work_after(req, work);
 	list_del(&work->node);
 	req->fetched--;
-	if (spares->count < MAX_SPARES)
-		spares->works[spares->count++] = work;
-	else
-		kfree(work);
+	free_work(work);
 }
 
 void rxe_works_exit(void)
@@ -168,21 +184,27 @@ static u32 psns_taken(struct rxe_requester *req, const struct rxe_work *work)
 	return wr->kind == RXE_KIND_FLUSH ? 1 : rxe_psn_count(wr->length, req->conn->mtu_shift);
 }
 
-static noinline struct rxe_work *fetch_slot(struct rxe_requester *req)
+static noinline __cold struct rxe_work *wait_for_memory(struct rxe_requester *req)
 {
+	rxe_pause(req, 1);
+	return NULL;
+}
+
+struct rxe_work *rxe_fetch_slot(struct rxe_requester *req)
+{
+	struct rxe_work *work = allocate_work(SMALL_DATA);
 	const struct rxe_send_wqe *slot;
 	enum rxe_wr_error error;
-	struct rxe_work *work;
-	struct rxe_wr wr;
 
+	if (!work)
+		return wait_for_memory(req);
 	slot = rxe_ring_slot(&req->queue->ring, req->queue->ring.consumed + req->fetched);
-	error = rxe_wr_decode(&wr, slot, &req->queue->limits);
-	work = allocate_work(rxe_wr_data_size(&wr));
-	if (!work) {
-		rxe_pause(req, 1);
-		return NULL;
+	error = rxe_wr_decode(&work->wr, slot, &req->queue->limits);
+	if (rxe_wr_data_size(&work->wr) > SMALL_DATA) {
+		work = enlarge_work(work);
+		if (!work)
+			return wait_for_memory(req);
 	}
-	work->wr = wr;
 	error = error ?: rxe_wr_decode_data(&work->wr, slot, work->data);
 
 	work->started = false;
@@ -201,11 +223,6 @@ static noinline struct rxe_work *fetch_slot(struct rxe_requester *req)
 	req->fetched++;
 	rxe_doorbell_note(&req->doorbell, work->end - work->psn, rxe_is_signalled(req, work));
 	return work;
-}
-
-struct rxe_work *rxe_fetch_work(struct rxe_requester *req)
-{
-	return rxe_unfetched(req) ? fetch_slot(req) : NULL;
 }
 
 static noinline __cold void tell_overflow(struct rxe_requester *req, const struct rxe_work *work,

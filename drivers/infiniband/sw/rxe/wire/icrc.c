@@ -49,34 +49,32 @@ static inline u32 term_of_word(terms_of_byte *terms, u16 word)
 	return terms[0][word >> 8] ^ terms[1][word & 0xff];
 }
 
-/* The kernel's memcmp() is a call, and goes byte by byte. */
-static __always_inline bool same_words(const u8 *a, const u8 *b, int count)
+/* The kernel's memcmp() is a call, and goes byte by byte. @size is 8 at most. */
+static __always_inline bool same_word(const u8 *a, const u8 *b, size_t at, size_t size)
 {
-	for (int i = 0; i < count; i++) {
-		u32 x, y;
+	u64 x = 0, y = 0;
 
-		memcpy(&x, a + i * sizeof(x), sizeof(x));
-		memcpy(&y, b + i * sizeof(y), sizeof(y));
-		if (x != y)
-			return false;
-	}
-	return true;
+	memcpy(&x, a + at, size);
+	memcpy(&y, b + at, size);
+	return x == y;
 }
 
 /* All that is not variant, an ID or a length: the addresses and ports lie together. */
-static bool is_same_flow(const union rxe_envelope *a, const union rxe_envelope *b)
+static __always_inline bool is_same_flow(const union rxe_envelope *a, const union rxe_envelope *b)
 {
 	const u8 *x = (const u8 *)a, *y = (const u8 *)b;
 	size_t v4 = offsetof(struct iphdr, saddr), v6 = offsetof(struct ipv6hdr, saddr);
 
 	if (rxe_envelope_is_v4(a))
 		return x[0] == y[0] && a->v4.ip.frag_off == b->v4.ip.frag_off &&
-		       a->v4.ip.protocol == b->v4.ip.protocol && same_words(x + v4, y + v4, 3);
+		       a->v4.ip.protocol == b->v4.ip.protocol && same_word(x, y, v4, 8) &&
+		       same_word(x, y, v4 + 8, 4);
 	return a->v6.ip.version == b->v6.ip.version && a->v6.ip.nexthdr == b->v6.ip.nexthdr &&
-	       same_words(x + v6, y + v6, 9);
+	       same_word(x, y, v6, 8) && same_word(x, y, v6 + 8, 8) && same_word(x, y, v6 + 16, 8) &&
+	       same_word(x, y, v6 + 24, 8) && same_word(x, y, v6 + 32, 4);
 }
 
-static __cold void begin_flow(struct rxe_icrc *icrc, const union rxe_envelope *env)
+static noinline __cold void begin_flow(struct rxe_icrc *icrc, const union rxe_envelope *env)
 {
 	union rxe_envelope *flow = &icrc->flow;
 	u32 size = rxe_envelope_size(env);
@@ -108,26 +106,36 @@ static __cold void begin_flow(struct rxe_icrc *icrc, const union rxe_envelope *e
 	icrc->base = rxe_crc32(~0u, headers, LRH_SIZE + size + sizeof(struct rxe_bth));
 }
 
-void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env)
-{
-	if (!is_same_flow(env, &icrc->flow))
-		begin_flow(icrc, env);
-}
-
 #define BTH_TERM(bytes, i) bth_terms[i][(bytes)[i]]
 
-u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size)
+static __always_inline u32 seed_of(struct rxe_icrc *icrc, const union rxe_envelope *env,
+				   const u8 *bytes, u32 size)
 {
-	const u8 *bytes = (const u8 *)bth;
 	u16 length = sizeof(struct udphdr) + size;
-	u32 seed = icrc->base ^ term_of_word(udp_length_terms, length);
+	u32 seed;
 
-	if (rxe_envelope_is_v4(&icrc->flow))
+	if (!is_same_flow(env, &icrc->flow))
+		begin_flow(icrc, env);
+	seed = icrc->base ^ term_of_word(udp_length_terms, length);
+	if (rxe_envelope_is_v4(env))
 		seed ^= term_of_word(v4_length_terms, sizeof(struct iphdr) + length);
 	else
 		seed ^= term_of_word(v6_length_terms, length);
 	return seed ^ BTH_TERM(bytes, 0) ^ BTH_TERM(bytes, 1) ^ BTH_TERM(bytes, 2) ^
 	       BTH_TERM(bytes, 3) ^ BTH_TERM(bytes, 5) ^ BTH_TERM(bytes, 6) ^ BTH_TERM(bytes, 7);
+}
+
+u32 rxe_icrc_seed(struct rxe_icrc *icrc, const union rxe_envelope *env, const struct rxe_bth *bth,
+		  u32 size)
+{
+	return seed_of(icrc, env, (const u8 *)bth, size);
+}
+
+/* Adds what differs between the packets of a train. */
+static __always_inline u32 add_numbers(u32 seed, u16 id, const u8 *packet)
+{
+	return seed ^ term_of_word(v4_id_terms, id) ^ BTH_TERM(packet, 8) ^ BTH_TERM(packet, 9) ^
+	       BTH_TERM(packet, 10) ^ BTH_TERM(packet, 11);
 }
 
 /* The seed covers the BTH. This is the size of what the CRC has to read behind it. */
@@ -167,19 +175,46 @@ __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size)
 {
 	const u8 *body = packet + sizeof(struct rxe_bth);
 
-	seed ^= term_of_word(v4_id_terms, id) ^ BTH_TERM(packet, 8) ^ BTH_TERM(packet, 9) ^
-		BTH_TERM(packet, 10) ^ BTH_TERM(packet, 11);
+	seed = add_numbers(seed, id, packet);
 	return cpu_to_le32(~(folding ? fold(seed, body, body_size(size)) :
 				       rxe_crc32(seed, body, body_size(size))));
 }
 
-__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size)
+/* A body up to this size holds little more than headers, and is not worth a call. */
+#define MAX_SHORT 24
+
+/* The terms of the BTH's last four bytes serve for the last four of anything. */
+static __always_inline u32 add_words(u32 crc, const u8 *data, u32 size)
+{
+	for (const u8 *end = data + size; data != end; data += sizeof(crc)) {
+		__le32 word;
+
+		memcpy(&word, data, sizeof(word));
+		crc ^= le32_to_cpu(word);
+		crc = bth_terms[8][crc & 0xff] ^ bth_terms[9][crc >> 8 & 0xff] ^
+		      bth_terms[10][crc >> 16 & 0xff] ^ bth_terms[11][crc >> 24];
+	}
+	return crc;
+}
+
+static noinline __le32 icrc_of_long(u32 seed, u16 id, const u8 *packet, u32 size)
 {
 	bool folding = rxe_icrc_begin(size);
 	__le32 icrc = rxe_icrc_next(folding, seed, id, packet, size);
 
 	rxe_icrc_end(folding);
 	return icrc;
+}
+
+__le32 rxe_icrc_of(struct rxe_icrc *icrc, const union rxe_envelope *env, u16 id, const u8 *packet,
+		   u32 size)
+{
+	u32 seed = seed_of(icrc, env, packet, size);
+
+	if (body_size(size) > MAX_SHORT || size % 4)
+		return icrc_of_long(seed, id, packet, size);
+	return cpu_to_le32(~add_words(add_numbers(seed, id, packet),
+				      packet + sizeof(struct rxe_bth), body_size(size)));
 }
 
 __le32 rxe_icrc_of_stock_flush(__le32 icrc, const u8 *packet, u32 size)

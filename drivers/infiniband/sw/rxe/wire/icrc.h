@@ -37,10 +37,7 @@ static inline u16 rxe_envelope_id(const union rxe_envelope *env)
 	return rxe_envelope_is_v4(env) ? be16_to_cpu(env->v4.ip.id) : 0;
 }
 
-/*
- * An ICRC is taken in three steps, so that packets share what they have in common.
- * None writes to a packet. This is the first step's outcome, and may start as zeros.
- */
+/* What the packets of one flow have in common. It may start as zeros, and follows any change. */
 struct rxe_icrc {
 	union rxe_envelope flow;	/* an envelope without its variant fields, ID and lengths */
 	u32 base;
@@ -49,19 +46,20 @@ struct rxe_icrc {
 /* Fills the tables, once. */
 void rxe_icrc_init(void);
 
-/* Cheap if the last envelope was of the same flow. Its lengths are ignored: it may be a batch's. */
-void rxe_icrc_prepare(struct rxe_icrc *icrc, const union rxe_envelope *env);
-
-/* For packets of @size bytes in all, whose BTHs differ from @bth only in the last word. */
-u32 rxe_icrc_seed(const struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size);
-
-/* The ICRC of such a packet, if its envelope has this @id. */
-__le32 rxe_icrc_of(u32 seed, u16 id, const u8 *packet, u32 size);
+/*
+ * The ICRC of a packet of @size bytes in all, whose envelope has this @id. The ID and the lengths
+ * in @env are ignored: it may be a batch's. Nothing here writes to a packet.
+ */
+__le32 rxe_icrc_of(struct rxe_icrc *icrc, const union rxe_envelope *env, u16 id, const u8 *packet,
+		   u32 size);
 
 /*
- * The same for many packets of @size bytes, which then share one FPU section. The result of
- * rxe_icrc_begin() is @folding. Up to rxe_icrc_end(), the caller must not sleep.
+ * The same for many packets of @size bytes, whose BTHs differ from @bth only in the last word. They
+ * share a seed and an FPU section. The result of rxe_icrc_begin() is @folding. Up to
+ * rxe_icrc_end(), the caller must not sleep.
  */
+u32 rxe_icrc_seed(struct rxe_icrc *icrc, const union rxe_envelope *env, const struct rxe_bth *bth,
+		  u32 size);
 bool rxe_icrc_begin(u32 size);
 __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size);
 void rxe_icrc_end(bool folding);
