@@ -2,19 +2,16 @@
 
 rxe := drivers/infiniband/sw/rxe
 
-rxe-y := module.o trace.o \
+# fast_path.c includes the files that are not named here.
+rxe-y := module.o trace.o fast_path.o \
 	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o post.o qp.o refuse.o ring.o srq.o) \
-	$(addprefix qp/,configure.o explain.o qp.o table.o) \
-	$(addprefix requester/,complete.o doorbell.o flush_form.o kinds.o request.o requester.o \
-		retry.o window.o work.o) \
-	$(addprefix responder/,answer.o datagram.o execute.o flush.o read.o replay.o report.o \
-		respond.o responder.o) \
-	$(addprefix queue/,connection.o cq.o port.o recv.o) \
-	$(addprefix engine/,engine.o job.o) \
-	$(addprefix net/,batch.o buffer.o explain.o hop.o link.o offload.o pace.o path.o \
-		sender.o socket.o) \
-	$(addprefix mem/,access.o badblocks.o explain.o key.o medium.o nvdimm.o persist.o region.o) \
-	cause/record.o abi/wqe.o $(addprefix wire/,icrc.o opcode.o packet.o)
+	$(addprefix qp/,configure.o explain.o qp.o) \
+	$(addprefix requester/,doorbell.o flush_form.o retry.o window.o) \
+	$(addprefix responder/,datagram.o read.o report.o) \
+	$(addprefix queue/,connection.o port.o recv.o) \
+	$(addprefix net/,explain.o hop.o offload.o pace.o path.o) \
+	$(addprefix mem/,badblocks.o explain.o key.o medium.o nvdimm.o region.o) \
+	engine/job.o cause/record.o
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \
 	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o stack.o sync.o use.o)
 
@@ -34,6 +31,9 @@ obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))
 ccflags-y := -I$(src)/$(rxe) -I$(src)/include -I$(src)/uapi -I$(obj) \
 	-DRXE_LAB=$(if $(filter y,$(RXE_LAB)),1,0)
+CFLAGS_$(rxe)/fast_path.o := $(call cc-option,--param max-inline-insns-auto=300 \
+	--param inline-unit-growth=300 --param large-function-growth=400 \
+	--param large-stack-frame=1000)
 
 # Each section of probes.c that compiles defines its RXE_HAVE_ macro. The file is
 # first compiled bare, so that a broken toolchain is an error and not a "no".

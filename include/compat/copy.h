@@ -16,10 +16,13 @@
 static __always_inline void rxe_copy(void *to, const void *from, size_t size)
 {
 #if defined(CONFIG_X86_64) && !defined(CONFIG_KASAN)
-	if (size >= 256 && !(size % 8) && !cpu_feature_enabled(X86_FEATURE_FSRM)) {
-		size /= 8;
-		asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-		return;
+	if (size >= 256 && !cpu_feature_enabled(X86_FEATURE_FSRM)) {
+		size_t words = size / 8;
+
+		asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+		size %= 8;
+		if (!size)
+			return;
 	}
 #endif
 	memcpy(to, from, size);
@@ -71,17 +74,21 @@ static __always_inline void rxe_copy_wide(void *to, const void *from, size_t siz
 #endif
 
 /*
- * As rxe_copy(), from memory that may have errors; false if it had one. On an x86 CPU
- * without fast string moves the kernel's routine is memcpy(), and recovers from nothing.
+ * Whether rxe_copy_checked() is worth its cost for @size bytes. On an x86 CPU without fast string
+ * moves the kernel's routine is memcpy(), and recovers from nothing.
  */
-static __always_inline bool rxe_copy_checked(void *to, const void *from, size_t size)
+static __always_inline bool rxe_copy_can_check(size_t size)
 {
 #ifdef CONFIG_X86_64
-	if (size >= 256 && !cpu_feature_enabled(X86_FEATURE_ERMS)) {
-		rxe_copy(to, from, size);
-		return true;
-	}
+	return size < 256 || cpu_feature_enabled(X86_FEATURE_ERMS);
+#else
+	return true;
 #endif
+}
+
+/* Copies from memory that may have errors; false if it had one. */
+static __always_inline bool rxe_copy_checked(void *to, const void *from, size_t size)
+{
 	return !copy_mc_to_kernel(to, from, size);
 }
 

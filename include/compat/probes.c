@@ -5,6 +5,7 @@
 #include <linux/crc32.h>
 #include <linux/memremap.h>
 #include <linux/shmem_fs.h>
+#include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
@@ -30,6 +31,9 @@ static inline void probe(const struct ib_device_ops *ops)
 #endif
 #ifdef PROBE_MARK_NAME
 	(void)ib_mark_name_assigned_by_user;
+#endif
+#ifdef PROBE_GRO_SHORTCUT
+	(void)udp_tunnel_update_gro_lookup;
 #endif
 #ifdef PROBE_PAGE_PGMAP
 	(void)page_pgmap;

@@ -77,7 +77,7 @@ static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payl
 {
 	if (dax && rxe_page_is_poisoned(memory))
 		return false;
-	if (dax && !write)
+	if (dax && !write && rxe_copy_can_check(payloads->size))
 		return move_payloads(memory, payloads, size, false, CHECKED);
 	return wide ? move_payloads(memory, payloads, size, write, WIDE) :
 		      move_payloads(memory, payloads, size, write, PLAIN);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <compat/udp.h>
 #include <net/busy_poll.h>
 #include <net/ipv6.h>
 #include <net/udp.h>
@@ -112,8 +113,20 @@ static int open_socket(struct net *net, int family, int cpu, bool is_first,
 		/* Set this before binding: the reuseport group reads it as the socket joins. */
 		(*sock)->sk->sk_incoming_cpu = cpu;
 	}
-	return set_option(*sock, SOL_UDP, UDP_GRO, 1) ?: set_multicast(*sock, is_first) ?:
-	       bind_socket(*sock);
+	err = set_option(*sock, SOL_UDP, UDP_GRO, 1) ?: set_multicast(*sock, is_first) ?:
+	      bind_socket(*sock);
+	/* GRO asks a socket only whether it takes batches, so any of the port's will do. */
+	if (!err && is_first)
+		rxe_set_gro_shortcut((*sock)->sk, true);
+	return err;
+}
+
+static void close_socket(struct socket *sock)
+{
+	if (!sock)
+		return;
+	rxe_set_gro_shortcut(sock->sk, false);
+	sock_release(sock);
 }
 
 struct rxe_sockets *rxe_sockets_open(struct net *net, const struct rxe_socket_ops *ops)
@@ -144,10 +157,8 @@ struct rxe_sockets *rxe_sockets_open(struct net *net, const struct rxe_socket_op
 void rxe_sockets_close(struct rxe_sockets *sockets)
 {
 	for (unsigned int i = 0; i < sockets->count; i++) {
-		if (sockets->receivers[i].v4)
-			sock_release(sockets->receivers[i].v4);
-		if (sockets->receivers[i].v6)
-			sock_release(sockets->receivers[i].v6);
+		close_socket(sockets->receivers[i].v4);
+		close_socket(sockets->receivers[i].v6);
 	}
 	synchronize_net();
 	kfree(sockets);

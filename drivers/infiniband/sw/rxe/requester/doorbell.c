@@ -6,7 +6,7 @@
 #include "requester/internal.h"
 
 #define BACK_TO_BACK_NS	(4 * NSEC_PER_USEC)
-#define HOLD_NS		(40 * NSEC_PER_USEC)
+#define HOLD_NS		(50 * NSEC_PER_USEC)
 #define MIN_STREAK	2
 #define MAX_HELD	32
 /* Holding fewer than this was in vain, and is not tried for ever longer streaks. */

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * The files that every packet passes through, compiled as one unit, so that the compiler can inline
+ * across them. That saves a small operation up to 5% in `make bench`. Their static names must differ.
+ */
+#include "abi/wqe.c"
+#include "engine/engine.c"
+#include "mem/access.c"
+#include "mem/persist.c"
+#include "net/batch.c"
+#include "net/buffer.c"
+#include "net/link.c"
+#include "net/sender.c"
+#include "net/socket.c"
+#include "qp/table.c"
+#include "queue/cq.c"
+#include "requester/complete.c"
+#include "requester/kinds.c"
+#include "requester/request.c"
+#include "requester/requester.c"
+#include "requester/work.c"
+#include "responder/answer.c"
+#include "responder/execute.c"
+#include "responder/flush.c"
+#include "responder/replay.c"
+#include "responder/respond.c"
+#include "responder/responder.c"
+#include "wire/icrc.c"
+#include "wire/opcode.c"
+#include "wire/packet.c"
