@@ -17,8 +17,9 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, std::size_t size) {
         return 0;
     }
     rxe_icrc icrc{};
-    rxe_icrc_of_stock_flush(rxe_icrc_of(&icrc, &envelope, 1, bytes.data(), bytes.size()),
-                            bytes.data(), bytes.size());
+    rxe_icrc_follow(&icrc, &envelope);
+    rxe_icrc_of_stock_flush(rxe_icrc_of(&icrc, 1, bytes.data(), bytes.size()), bytes.data(),
+                            bytes.size());
     require(packet.payload + packet.payload_size + RXE_ICRC_SIZE <= bytes.data() + bytes.size());
     if (packet.is.kind == RXE_KIND_NONE) {
         return 0;

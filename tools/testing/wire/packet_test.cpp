@@ -194,13 +194,23 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
         rxe_envelope earlier = batch;
         const auto bit = *rc::gen::inRange<std::size_t>(0, 8 * rxe_envelope_size(&batch)).as("bit");
         std::as_writable_bytes(std::span(&earlier, 1))[bit / 8] ^= std::byte{1} << bit % 8;
-        rxe_icrc alone{};
-        rxe_icrc_seed(&alone, &earlier, &other, packet.size());
-        rxe_icrc in_train = alone;
-        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&alone, &batch, id, packet.data(), packet.size())) ==
-                  defined_icrc(ip));
-        const u32 seed = rxe_icrc_seed(&in_train, &batch, &other, packet.size());
+        rxe_icrc icrc{};
+        rxe_icrc_follow(&icrc, &earlier);
+        rxe_icrc_seed(&icrc, &other, packet.size());
+        rxe_icrc_follow(&icrc, &batch);
+        const u32 seed = rxe_icrc_seed(&icrc, &other, packet.size());
         RC_ASSERT(le32_to_cpu(rxe_icrc_next(false, seed, id, packet.data(), packet.size())) ==
+                  defined_icrc(ip));
+
+        // Nor must what is remembered of a packet that differs in its size, or in a bit of its BTH.
+        const auto bth_bit = *rc::gen::inRange<std::size_t>(0, 8 * sizeof(other) + 32).as("BTH's");
+        const bool is_longer = bth_bit >= 8 * sizeof(other);
+        if (!is_longer) {
+            std::as_writable_bytes(std::span(&other, 1))[bth_bit / 8] ^= std::byte{1}
+                                                                         << bth_bit % 8;
+        }
+        rxe_icrc_seed(&icrc, &other, packet.size() + (is_longer ? 4 : 0));
+        RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, id, packet.data(), packet.size())) ==
                   defined_icrc(ip));
     }));
 }

@@ -23,7 +23,7 @@ enum {
 
 /* Engines that this CPU owns. A wake only adds to it, so none can recurse. */
 struct ready_list {
-	struct list_head engines;
+	struct rxe_engine *first, *last;
 	bool running;
 	struct tasklet_struct soon;
 };
@@ -39,8 +39,24 @@ static bool claim_engine(struct rxe_engine *engine)
 
 static void make_ready(struct rxe_engine *engine)
 {
+	struct ready_list *list = this_cpu_ptr(&ready_lists);
+
 	lockdep_assert_in_softirq();
-	list_add_tail(&engine->ready, this_cpu_ptr(&ready_lists.engines));
+	engine->next_ready = NULL;
+	if (list->first)
+		list->last->next_ready = engine;
+	else
+		list->first = engine;
+	list->last = engine;
+}
+
+static struct rxe_engine *take_ready(struct ready_list *list)
+{
+	struct rxe_engine *engine = list->first;
+
+	if (engine)
+		list->first = engine->next_ready;
+	return engine;
 }
 
 /* Runs an engine once, then gives it up or lists it again. Returns the cost. */
@@ -71,17 +87,14 @@ static int step_engine(struct rxe_engine *engine)
 void rxe_engines_run(void)
 {
 	struct ready_list *list = this_cpu_ptr(&ready_lists);
+	struct rxe_engine *engine;
 	int budget = CPU_BUDGET;
 
 	if (list->running)
 		return;
 	list->running = true;
 	rcu_read_lock();
-	while (!list_empty(&list->engines)) {
-		struct rxe_engine *engine = list_first_entry(&list->engines, struct rxe_engine,
-							     ready);
-
-		list_del(&engine->ready);
+	while ((engine = take_ready(list))) {
 		if (budget > 0)
 			budget -= step_engine(engine);
 		else
@@ -99,12 +112,10 @@ static void run_in_tasklet(struct tasklet_struct *tasklet)
 /* Its tasklet has moved to another CPU, and will not see this list. */
 static int on_dead_cpu(unsigned int cpu)
 {
-	struct rxe_engine *engine, *next;
+	struct rxe_engine *engine;
 
-	list_for_each_entry_safe(engine, next, per_cpu_ptr(&ready_lists.engines, cpu), ready) {
-		list_del(&engine->ready);
+	while ((engine = take_ready(per_cpu_ptr(&ready_lists, cpu))))
 		queue_work(engine_queue, &engine->work);
-	}
 	return 0;
 }
 
@@ -168,11 +179,19 @@ static bool admit_batch(struct rxe_engine *engine, struct sk_buff *skb, u32 wait
 
 bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 {
-	bool fits;
+	bool is_ours = claim_engine(engine), fits;
 
+	if (is_ours) {
+		make_ready(engine);
+		/* An owner needs no inbox, unless other batches come first or a filter applies. */
+		if (likely(!rxe_engine_has_packets(engine)) && !rxe_cgroups_filter_ingress()) {
+			__skb_queue_tail(&engine->batches, skb);
+			return true;
+		}
+	}
 	spin_lock(&engine->inbox.lock);
 	/*
-	 * An empty inbox takes any batch. So most need not touch a counter that all CPUs
+	 * An empty inbox too takes any batch. So most need not touch a counter that all CPUs
 	 * share, and a request that is repeated gets its RNR NAK however full the device is.
 	 */
 	fits = !engine->closed &&
@@ -183,7 +202,8 @@ bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 	}
 	spin_unlock(&engine->inbox.lock);
 	/* Also after a drop, which the owner may want to make up for. A closed one stays stopped. */
-	rxe_engine_wake(engine);
+	if (!is_ours)
+		rxe_engine_wake(engine);
 	return fits;
 }
 
@@ -261,7 +281,7 @@ struct sk_buff *rxe_engine_set_aside(struct rxe_engine *engine, struct sk_buff *
 
 		if (copy) {
 			rxe_batch(copy)->charged = NULL;
-			rxe_batch(copy)->is_walked = false;
+			rxe_batch(copy)->is_begun = false;
 			consume_skb(skb);
 			skb = copy;
 		}
@@ -324,7 +344,7 @@ void rxe_engine_leave(struct rxe_engine *engine)
 {
 	engine->mem.cached = NULL;
 	rcu_read_unlock();
-	if (!list_empty(this_cpu_ptr(&ready_lists.engines)))
+	if (this_cpu_read(ready_lists.first))
 		rxe_engines_run_soon();
 	local_bh_enable();
 }
@@ -352,10 +372,8 @@ int rxe_engines_init(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu) {
-		INIT_LIST_HEAD(per_cpu_ptr(&ready_lists.engines, cpu));
+	for_each_possible_cpu(cpu)
 		tasklet_setup(per_cpu_ptr(&ready_lists.soon, cpu), run_in_tasklet);
-	}
 	/* Storage runs over the engines. */
 	engine_queue = alloc_workqueue("rxe", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!engine_queue)

@@ -42,7 +42,7 @@ struct rxe_engine {
 	rxe_run_fn run;
 	/* Packets and the like left to this run. If it is used up, another follows. */
 	int budget;
-	struct list_head ready;
+	struct rxe_engine *next_ready;
 	struct work_struct work;
 	struct timer_list timer;
 
@@ -95,7 +95,9 @@ void rxe_engine_leave(struct rxe_engine *engine);
 
 static inline void rxe_engine_wake_at(struct rxe_engine *engine, unsigned long when)
 {
-	timer_reduce(&engine->timer, when);
+	/* A timer that fires meanwhile wakes the engine, which then asks again. */
+	if (!timer_pending(&engine->timer) || time_before(when, READ_ONCE(engine->timer.expires)))
+		timer_reduce(&engine->timer, when);
 }
 
 struct sk_buff *rxe_engine_read(struct rxe_engine *engine, struct rxe_packet *pkt);

@@ -53,15 +53,13 @@ bool rxe_batch_charge(struct sk_buff *skb, struct rxe_link *link, int limit)
 	return true;
 }
 
-/* A walk over the batch that has not passed its next packet. */
-static struct rxe_pieces *walk_of(struct sk_buff *skb, struct rxe_reader *reader)
+static void turn_to(struct rxe_reader *reader, struct sk_buff *skb)
 {
-	if (!rxe_batch(skb)->is_walked || reader->walked != skb) {
-		rxe_batch(skb)->is_walked = true;
-		reader->walked = skb;
-		reader->walk = rxe_pieces_of(skb);
-	}
-	return &reader->walk;
+	rxe_batch(skb)->is_begun = true;
+	reader->batch = skb;
+	reader->walk = rxe_pieces_of(skb);
+	if (!rxe_batch(skb)->same_device)
+		rxe_icrc_follow(&reader->icrc, rxe_batch_envelope(skb));
 }
 
 static const u8 *next_packet(struct sk_buff *skb, u32 size, struct rxe_reader *reader)
@@ -72,7 +70,7 @@ static const u8 *next_packet(struct sk_buff *skb, u32 size, struct rxe_reader *r
 
 	if (offset + size <= skb_headlen(skb))
 		return skb->data + offset;
-	bytes = rxe_pieces_find(walk_of(skb, reader), offset, size);
+	bytes = rxe_pieces_find(&reader->walk, offset, size);
 	if (likely(bytes))
 		return bytes;
 	copy = this_cpu_ptr(bounce) + BOUNCE_HEADROOM;
@@ -95,11 +93,9 @@ static __always_inline bool is_marked(const struct sk_buff *skb)
 							ipv6_get_dsfield(&env->v6.ip));
 }
 
-static __always_inline bool icrc_matches(const struct sk_buff *skb, u16 id, const u8 *bytes,
-					 u32 size, struct rxe_reader *reader)
+static __always_inline bool icrc_matches(struct rxe_icrc *icrc, u16 id, const u8 *bytes, u32 size)
 {
-	__le32 due = rxe_icrc_of(&reader->icrc, rxe_batch_envelope(skb), id, bytes, size);
-	__le32 given = icrc_given(bytes, size);
+	__le32 due = rxe_icrc_of(icrc, id, bytes, size), given = icrc_given(bytes, size);
 
 	return given == due ||
 	       (bytes[0] == RXE_FLUSH && given == rxe_icrc_of_stock_flush(due, bytes, size));
@@ -119,7 +115,7 @@ static noinline bool find_lost_id(struct sk_buff *skb, const u8 *bytes, u32 size
 		      rxe_envelope_id(env) };
 
 	for (int i = 0; i < ARRAY_SIZE(ids) && batch->offset && rxe_envelope_is_v4(env); i++) {
-		if (icrc_matches(skb, ids[i], bytes, size, reader)) {
+		if (icrc_matches(&reader->icrc, ids[i], bytes, size)) {
 			batch->id = ids[i];
 			batch->id_rise = ids[i] != rxe_envelope_id(env);
 			return true;
@@ -131,7 +127,7 @@ static noinline bool find_lost_id(struct sk_buff *skb, const u8 *bytes, u32 size
 static bool icrc_holds(struct sk_buff *skb, const u8 *bytes, u32 size, u16 psn,
 		       struct rxe_reader *reader)
 {
-	if (unlikely(!icrc_matches(skb, rxe_batch(skb)->id, bytes, size, reader)) &&
+	if (unlikely(!icrc_matches(&reader->icrc, rxe_batch(skb)->id, bytes, size)) &&
 	    !find_lost_id(skb, bytes, size, psn, reader))
 		return false;
 	reader->last_id = rxe_batch(skb)->id;
@@ -170,8 +166,11 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 {
 	struct rxe_batch *batch = rxe_batch(skb);
 	u32 size = min(batch->packet_size, batch->end - batch->offset);
-	const u8 *bytes = next_packet(skb, size, reader);
+	const u8 *bytes;
 
+	if (!batch->is_begun || reader->batch != skb)
+		turn_to(reader, skb);
+	bytes = next_packet(skb, size, reader);
 	if (unlikely(!bytes || !rxe_packet_parse(pkt, bytes, size))) {
 		rxe_count(reader->stats, bad_packet);
 		return reject_packet(skb, reader, RXE_CAUSE_malformed_packet, 0);
@@ -190,12 +189,12 @@ bool rxe_batch_read(struct sk_buff *skb, struct rxe_packet *pkt, struct rxe_read
 }
 
 /* Lists the payloads of the packets that continue @first's train, and returns its length. */
-static u32 gather_train(struct sk_buff *skb, struct rxe_reader *reader,
+static u32 gather_train(struct sk_buff *skb, const struct rxe_reader *reader,
 			const struct rxe_bth *first, u32 limit, const u8 **later)
 {
 	u32 size = rxe_batch(skb)->packet_size, offset = rxe_batch(skb)->offset, count = 1;
 	u32 psn = be32_to_cpu(first->psn);
-	struct rxe_pieces walk = *walk_of(skb, reader);
+	struct rxe_pieces walk = reader->walk;
 	u32 bounced = BOUNCE_SLOT(RXE_MAX_PACKET);
 
 	while (count < limit) {
@@ -226,12 +225,10 @@ static u32 gather_train(struct sk_buff *skb, struct rxe_reader *reader,
 }
 
 /* Returns how many packets of the train come before the first wrong ICRC. */
-static u32 check_train(const struct sk_buff *skb, struct rxe_icrc *icrc,
+static u32 check_train(const struct rxe_batch *batch, struct rxe_icrc *icrc,
 		       const struct rxe_bth *first, u32 count, const u8 **later)
 {
-	const struct rxe_batch *batch = rxe_batch(skb);
-	u32 size = batch->packet_size, i;
-	u32 seed = rxe_icrc_seed(icrc, rxe_batch_envelope(skb), first, size);
+	u32 size = batch->packet_size, seed = rxe_icrc_seed(icrc, first, size), i;
 	bool folding = rxe_icrc_begin(size);
 	u16 id = batch->id;
 
@@ -260,7 +257,7 @@ void rxe_batch_read_train(struct sk_buff *skb, struct rxe_packet *pkt, struct rx
 	pkt->count = gather_train(skb, reader, first, limit, later);
 	if (pkt->count == 1 || batch->same_device)
 		return;
-	pkt->count = check_train(skb, &reader->icrc, first, pkt->count, later);
+	pkt->count = check_train(batch, &reader->icrc, first, pkt->count, later);
 	reader->last_id += (pkt->count - 1) * batch->id_rise;
 	reader->last_psn += pkt->count - 1;
 	if (unlikely(reader->congested) && is_marked(skb))

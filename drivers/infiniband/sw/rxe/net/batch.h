@@ -20,7 +20,7 @@ struct rxe_batch {
 	u16 id;			/* the IPv4 ID expected of the next packet */
 	u16 id_rise;		/* the ID's increment per packet: 0 or 1 */
 	bool same_device;	/* the batch never left the device, and has no ICRC */
-	bool is_walked;		/* a reader has begun a walk over its pieces */
+	bool is_begun;		/* a reader has turned to it */
 	struct rxe_link *charged;	/* the link whose backlog counts it, or NULL */
 };
 
@@ -28,12 +28,16 @@ struct rxe_batch {
 struct rxe_reader {
 	struct rxe_stats __percpu *stats;
 	struct rxe_party *party;
-	struct rxe_icrc icrc;
 	u16 last_id, last_psn;	/* of the latest valid packet */
 	bool congested;		/* a packet was marked CE; the owner clears this */
-	/* Where the last packet lay. A freed skb's address may return, but without is_walked. */
-	const struct sk_buff *walked;
+
+	/*
+	 * The batch of the latest packet, its place there, and its flow. A freed skb's address may
+	 * come back, but not with is_begun.
+	 */
+	const struct sk_buff *batch;
 	struct rxe_pieces walk;
+	struct rxe_icrc icrc;
 };
 
 static inline struct rxe_batch *rxe_batch(const struct sk_buff *skb)

@@ -199,6 +199,8 @@ static struct rxe_hop *create_hop(const struct rxe_link *link, const struct rxe_
 	hop->path = *path;
 	hop->sk = hop->socket->sk;
 	hop->sk->sk_sndbuf = FIRST_BUDGET;
+	/* As on any bound UDP socket, this lets sock_wfree() take its short way. */
+	sock_set_flag(hop->sk, SOCK_RCU_FREE);
 	rxe_cgroup_adopt(cgroup, hop->sk);
 	hop->uses_ecn = !INET_ECN_is_not_ect(path->traffic_class);
 	hop->for_datagrams = !path->ifindex;

@@ -30,6 +30,35 @@ void rxe_sender_destroy(struct rxe_sender *sender)
 	dst_cache_destroy(&sender->route);
 }
 
+/* All but its ID, lengths and checksums. */
+static void make_envelope(union rxe_envelope *env, const struct rxe_path *path, u16 source_port)
+{
+	struct udphdr udp = { .source = htons(source_port), .dest = htons(RXE_UDP_PORT) };
+
+	if (ipv6_addr_v4mapped(&path->destination)) {
+		env->v4.ip = (struct iphdr){
+			.version = 4,
+			.ihl = sizeof(struct iphdr) / 4,
+			.tos = path->traffic_class,
+			.frag_off = htons(IP_DF),
+			.ttl = path->hop_limit,
+			.protocol = IPPROTO_UDP,
+			.saddr = path->source.s6_addr32[3],
+			.daddr = path->destination.s6_addr32[3],
+		};
+		env->v4.udp = udp;
+	} else {
+		env->v6.ip = (struct ipv6hdr){
+			.nexthdr = IPPROTO_UDP,
+			.hop_limit = path->hop_limit,
+			.saddr = path->source,
+			.daddr = path->destination,
+		};
+		ip6_flow_hdr(&env->v6.ip, path->traffic_class, htonl(path->flow_label));
+		env->v6.udp = udp;
+	}
+}
+
 void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 source_port)
 {
 	if (sender->source_port == source_port && !memcmp(&sender->path, path, sizeof(*path)))
@@ -40,43 +69,30 @@ void rxe_sender_aim(struct rxe_sender *sender, const struct rxe_path *path, u16 
 	dst_cache_reset(&sender->route);
 	sender->path = *path;
 	sender->source_port = source_port;
+	make_envelope(&sender->envelope, path, source_port);
+	rxe_icrc_follow(&sender->icrc, &sender->envelope);
 	sender->has_batched = false;
 	sender->is_charged = false;
 	sender->to_self = rxe_link_owns_address(sender->link, &path->destination);
 }
 
-static void put_envelope(struct rxe_sender *sender, struct sk_buff *skb)
+static void put_envelope(const struct rxe_sender *sender, struct sk_buff *skb)
 {
-	const struct rxe_path *path = &sender->path;
-	struct udphdr *udp = (struct udphdr *)skb->data - 1;
+	const union rxe_envelope *model = &sender->envelope;
 	union rxe_envelope *env;
 
-	if (ipv6_addr_v4mapped(&path->destination)) {
+	if (rxe_envelope_is_v4(model)) {
 		env = __skb_push(skb, sizeof(env->v4));
-		env->v4.ip = (struct iphdr){
-			.version = 4,
-			.ihl = sizeof(struct iphdr) / 4,
-			.tos = path->traffic_class,
-			.id = htons(sender->ip_id),
-			.frag_off = htons(IP_DF),
-			.ttl = path->hop_limit,
-			.protocol = IPPROTO_UDP,
-			.saddr = path->source.s6_addr32[3],
-			.daddr = path->destination.s6_addr32[3],
-		};
+		env->v4 = model->v4;
+		env->v4.ip.id = htons(sender->ip_id);
 		skb->protocol = htons(ETH_P_IP);
 	} else {
 		env = __skb_push(skb, sizeof(env->v6));
-		ip6_flow_hdr(&env->v6.ip, path->traffic_class, htonl(path->flow_label));
-		env->v6.ip.nexthdr = IPPROTO_UDP;
-		env->v6.ip.hop_limit = path->hop_limit;
-		env->v6.ip.saddr = path->source;
-		env->v6.ip.daddr = path->destination;
+		env->v6 = model->v6;
 		skb->protocol = htons(ETH_P_IPV6);
 	}
-	*udp = (struct udphdr){ .source = htons(sender->source_port), .dest = htons(RXE_UDP_PORT) };
 	skb_reset_network_header(skb);
-	skb_set_transport_header(skb, (u8 *)udp - skb->data);
+	skb_set_transport_header(skb, skb->len - sizeof(struct udphdr));
 }
 
 static void note_refusal(struct rxe_sender *sender, u32 psn, bool too_long)
@@ -159,15 +175,14 @@ static __always_inline void put_icrc(u8 *bytes, u32 size, __le32 icrc)
 	memcpy(bytes + size - RXE_ICRC_SIZE, &icrc, sizeof(icrc));
 }
 
-static __always_inline u16 next_id(const struct rxe_sender *sender, const union rxe_envelope *env)
+static __always_inline u16 next_id(const struct rxe_sender *sender)
 {
-	return rxe_envelope_is_v4(env) ? sender->ip_id + sender->count : 0;
+	return rxe_envelope_is_v4(&sender->envelope) ? sender->ip_id + sender->count : 0;
 }
 
 static void seal_packet(struct rxe_sender *sender, const struct rxe_packet *pkt, u8 *bytes, u32 size)
 {
-	const union rxe_envelope *env = (void *)sender->skb->data;
-	__le32 icrc = rxe_icrc_of(&sender->icrc, env, next_id(sender, env), bytes, size);
+	__le32 icrc = rxe_icrc_of(&sender->icrc, next_id(sender), bytes, size);
 
 	if (pkt->opcode == RXE_FLUSH && !pkt->standard_icrc)
 		icrc = rxe_icrc_of_stock_flush(icrc, bytes, size);
@@ -177,8 +192,7 @@ static void seal_packet(struct rxe_sender *sender, const struct rxe_packet *pkt,
 /* Gives a train's later packets their BTHs, and all of them their ICRCs. */
 static noinline void seal_train(struct rxe_sender *sender, u32 count, u8 *bytes, u32 size)
 {
-	const union rxe_envelope *env = (void *)sender->skb->data;
-	u16 rise = rxe_envelope_is_v4(env), id = next_id(sender, env);
+	u16 rise = rxe_envelope_is_v4(&sender->envelope), id = next_id(sender);
 	bool folding;
 	u32 seed;
 
@@ -186,7 +200,7 @@ static noinline void seal_train(struct rxe_sender *sender, u32 count, u8 *bytes,
 		*(struct rxe_bth *)(bytes + i * size) = rxe_bth_in_train((void *)bytes, i);
 	if (sender->same_device)
 		return;
-	seed = rxe_icrc_seed(&sender->icrc, env, (void *)bytes, size);
+	seed = rxe_icrc_seed(&sender->icrc, (void *)bytes, size);
 	folding = rxe_icrc_begin(size);
 	for (; count; count--, bytes += size, id += rise)
 		put_icrc(bytes, size, rxe_icrc_next(folding, seed, id, bytes, size));

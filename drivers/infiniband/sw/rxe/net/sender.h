@@ -18,6 +18,7 @@ struct rxe_sender {
 	struct rxe_party *party;
 	struct rxe_side *side;	/* if its QP is a subject of rxe-lab */
 	struct rxe_path path;
+	union rxe_envelope envelope;
 	struct dst_cache route;
 	u16 source_port;
 	u16 ip_id;

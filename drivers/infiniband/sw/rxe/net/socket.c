@@ -36,7 +36,7 @@ static void on_socket_data(struct sock *sk)
 	struct receiver *receiver = sk->sk_user_data;
 	bool more = !skb_queue_empty_lockless(this_cpu_ptr(&softnet_data.process_queue));
 
-	guard(rcu)();
+	/* UDP calls this under RCU. */
 	spin_lock(&receiver->lock);
 	while (has_data(sk)) {
 		int offset = 0, err;

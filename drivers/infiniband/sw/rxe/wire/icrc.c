@@ -104,20 +104,23 @@ static noinline __cold void begin_flow(struct rxe_icrc *icrc, const union rxe_en
 	memcpy(headers + LRH_SIZE, flow, size);
 	headers[LRH_SIZE + size + offsetof(struct rxe_bth, qpn)] = 0xff;
 	icrc->base = rxe_crc32(~0u, headers, LRH_SIZE + size + sizeof(struct rxe_bth));
+	memset(icrc->seeds, 0, sizeof(icrc->seeds));
+}
+
+void rxe_icrc_follow(struct rxe_icrc *icrc, const union rxe_envelope *env)
+{
+	if (!is_same_flow(env, &icrc->flow))
+		begin_flow(icrc, env);
 }
 
 #define BTH_TERM(bytes, i) bth_terms[i][(bytes)[i]]
 
-static __always_inline u32 seed_of(struct rxe_icrc *icrc, const union rxe_envelope *env,
-				   const u8 *bytes, u32 size)
+static noinline u32 make_seed(const struct rxe_icrc *icrc, const u8 *bytes, u32 size)
 {
 	u16 length = sizeof(struct udphdr) + size;
-	u32 seed;
+	u32 seed = icrc->base ^ term_of_word(udp_length_terms, length);
 
-	if (!is_same_flow(env, &icrc->flow))
-		begin_flow(icrc, env);
-	seed = icrc->base ^ term_of_word(udp_length_terms, length);
-	if (rxe_envelope_is_v4(env))
+	if (rxe_envelope_is_v4(&icrc->flow))
 		seed ^= term_of_word(v4_length_terms, sizeof(struct iphdr) + length);
 	else
 		seed ^= term_of_word(v6_length_terms, length);
@@ -125,10 +128,20 @@ static __always_inline u32 seed_of(struct rxe_icrc *icrc, const union rxe_envelo
 	       BTH_TERM(bytes, 3) ^ BTH_TERM(bytes, 5) ^ BTH_TERM(bytes, 6) ^ BTH_TERM(bytes, 7);
 }
 
-u32 rxe_icrc_seed(struct rxe_icrc *icrc, const union rxe_envelope *env, const struct rxe_bth *bth,
-		  u32 size)
+static __always_inline u32 seed_of(struct rxe_icrc *icrc, const u8 *bytes, u32 size)
 {
-	return seed_of(icrc, env, (const u8 *)bth, size);
+	struct rxe_seed *seed = &icrc->seeds[bytes[0] % RXE_SEEDS];
+	u64 start;
+
+	memcpy(&start, bytes, sizeof(start));
+	if (seed->start != start || seed->size != size)
+		*seed = (struct rxe_seed){ start, size, make_seed(icrc, bytes, size) };
+	return seed->value;
+}
+
+u32 rxe_icrc_seed(struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size)
+{
+	return seed_of(icrc, (const u8 *)bth, size);
 }
 
 /* Adds what differs between the packets of a train. */
@@ -183,18 +196,23 @@ __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size)
 /* A body up to this size holds little more than headers, and is not worth a call. */
 #define MAX_SHORT 24
 
-/* The terms of the BTH's last four bytes serve for the last four of anything. */
+/* The terms of the BTH's last bytes serve for the last bytes of anything, from @first on. */
+static __always_inline u32 add_word(u32 crc, const u8 *data, int first)
+{
+	__le32 word;
+
+	memcpy(&word, data, sizeof(word));
+	crc ^= le32_to_cpu(word);
+	return bth_terms[first][crc & 0xff] ^ bth_terms[first + 1][crc >> 8 & 0xff] ^
+	       bth_terms[first + 2][crc >> 16 & 0xff] ^ bth_terms[first + 3][crc >> 24];
+}
+
 static __always_inline u32 add_words(u32 crc, const u8 *data, u32 size)
 {
-	for (const u8 *end = data + size; data != end; data += sizeof(crc)) {
-		__le32 word;
-
-		memcpy(&word, data, sizeof(word));
-		crc ^= le32_to_cpu(word);
-		crc = bth_terms[8][crc & 0xff] ^ bth_terms[9][crc >> 8 & 0xff] ^
-		      bth_terms[10][crc >> 16 & 0xff] ^ bth_terms[11][crc >> 24];
-	}
-	return crc;
+	for (; size >= 8; size -= 8, data += 8)
+		crc = add_word(crc, data, 4) ^ bth_terms[8][data[4]] ^ bth_terms[9][data[5]] ^
+		      bth_terms[10][data[6]] ^ bth_terms[11][data[7]];
+	return size ? add_word(crc, data, 8) : crc;
 }
 
 static noinline __le32 icrc_of_long(u32 seed, u16 id, const u8 *packet, u32 size)
@@ -206,10 +224,9 @@ static noinline __le32 icrc_of_long(u32 seed, u16 id, const u8 *packet, u32 size
 	return icrc;
 }
 
-__le32 rxe_icrc_of(struct rxe_icrc *icrc, const union rxe_envelope *env, u16 id, const u8 *packet,
-		   u32 size)
+__le32 rxe_icrc_of(struct rxe_icrc *icrc, u16 id, const u8 *packet, u32 size)
 {
-	u32 seed = seed_of(icrc, env, packet, size);
+	u32 seed = seed_of(icrc, packet, size);
 
 	if (body_size(size) > MAX_SHORT || size % 4)
 		return icrc_of_long(seed, id, packet, size);

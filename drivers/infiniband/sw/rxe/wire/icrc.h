@@ -37,29 +37,34 @@ static inline u16 rxe_envelope_id(const union rxe_envelope *env)
 	return rxe_envelope_is_v4(env) ? be16_to_cpu(env->v4.ip.id) : 0;
 }
 
-/* What the packets of one flow have in common. It may start as zeros, and follows any change. */
+#define RXE_SEEDS 8
+
+/* What the packets of one flow have in common. It may start as zeros. */
 struct rxe_icrc {
 	union rxe_envelope flow;	/* an envelope without its variant fields, ID and lengths */
 	u32 base;
+	/* The latest seed for each of a few opcodes, and what it was made from. */
+	struct rxe_seed {
+		u64 start;	/* the BTH but for its last word */
+		u32 size, value;
+	} seeds[RXE_SEEDS];
 };
 
 /* Fills the tables, once. */
 void rxe_icrc_init(void);
 
-/*
- * The ICRC of a packet of @size bytes in all, whose envelope has this @id. The ID and the lengths
- * in @env are ignored: it may be a batch's. Nothing here writes to a packet.
- */
-__le32 rxe_icrc_of(struct rxe_icrc *icrc, const union rxe_envelope *env, u16 id, const u8 *packet,
-		   u32 size);
+/* Cheap if the last envelope was of the same flow. Its ID and lengths are ignored. */
+void rxe_icrc_follow(struct rxe_icrc *icrc, const union rxe_envelope *env);
+
+/* For a packet of that flow with @size bytes in all, and this IPv4 @id. It only reads the packet. */
+__le32 rxe_icrc_of(struct rxe_icrc *icrc, u16 id, const u8 *packet, u32 size);
 
 /*
  * The same for many packets of @size bytes, whose BTHs differ from @bth only in the last word. They
  * share a seed and an FPU section. The result of rxe_icrc_begin() is @folding. Up to
  * rxe_icrc_end(), the caller must not sleep.
  */
-u32 rxe_icrc_seed(struct rxe_icrc *icrc, const union rxe_envelope *env, const struct rxe_bth *bth,
-		  u32 size);
+u32 rxe_icrc_seed(struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size);
 bool rxe_icrc_begin(u32 size);
 __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size);
 void rxe_icrc_end(bool folding);

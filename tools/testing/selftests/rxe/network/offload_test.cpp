@@ -101,7 +101,8 @@ struct Offload : testing::Test, Lab {
                 break_path();
                 // A path that passes small batches costs more than two.
                 EXPECT_LE(rounds_with_retries(pair, connection.requester, direction,
-                                              [&] { return new_fallbacks() != 0; }), 4);
+                                              [&] { return new_fallbacks() != 0; }),
+                          4);
                 EXPECT_EQ(new_fallbacks(), 1U);
 
                 const uint64_t offloaded = sender.counter("offloaded_pkts");
