@@ -48,6 +48,29 @@ TEST_P(ByMethod, WritesOfAnySizeArriveAndReadBack) {
     connection.flush_region();
 }
 
+// Each write covers the second half of the one before. Some are whole numbers of packets.
+TEST_P(ByMethod, WritesThatArePostedTogetherLandInOrder) {
+    for (const std::uint32_t depth : {8, 256}) {
+        Connection connection = served.connect({.method = GetParam(), .depth = depth});
+        std::string data = noise(200'000);
+        const Registration registration =
+            connection.register_buffer(depth == 8 ? MutableBytes{} : writable(data));
+        std::string expected(served.text(0, data.size()));
+        std::vector<Write> writes;
+        std::vector<Range> ranges;
+        for (std::size_t i = 0, offset = 0; i < 40; ++i) {
+            const std::size_t size = std::array{4096, 1, 1024, 0, 8192, 4097, 9216, 2048}.at(i % 8);
+            const std::string_view part = std::string_view(data).substr(i * depth, size);
+            writes.push_back({offset, as_bytes(part)});
+            ranges.push_back({offset, size});
+            expected.replace(offset, size, part);
+            offset += size / 2;
+        }
+        connection.wait(connection.post_writes(writes, ranges));
+        EXPECT_TRUE(served.text(0, expected.size()) == expected) << depth;
+    }
+}
+
 TEST_P(ByMethod, PipelinedCommitsKeepTheirOrder) {
     Connection connection = served.connect({.method = GetParam(), .depth = 16});
     const std::string data = noise(std::size_t{200} * 100);
