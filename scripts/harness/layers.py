@@ -18,6 +18,17 @@ _DEPTH = {folder: depth for depth, row in enumerate(LAYERS) for folder in row}
 _PUBLIC = {"qp": ["qp.h", "table.h"], "requester": ["requester.h"], "responder": ["responder.h"],
            "lab": ["lab.h", "mapping.h", "subject.h", "watch.h"]}
 _HIDDEN_FROM_VERBS = "requester", "responder", "engine"
+# It only includes files of all layers. They are judged one by one.
+_UNITY = "fast_path.c"
+
+
+def _included(file: Path) -> list[Path]:
+    return [Path(name) for name in re.findall(r'(?m)^#include "(.*)"', file.read_text())]
+
+
+def objects_to_build(tree: Path) -> list[Path]:
+    """faults() needs these, but a build of the module does not make them."""
+    return [DRIVER / file.with_suffix(".o") for file in _included(tree / DRIVER / _UNITY)]
 
 
 def _folder(file: Path) -> str:
@@ -34,9 +45,8 @@ def _reached(header: Path, includes: dict[Path, list[Path]]) -> set[Path]:
 
 
 def _include_faults(source: Path) -> Iterator[str]:
-    includes = {file.relative_to(source):
-                [Path(name) for name in re.findall(r'(?m)^#include "(.*)"', file.read_text())]
-                for file in sorted(source.rglob("*.[ch]"))}
+    includes = {file.relative_to(source): _included(file)
+                for file in sorted(source.rglob("*.[ch]")) if file.name != _UNITY}
     if unknown := {_folder(file) for file in includes} - _DEPTH.keys():
         yield f"{', '.join(unknown)}: no layer has this folder"
         return
@@ -57,7 +67,8 @@ def _call_faults(built: Path) -> Iterator[str]:
     """From the object files, so that a declaration in the wrong header hides nothing."""
     listing = output(["nm", "-AP", *(file.with_suffix(".o").relative_to(built)
                                      for file in sorted(built.rglob("*.c"))
-                                     if file.with_suffix(".o").exists())], cwd=built)
+                                     if file.with_suffix(".o").exists()
+                                     and file.name != _UNITY)], cwd=built)
     symbols = [(Path(file).with_suffix(".c"), name, kind)
                for file, name, kind in re.findall(r"(?m)^(\S+): (\S+) (\w)", listing)]
     defined = {name: file for file, name, kind in symbols if kind == "T"}

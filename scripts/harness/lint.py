@@ -131,7 +131,10 @@ def check(files: list[str], workers: int) -> dict[str, bool]:
         say(f"{name}: no {_LICENCE}in the first two lines")
     verdicts = {"licence": not unlicensed}
     if _matching(_KERNEL_C, files):
-        for fault in (faults := layers.faults(BUILD / kernels.DEFAULT / "module")):
+        tree = BUILD / kernels.DEFAULT / "module"
+        output(build.kbuild(kernels.get(kernels.DEFAULT), tree, *build.STRICT,
+                            *map(str, layers.objects_to_build(tree))))
+        for fault in (faults := layers.faults(tree)):
             say(fault)
         verdicts["layers"] = not faults
     if _matching(f"^{library_layers.LIBRARY}/", files):
