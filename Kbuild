@@ -31,6 +31,7 @@ obj-m := rdma_rxe.o
 rdma_rxe-y := $(addprefix $(rxe)/,$(rxe-y))
 ccflags-y := -I$(src)/$(rxe) -I$(src)/include -I$(src)/uapi -I$(obj) \
 	-DRXE_LAB=$(if $(filter y,$(RXE_LAB)),1,0)
+# By default GCC would inline hardly any of its calls. Other compilers go without these.
 CFLAGS_$(rxe)/fast_path.o := $(call cc-option,--param max-inline-insns-auto=300 \
 	--param inline-unit-growth=300 --param large-function-growth=400 \
 	--param large-stack-frame=1000)

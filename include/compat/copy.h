@@ -29,14 +29,17 @@ static __always_inline void rxe_copy(void *to, const void *from, size_t size)
 }
 
 #if defined(CONFIG_X86_64) && !defined(CONFIG_KASAN) && !defined(CONFIG_UML)
-/*
- * Opens an FPU section for many rxe_copy_wide() calls, of @size bytes together, if that pays. Up to
- * rxe_copy_wide_end(), the caller must not sleep.
- */
-static __always_inline bool rxe_copy_wide_begin(size_t size)
+/* Whether rxe_copy_wide() is the cheaper way to copy @size bytes, in pieces of @each. */
+static __always_inline bool rxe_copy_wide_pays(size_t size, size_t each)
 {
-	if (size < 4096 || cpu_feature_enabled(X86_FEATURE_FSRM) ||
-	    !cpu_feature_enabled(X86_FEATURE_AVX) || !irq_fpu_usable())
+	return size >= 4096 && each >= 512 && !cpu_feature_enabled(X86_FEATURE_FSRM) &&
+	       cpu_feature_enabled(X86_FEATURE_AVX);
+}
+
+/* Opens an FPU section for it, if that can be. Up to rxe_copy_wide_end(), nothing may sleep. */
+static __always_inline bool rxe_copy_wide_begin(void)
+{
+	if (!irq_fpu_usable())
 		return false;
 	kernel_fpu_begin_mask(0);
 	return true;
@@ -68,13 +71,15 @@ static __always_inline void rxe_copy_wide(void *to, const void *from, size_t siz
 		rxe_copy(to + blocks, from + blocks, size - blocks);
 }
 #else
-#define rxe_copy_wide_begin(size)	false
+#define rxe_copy_wide_pays(size, each)	false
+#define rxe_copy_wide_begin()		false
 #define rxe_copy_wide_end()		((void)0)
 #define rxe_copy_wide			rxe_copy
 #endif
 
 /*
- * Whether rxe_copy_checked() is worth its cost for @size bytes. On an x86 CPU without fast string
+ * Whether to ask the kernel to survive a memory error in a copy of @size bytes.
+ * On an x86 CPU without fast string
  * moves the kernel's routine is memcpy(), and recovers from nothing.
  */
 static __always_inline bool rxe_copy_can_check(size_t size)
@@ -89,6 +94,10 @@ static __always_inline bool rxe_copy_can_check(size_t size)
 /* Copies from memory that may have errors; false if it had one. */
 static __always_inline bool rxe_copy_checked(void *to, const void *from, size_t size)
 {
+	if (!rxe_copy_can_check(size)) {
+		rxe_copy(to, from, size);
+		return true;
+	}
 	return !copy_mc_to_kernel(to, from, size);
 }
 

@@ -7,7 +7,8 @@
 
 /*
  * Lets GRO take @sk for every packet to its port, without a lookup. It must be a kernel socket that
- * is bound to all addresses. Linux does so while no tunnel of the namespace has asked for the same.
+ * is bound to all addresses. A namespace has the shortcut only while one socket asks for it. So
+ * beside a VXLAN or another UDP tunnel, both that tunnel and we get the ordinary lookup.
  */
 static inline void rxe_set_gro_shortcut(struct sock *sk, bool on)
 {

@@ -136,7 +136,9 @@ private:
         verbs::check(ibv_query_port(id()->verbs, id()->port_num, &port), "query the RDMA port");
         dialed_.max_transfer = static_cast<std::uint32_t>(
             std::min<std::uint64_t>({options_.max_transfer, port.max_msg_sz, transfer_limit}));
-        dialed_.batched_payload = limits.ours ? 128U << port.active_mtu : 0;
+        if (const rdma_route& route = id()->route; limits.ours && route.num_paths > 0) {
+            dialed_.batched_payload = 128U << route.path_rec->mtu;
+        }
         dialed_.pd =
             verbs::own<verbs::Pd>(ibv_alloc_pd(id()->verbs), "allocate a protection domain");
         dialed_.completions = make_completion_channel(id()->verbs);

@@ -183,7 +183,10 @@ bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 
 	if (is_ours) {
 		make_ready(engine);
-		/* An owner needs no inbox, unless other batches come first or a filter applies. */
+		/*
+		 * An owner needs no inbox, unless other batches come first or a filter applies. The
+		 * engine is not closed, since a closed one stays owned for ever.
+		 */
 		if (likely(!rxe_engine_has_packets(engine)) && !rxe_cgroups_filter_ingress()) {
 			__skb_queue_tail(&engine->batches, skb);
 			return true;
@@ -191,7 +194,7 @@ bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 	}
 	spin_lock(&engine->inbox.lock);
 	/*
-	 * An empty inbox too takes any batch. So most need not touch a counter that all CPUs
+	 * An empty inbox takes any batch. So most need not touch a counter that all CPUs
 	 * share, and a request that is repeated gets its RNR NAK however full the device is.
 	 */
 	fits = !engine->closed &&
@@ -201,7 +204,7 @@ bool rxe_engine_post(struct rxe_engine *engine, struct sk_buff *skb)
 		__skb_queue_tail(&engine->inbox, skb);
 	}
 	spin_unlock(&engine->inbox.lock);
-	/* Also after a drop, which the owner may want to make up for. A closed one stays stopped. */
+	/* Also after a drop, which the owner may want to make up for. */
 	if (!is_ours)
 		rxe_engine_wake(engine);
 	return fits;

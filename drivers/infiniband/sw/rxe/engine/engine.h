@@ -50,7 +50,7 @@ struct rxe_engine {
 	u32 inbox_bytes;
 	bool closed;
 	bool dropped;	/* a batch found no room; the owner may clear this */
-	struct sk_buff_head batches;	/* taken from the inbox, and the owner's */
+	struct sk_buff_head batches;	/* the owner's, which come before the inbox's */
 
 	struct rxe_reader reader;
 	struct rxe_sender sender;

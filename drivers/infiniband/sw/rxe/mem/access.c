@@ -71,13 +71,19 @@ static __always_inline bool move_payloads(void *memory, struct rxe_payloads *pay
 	return true;
 }
 
-/* False after a memory error, which the kernel survives only in DAX memory. */
+/* The kernel survives a memory error only in DAX memory. */
+static __always_inline bool needs_check(const struct rxe_payloads *payloads, bool write, bool dax)
+{
+	return dax && !write && rxe_copy_can_check(payloads->size);
+}
+
+/* False after a memory error. */
 static __always_inline bool move_in_page(void *memory, struct rxe_payloads *payloads, u32 size,
 					 bool write, bool dax, bool wide)
 {
 	if (dax && rxe_page_is_poisoned(memory))
 		return false;
-	if (dax && !write && rxe_copy_can_check(payloads->size))
+	if (needs_check(payloads, write, dax))
 		return move_payloads(memory, payloads, size, false, CHECKED);
 	return wide ? move_payloads(memory, payloads, size, write, WIDE) :
 		      move_payloads(memory, payloads, size, write, PLAIN);
@@ -110,7 +116,9 @@ static __always_inline int copy_range(struct rxe_accessor *acc, const struct rxe
 	if (!key || !rxe_key_covers(key, range->va, range->length))
 		return fail_at(acc, range, 0, -EACCES);
 	offset = rxe_key_offset(key, range->va);
-	wide = !in_lab && rxe_copy_wide_begin(size);
+	wide = !in_lab && rxe_copy_wide_pays(size, payloads->size) &&
+	       !needs_check(payloads, write, rxe_region_has_dax(key->region)) &&
+	       rxe_copy_wide_begin();
 	if (in_lab)
 		note_store(acc, key->region, offset, size);
 	for (done = 0; done < size && !err; done += piece) {

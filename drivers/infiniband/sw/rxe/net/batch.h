@@ -32,8 +32,8 @@ struct rxe_reader {
 	bool congested;		/* a packet was marked CE; the owner clears this */
 
 	/*
-	 * The batch of the latest packet, its place there, and its flow. A freed skb's address may
-	 * come back, but not with is_begun.
+	 * The batch of the latest packet, its place there, and its flow. That skb may have been
+	 * freed. A new one at its address has is_begun clear, and so is not taken for it.
 	 */
 	const struct sk_buff *batch;
 	struct rxe_pieces walk;

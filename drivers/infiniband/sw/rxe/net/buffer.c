@@ -8,7 +8,10 @@
 #include "net/buffer.h"
 
 #define BLOCK_BYTES	SZ_64K
-/* A NIC keeps its skbs until it reports them sent, by when a whole window may be out. */
+/*
+ * A NIC keeps its skbs until it reports them sent, by when a whole window may be out. So a CPU may
+ * come to hold 1 MiB, which it keeps until the module is unloaded.
+ */
 #define BLOCKS		16
 
 struct pool {
@@ -19,13 +22,21 @@ struct pool {
 
 static DEFINE_PER_CPU(struct pool, pools);
 
-/* Takes the first block that is free, so that a light load keeps to a few. Else takes turns. */
+/*
+ * The first block that is free, so that a light load keeps to a few. Failing that, an empty slot;
+ * and failing that, each slot in turn.
+ */
 static unsigned int choose_block(const struct pool *pool)
 {
-	for (unsigned int i = 0; i < BLOCKS; i++)
-		if (!pool->blocks[i] || page_count(pool->blocks[i]) == 1)
+	unsigned int slot = (pool->in_use + 1) % BLOCKS;
+
+	for (unsigned int i = 0; i < BLOCKS; i++) {
+		if (!pool->blocks[i])
+			slot = i;
+		else if (page_count(pool->blocks[i]) == 1)
 			return i;
-	return (pool->in_use + 1) % BLOCKS;
+	}
+	return slot;
 }
 
 static bool next_block(struct pool *pool)

@@ -73,6 +73,7 @@ void rxe_hop_leave(struct rxe_ticket *ticket);
 u32 rxe_hop_queue_up(struct rxe_ticket *ticket);
 /* A sender that has the turn when its engine starts a run must call this when the run ends. */
 void rxe_hop_end_turn(struct rxe_ticket *ticket);
+/* Counts @bytes against the turn and the rate. */
 void rxe_hop_meter(struct rxe_ticket *ticket, u32 bytes);
 /* The peer has sent a congestion notification. False if the path does not use ECN. */
 bool rxe_hop_slow_down(struct rxe_hop *hop);

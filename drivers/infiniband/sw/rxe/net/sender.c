@@ -30,7 +30,7 @@ void rxe_sender_destroy(struct rxe_sender *sender)
 	dst_cache_destroy(&sender->route);
 }
 
-/* All but its ID, lengths and checksums. */
+/* Fills in all but the ID, the lengths and the checksums. */
 static void make_envelope(union rxe_envelope *env, const struct rxe_path *path, u16 source_port)
 {
 	struct udphdr udp = { .source = htons(source_port), .dest = htons(RXE_UDP_PORT) };

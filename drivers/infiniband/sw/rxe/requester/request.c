@@ -4,7 +4,7 @@
 #include "mem/explain.h"
 #include "requester/internal.h"
 
-/* A larger buffer for small requests may stay mostly empty, unless the last batch was long too. */
+/* A larger buffer for requests of one packet might stay mostly empty. */
 #define SMALL_BATCH_BYTES	SZ_8K
 #define QKEY_FROM_QP		BIT(31)
 
@@ -107,6 +107,14 @@ static void aim_datagram(struct rxe_requester *req, const struct rxe_work *work,
 		       rdma_get_udp_sport(work->path.flow_label, pkt->src_qpn, RXE_24_BITS));
 }
 
+/* Enough to fill a small buffer; or more, if the last batch had that many packets. */
+static u32 likely_followers(const struct rxe_sender *sender, const struct rxe_packet *pkt)
+{
+	u32 few = SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1;
+
+	return sender->count > few ? 4 * sender->count : few;
+}
+
 /* Begins the packet in a batch, which gets room for those that are likely to follow. */
 static u8 *begin_request(struct rxe_requester *req, const struct rxe_work *work,
 			 struct rxe_packet *pkt)
@@ -122,8 +130,7 @@ static u8 *begin_request(struct rxe_requester *req, const struct rxe_work *work,
 	if (rxe_sender_has_room(sender, pkt))
 		followers = 0;
 	else if (traits & RXE_LAST)
-		followers = min(rxe_unfetched(req),
-				max(SMALL_BATCH_BYTES / rxe_packet_size(pkt) + 1, 4u * sender->count));
+		followers = min(rxe_unfetched(req), likely_followers(sender, pkt));
 	else
 		followers = traits & RXE_RETH ? 1 : work->end - req->cursor;
 	return rxe_sender_begin(sender, pkt, followers);

@@ -196,7 +196,10 @@ __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size)
 /* A body up to this size holds little more than headers, and is not worth a call. */
 #define MAX_SHORT 24
 
-/* The terms of the BTH's last bytes serve for the last bytes of anything, from @first on. */
+/*
+ * bth_terms[i] is for a byte that 11 - i others follow, in any data. So @first is 8 for the last
+ * word of a step, and 4 for the word before that.
+ */
 static __always_inline u32 add_word(u32 crc, const u8 *data, int first)
 {
 	__le32 word;
