@@ -4,13 +4,13 @@ rxe := drivers/infiniband/sw/rxe
 
 # fast_path.c includes the files that are not named here.
 rxe-y := module.o trace.o fast_path.o \
-	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o post.o qp.o refuse.o ring.o srq.o) \
-	$(addprefix qp/,configure.o explain.o qp.o) \
-	$(addprefix requester/,doorbell.o flush_form.o retry.o window.o) \
+	$(addprefix verbs/,ah.o counters.o cq.o device.o mr.o qp.o refuse.o ring.o srq.o) \
+	$(addprefix qp/,configure.o explain.o) \
+	$(addprefix requester/,flush_form.o window.o) \
 	$(addprefix responder/,datagram.o read.o report.o) \
 	$(addprefix queue/,connection.o port.o recv.o) \
 	$(addprefix net/,explain.o hop.o offload.o pace.o path.o) \
-	$(addprefix mem/,badblocks.o explain.o key.o medium.o nvdimm.o region.o) \
+	$(addprefix mem/,badblocks.o explain.o key.o nvdimm.o region.o) \
 	engine/job.o cause/record.o
 rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += \
 	$(addprefix mem/,cache.o disk.o file.o hook.o odp.o stack.o sync.o use.o)

@@ -49,6 +49,11 @@ static inline u32 term_of_word(terms_of_byte *terms, u16 word)
 	return terms[0][word >> 8] ^ terms[1][word & 0xff];
 }
 
+static __always_inline u32 term_of_bytes(terms_of_byte *terms, const u8 *four)
+{
+	return terms[0][four[0]] ^ terms[1][four[1]] ^ terms[2][four[2]] ^ terms[3][four[3]];
+}
+
 /* The kernel's memcmp() is a call, and goes byte by byte. @size is 8 at most. */
 static __always_inline bool same_word(const u8 *a, const u8 *b, size_t at, size_t size)
 {
@@ -113,8 +118,6 @@ void rxe_icrc_follow(struct rxe_icrc *icrc, const union rxe_envelope *env)
 		begin_flow(icrc, env);
 }
 
-#define BTH_TERM(bytes, i) bth_terms[i][(bytes)[i]]
-
 static noinline u32 make_seed(const struct rxe_icrc *icrc, const u8 *bytes, u32 size)
 {
 	u16 length = sizeof(struct udphdr) + size;
@@ -124,8 +127,8 @@ static noinline u32 make_seed(const struct rxe_icrc *icrc, const u8 *bytes, u32 
 		seed ^= term_of_word(v4_length_terms, sizeof(struct iphdr) + length);
 	else
 		seed ^= term_of_word(v6_length_terms, length);
-	return seed ^ BTH_TERM(bytes, 0) ^ BTH_TERM(bytes, 1) ^ BTH_TERM(bytes, 2) ^
-	       BTH_TERM(bytes, 3) ^ BTH_TERM(bytes, 5) ^ BTH_TERM(bytes, 6) ^ BTH_TERM(bytes, 7);
+	return seed ^ term_of_bytes(bth_terms, bytes) ^ bth_terms[5][bytes[5]] ^
+	       bth_terms[6][bytes[6]] ^ bth_terms[7][bytes[7]];
 }
 
 static __always_inline u32 seed_of(struct rxe_icrc *icrc, const u8 *bytes, u32 size)
@@ -147,8 +150,7 @@ u32 rxe_icrc_seed(struct rxe_icrc *icrc, const struct rxe_bth *bth, u32 size)
 /* Adds what differs between the packets of a train. */
 static __always_inline u32 add_numbers(u32 seed, u16 id, const u8 *packet)
 {
-	return seed ^ term_of_word(v4_id_terms, id) ^ BTH_TERM(packet, 8) ^ BTH_TERM(packet, 9) ^
-	       BTH_TERM(packet, 10) ^ BTH_TERM(packet, 11);
+	return seed ^ term_of_word(v4_id_terms, id) ^ term_of_bytes(&bth_terms[8], packet + 8);
 }
 
 /* The seed covers the BTH. This is the size of what the CRC has to read behind it. */
@@ -193,29 +195,42 @@ __le32 rxe_icrc_next(bool folding, u32 seed, u16 id, const u8 *packet, u32 size)
 				       rxe_crc32(seed, body, body_size(size))));
 }
 
-/* A body up to this size holds little more than headers, and is not worth a call. */
+/*
+ * A body up to this size is summed with our tables. It is not worth a call; nor an FPU section of
+ * its own, which saves and restores the user's registers.
+ */
+#ifdef RXE_CAN_FOLD
+#define MAX_SHORT 84
+#else
 #define MAX_SHORT 24
+#endif
 
 /*
- * bth_terms[i] is for a byte that 11 - i others follow, in any data. So @first is 8 for the last
- * word of a step, and 4 for the word before that.
+ * bth_terms[i] is for a byte that 11 - i others follow, in any data. So a step takes up to 12 bytes,
+ * and @first is 12 less its size.
  */
-static __always_inline u32 add_word(u32 crc, const u8 *data, int first)
+static __always_inline u32 add_step(u32 crc, const u8 *data, int first)
 {
 	__le32 word;
 
 	memcpy(&word, data, sizeof(word));
 	crc ^= le32_to_cpu(word);
-	return bth_terms[first][crc & 0xff] ^ bth_terms[first + 1][crc >> 8 & 0xff] ^
-	       bth_terms[first + 2][crc >> 16 & 0xff] ^ bth_terms[first + 3][crc >> 24];
+	crc = bth_terms[first][crc & 0xff] ^ bth_terms[first + 1][crc >> 8 & 0xff] ^
+	      bth_terms[first + 2][crc >> 16 & 0xff] ^ bth_terms[first + 3][crc >> 24];
+	if (first <= 4)
+		crc ^= term_of_bytes(&bth_terms[first + 4], data + 4);
+	if (first == 0)
+		crc ^= term_of_bytes(&bth_terms[8], data + 8);
+	return crc;
 }
 
 static __always_inline u32 add_words(u32 crc, const u8 *data, u32 size)
 {
-	for (; size >= 8; size -= 8, data += 8)
-		crc = add_word(crc, data, 4) ^ bth_terms[8][data[4]] ^ bth_terms[9][data[5]] ^
-		      bth_terms[10][data[6]] ^ bth_terms[11][data[7]];
-	return size ? add_word(crc, data, 8) : crc;
+	for (; size >= 12; size -= 12, data += 12)
+		crc = add_step(crc, data, 0);
+	if (size == 8)
+		return add_step(crc, data, 4);
+	return size ? add_step(crc, data, 8) : crc;
 }
 
 static noinline __le32 icrc_of_long(u32 seed, u16 id, const u8 *packet, u32 size)
