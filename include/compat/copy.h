@@ -71,7 +71,11 @@ static __always_inline void rxe_copy_wide(void *to, const void *from, size_t siz
 		rxe_copy(to + blocks, from + blocks, size - blocks);
 }
 #else
-#define rxe_copy_wide_pays(size, each)	false
+static __always_inline bool rxe_copy_wide_pays(size_t size, size_t each)
+{
+	return false;
+}
+
 #define rxe_copy_wide_begin()		false
 #define rxe_copy_wide_end()		((void)0)
 #define rxe_copy_wide			rxe_copy
