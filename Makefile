@@ -64,7 +64,7 @@ check:
 ##
 ## In a cached Debian root and in guests, with KERNEL=6.12, 7.3 or 6.1:
 ##   make test            lint and all quick tests [TEST=name] [KERNEL=]
-##   make test-all        every test, on every kernel and with the switches off
+##   make test-all        the slow tests too, on every kernel and with the switches off
 ##   make test-debug      the tests under KASAN, lockdep and kmemleak [TEST=name]
 ##   make test-install    install, use and remove it in clean guests
 ##   make deb             Debian packages, into build/deb
