@@ -82,9 +82,8 @@ static __always_inline bool rxe_copy_wide_pays(size_t size, size_t each)
 #endif
 
 /*
- * Whether to ask the kernel to survive a memory error in a copy of @size bytes.
- * On an x86 CPU without fast string
- * moves the kernel's routine is memcpy(), and recovers from nothing.
+ * Whether to ask the kernel to survive a memory error in a copy of @size bytes. On an x86 CPU
+ * without fast string moves the kernel's routine is memcpy(), and recovers from nothing.
  */
 static __always_inline bool rxe_copy_can_check(size_t size)
 {
