@@ -209,6 +209,8 @@ TEST(Icrc, EachPacketOfABatchGetsThatOfItsOwnHeaders) {
             std::as_writable_bytes(std::span(&other, 1))[bth_bit / 8] ^= std::byte{1}
                                                                          << bth_bit % 8;
         }
+        icrc = {};
+        rxe_icrc_follow(&icrc, &batch);
         rxe_icrc_seed(&icrc, &other, packet.size() + (is_longer ? 4 : 0));
         RC_ASSERT(le32_to_cpu(rxe_icrc_of(&icrc, id, packet.data(), packet.size())) ==
                   defined_icrc(ip));
