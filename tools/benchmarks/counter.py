@@ -2,8 +2,7 @@
 """QEMU's own count of the instructions that a guest has run.
 
 A guest that waits for a NIC or a disk cannot tell that by itself. Its clock runs on meanwhile, and
-its idle time is too high: when an interrupt comes during a softirq of the idle task, Linux takes
-the rest of that softirq for idle.
+its idle time, as Linux reports it, includes up to a third of the work.
 """
 
 import json
