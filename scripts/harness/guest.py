@@ -87,6 +87,7 @@ class Guest:
         self.dax: list[Dax] = []
         self.address, self.address6 = "192.0.2.1", "2001:db8::1"
         self.console = LOGS / f"{self.name}-{os.getpid()}-{next(_NUMBERS)}.log"
+        self.keeps_console = False
         self._port: tuple[switch.Switch | Bridge, int] | None = None
         self._qemu: subprocess.Popen[bytes] | None = None
         self._checked = 0
@@ -101,7 +102,7 @@ class Guest:
         self.kill()
         if kind is None or issubclass(kind, Exception):
             self.check_kernel_log()
-        if kind in (None, KeyboardInterrupt):
+        if kind in (None, KeyboardInterrupt) and not self.keeps_console:
             self.console.unlink()
 
     def boot(self) -> None:

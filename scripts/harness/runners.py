@@ -32,6 +32,9 @@ def selftests() -> int:
         # The runner bounds each test; this is for a guest that hangs whole.
         process = guest.spawn([_RUN, *options, *shlex.split(setting("TEST"))], echo)
         process.wait_while_talking(3900 if setting("RXE_SLOW") or guest.kernel == "debug" else 600)
+        if process.status:
+            guest.keeps_console = True
+            say(f"the guest's console is in {guest.console}")
         guest.check_kernel_log()
         guest.check_leaks()
         return process.status or 0

@@ -47,9 +47,8 @@ def background(*command: Word) -> Iterator[Process]:
     process = Process(*command)
     try:
         yield process
-    except BaseException:
-        print(f"{command[0]} in the background printed:\n{process.output()}")
-        raise
     finally:
         process.popen.kill()
         process.popen.wait()
+        # A test's clean-ups do not learn that it has failed. The runner shows this only if it has.
+        print(f"{command[0]} in the background printed:\n{process.output()}", flush=True)
