@@ -48,6 +48,7 @@ class Clients(Case):
 
     def test_qemu_boots_from_it_and_writes_to_it(self):
         machine.need_slow()
+        machine.need_program("qemu-system-x86_64", "qemu-system-x86")
         self.file.write_bytes(BOOT_SECTOR)
         export = self.export(self.serve_file(MIB + 100))
         subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none",
