@@ -11,6 +11,13 @@ from nbdkit.case import Case, kill
 MOST_TRANSACTIONS = 150
 TRANSACTION = """BEGIN; INSERT INTO ledger(filler) VALUES (randomblob(3000));
                  UPDATE total SET rows = rows + 1; COMMIT; SELECT rows FROM total;"""
+# ext4 commits its journal with FUA, which flushes every earlier write too. A transaction depends on
+# plain flushes only while no file grows, so the database starts with free pages, and the first
+# round keeps its rollback journal.
+SCHEMA = """CREATE TABLE ledger(id INTEGER PRIMARY KEY, filler);
+            CREATE TABLE total(rows); INSERT INTO total VALUES (0);
+            CREATE TABLE spare AS SELECT zeroblob(1000000); DROP TABLE spare"""
+JOURNAL_MODES = "PERSIST", "WAL", "DELETE"
 
 
 class Sqlite(Case):
@@ -23,7 +30,7 @@ class Sqlite(Case):
         if make:
             shell.run("mkfs.ext4", "-qF", "-b4096", "-N64", "-Jsize=32", "-Elazy_journal_init=1",
                       device)
-        shell.run("mount", device, place)
+        shell.run("mount", "-o", "commit=600", device, place)
         try:
             yield place / "db", export
         finally:
@@ -59,14 +66,13 @@ class Sqlite(Case):
         machine.need_program("sqlite3", "sqlite3")
         machine.expect_kernel_message("EXT4-fs|JBD2|I/O error|Aborting journal|suppressed")
         with self.mounted(make=True) as (database, _):
-            shell.run("sqlite3", database, "CREATE TABLE ledger(id INTEGER PRIMARY KEY, filler);"
-                      "CREATE TABLE total(rows); INSERT INTO total VALUES (0)")
+            shell.run("sqlite3", database, SCHEMA)
         self.watch()
         committed = 0
         for seed in range(12 if machine.is_slow() else 2):
             with self.mounted() as (database, export):
                 self.check(database, committed)
-                mode = ("DELETE", "WAL", "WAL", "DELETE")[seed % 4]
+                mode = JOURNAL_MODES[seed % len(JOURNAL_MODES)]
                 committed = self.commit_until_cut(database, export, mode, seed)
         with self.mounted() as (database, _):
             self.check(database, committed)
