@@ -24,6 +24,7 @@ tell_system() {
 	if [ -S /run/udev/control ]; then
 		udevadm control --reload
 		udevadm trigger --subsystem-match=dax
+		udevadm trigger --action=add --subsystem-match=block --sysname-match='nbd*'
 	fi
 }
 

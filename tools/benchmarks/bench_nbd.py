@@ -44,6 +44,7 @@ def _cost(guest: CountingGuest, device: str, options: str) -> float:
 def _nbdkit(guest: Guest, plugin: str, address: str) -> Iterator[str]:
     nbdkit = guest.spawn(f"rm -f /run/nbd*; exec nbdkit -f -P /run/nbd.pid {plugin}")
     guest.run(f"until rm /run/nbd.pid; do sleep 0.1; done; nbd-client {address} /dev/nbd0")
+    guest.run("echo none >/sys/block/nbd0/queue/scheduler")  # as the plugin's udev rule does
     yield "/dev/nbd0"
     guest.run("nbd-client -d /dev/nbd0")
     nbdkit.kill()

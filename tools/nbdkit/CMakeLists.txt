@@ -21,4 +21,5 @@ install(TARGETS nbdkit-rflush-plugin DESTINATION ${CMAKE_INSTALL_LIBDIR}/nbdkit/
 set(plugin ${CMAKE_INSTALL_FULL_LIBDIR}/nbdkit/plugins/nbdkit-rflush-plugin.so)
 configure_file(rflush-nbd@.service.in rflush-nbd@.service @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/rflush-nbd@.service DESTINATION lib/systemd/system)
+install(FILES 60-rflush-nbd.rules DESTINATION lib/udev/rules.d)
 install(FILES nbdkit-rflush-plugin.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

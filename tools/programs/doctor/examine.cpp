@@ -109,6 +109,7 @@ public:
         core();
         devices();
         memlock();
+        nbd_devices();
         note("access", serving ? "a server admits other machines only with --allow PREFIX or "
                                  "--key-file FILE (in a service's settings, allow or key-file)"
                                : "a server on another machine needs --allow with one of these "
@@ -252,6 +253,24 @@ private:
         const auto limit = memlock_limit();
         note("memlock", limit ? fmt::format("a process may register {} KiB in all", *limit / 1024)
                               : "no limit");
+    }
+
+    // 60-rflush-nbd.rules describes the fault. The function that is looked for came with its fix.
+    void nbd_devices() {
+        std::error_code absent;
+        for (const auto& entry : std::filesystem::directory_iterator("/sys/block", absent)) {
+            const std::string folder = entry.path();
+            const std::string name = entry.path().filename();
+            const bool is_attached = name.starts_with("nbd") && exists(folder + "/pid");
+            if (is_attached &&
+                first_line(folder + "/queue/scheduler").find("[none]") == std::string::npos &&
+                !kernel_has_symbol("nbd_pending_cmd_work")) {
+                note("/dev/" + name,
+                     "it has an I/O scheduler, so on this kernel a signal to a process that "
+                     "writes can make it fail for good",
+                     fix::remove_nbd_scheduler(name));
+            }
+        }
     }
 
     void regions() {

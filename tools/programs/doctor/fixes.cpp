@@ -228,6 +228,11 @@ std::string show_mount_options(const std::string& path) {
                        shell_word(fs::absolute(path, problem)));
 }
 
+std::string remove_nbd_scheduler(const std::string& name) {
+    return fmt::format("{}  # after a reboot, the nbdkit plugin's udev rule does this",
+                       write_line("none", fmt::format("/sys/block/{}/queue/scheduler", name)));
+}
+
 std::string raise_memlock() {
     return fmt::format("{} && {}  # a service needs LimitMEMLOCK=infinity instead",
                        write_line(user_name(geteuid()) + " - memlock unlimited",

@@ -28,6 +28,7 @@ std::string add_address(const std::string& netdev);
 std::string list_bad_blocks();
 std::string show_mount_options(const std::string& path);
 
+std::string remove_nbd_scheduler(const std::string& name);
 std::string raise_memlock();
 /// Lets this user read and write a file or a device node, and no other disk with it.
 std::string grant_access(const std::string& path);

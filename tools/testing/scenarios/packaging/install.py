@@ -42,6 +42,7 @@ def write_through_a_block_device(guest):
                          f"--persistent --memory {guest.dax[0].path}")
     server.wait_for("listening")
     outside(guest, "man -w nbdkit-rflush-plugin; modprobe nbd\n"
+                   "udevadm test /sys/block/nbd0 2>&1 | grep 60-rflush-nbd.rules\n"
                    "nbdkit -U - rflush server=192.0.2.1:7472 torn-sectors=true --run '"
                    "nbd-client -unix $unixsocket /dev/nbd0 && "
                    "echo -n a block | dd of=/dev/nbd0 seek=1 conv=fsync && "

@@ -26,7 +26,7 @@ def install(machine: Machine, folder: Path) -> None:
     output(root.inside(["env", f"DESTDIR={folder}", "cmake", "--install", build.TOOLS]))
     shutil.copy(build.module(kernels.DEFAULT), folder)
     run(machine, f"""cd /checkout/{folder.relative_to(CHECKOUT)}
-        cp -r usr/local /usr; ldconfig
+        cp -r usr/local /usr; ldconfig; udevadm control --reload
         modprobe -a rdma_ucm $(modinfo -F depends rdma_rxe.ko | tr , ' '); insmod rdma_rxe.ko
         ip address add {machine.address}/24 dev ens5; ip link set ens5 up
         rdma link add rxe0 type rxe netdev ens5""")
@@ -59,6 +59,7 @@ def test_the_unit_waits_for_its_server_and_fails_once_another_machine_takes_over
         wait_until(lambda: show("ActiveState") == "active", "the unit", PATIENCE, pause=1)
         run(first, f"modprobe{attach}mkfs.ext4 -q /dev/nbd0; mount /dev/nbd0 /mnt\n"
                    "echo committed | dd of=/mnt/row conv=fsync")
+        assert "[none]" in run(first, "cat /sys/block/nbd0/queue/scheduler")
 
         run(spare, f"modprobe nbd\n{script('force=true')}")
         assert run(spare, "cat /srv/spare/row") == "committed\n"

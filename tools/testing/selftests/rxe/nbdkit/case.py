@@ -22,6 +22,10 @@ def kill(process: shell.Process) -> None:
     process.popen.wait()
 
 
+def scheduler_of(device: str) -> Path:
+    return Path("/sys/block", Path(device).name, "queue/scheduler")
+
+
 def finish(client: nbd.NBD, request: int) -> None:
     while not client.aio_command_completed(request):
         client.poll(-1)
@@ -93,6 +97,7 @@ class Case(unittest.TestCase):
         machine.need_program("nbd-client", "nbd-client")
         machine.expect_kernel_message(r"nbd\d+")
         shell.run("modprobe", "nbd", "nbds_max=2")
+        scheduler_of(device).write_text("none")  # as the plugin's rule does where udev runs
         shell.run("nbd-client", "-unix", export.socket, device, *options)
         self.addCleanup(self.detach, device)
         return device
