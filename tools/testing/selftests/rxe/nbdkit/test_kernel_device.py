@@ -23,27 +23,28 @@ class KernelDevice(Case):
         device = os.open(self.attach(export), os.O_RDWR | os.O_DIRECT)
         self.addCleanup(os.close, device)
         signal.signal(signal.SIGUSR1, lambda *_: None)
-        threads = set()
+        threads, is_over = set(), threading.Event()
 
         def write(index):
             threads.add(threading.get_ident())
-            # The larger size does not fit the socket's buffer, so its sender has to wait.
-            for size in (MIB // 2, 4096) * 3:
-                os.pwrite(device, aligned(os.urandom(size)), index * MIB)
-            data, found = aligned(os.urandom(MIB // 2)), aligned(bytes(MIB // 2))
-            os.pwrite(device, data, index * MIB)
+            # The larger one does not fit the socket's buffer, so its sender has to wait.
+            small, large = aligned(bytes(4096)), aligned(os.urandom(MIB // 2))
+            while not is_over.is_set():
+                for data in small, large:
+                    os.pwrite(device, data, index * MIB)
+            found = aligned(bytes(len(large)))
             os.preadv(device, [found], index * MIB)
-            return found[:] == data[:]
+            return found[:] == large[:]
 
-        export.process.popen.send_signal(signal.SIGSTOP)
         with ThreadPoolExecutor(WRITERS) as pool:
             writers = [pool.submit(write, index) for index in range(WRITERS)]
-            for step in range(60):
-                if step == 20:
-                    export.process.popen.send_signal(signal.SIGCONT)
-                for thread in list(threads):
-                    signal.pthread_kill(thread, signal.SIGUSR1)
-                time.sleep(0.02)
+            for change in (signal.SIGSTOP, signal.SIGCONT) * 5:
+                export.process.popen.send_signal(change)
+                for _ in range(10):
+                    for thread in list(threads):
+                        signal.pthread_kill(thread, signal.SIGUSR1)
+                    time.sleep(0.02)
+            is_over.set()
         self.assertEqual([writer.result() for writer in writers], [True] * WRITERS)
 
     def test_the_doctor_finds_a_scheduler_where_it_is_unsafe(self):
