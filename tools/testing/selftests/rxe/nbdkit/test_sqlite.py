@@ -12,12 +12,11 @@ MOST_TRANSACTIONS = 150
 TRANSACTION = """BEGIN; INSERT INTO ledger(filler) VALUES (randomblob(3000));
                  UPDATE total SET rows = rows + 1; COMMIT; SELECT rows FROM total;"""
 # ext4 commits its journal with FUA, which flushes every earlier write too. A transaction depends on
-# plain flushes only while no file grows, so the database starts with free pages, and the first
-# round keeps its rollback journal.
+# plain flushes only while no file grows, so the database starts with free pages, and its
+# write-ahead log starts over after a few commits.
 SCHEMA = """CREATE TABLE ledger(id INTEGER PRIMARY KEY, filler);
             CREATE TABLE total(rows); INSERT INTO total VALUES (0);
             CREATE TABLE spare AS SELECT zeroblob(1000000); DROP TABLE spare"""
-JOURNAL_MODES = "PERSIST", "WAL", "DELETE"
 
 
 class Sqlite(Case):
@@ -42,7 +41,8 @@ class Sqlite(Case):
     def commit_until_cut(self, database, export, mode, seed):
         """Gives the number of rows that SQLite has reported as committed."""
         script = self.folder / "script"
-        script.write_text(f".output /dev/null\nPRAGMA journal_mode={mode};\n.output\n"
+        script.write_text(f".output /dev/null\nPRAGMA journal_mode={mode};\n"
+                          "PRAGMA wal_autocheckpoint=4;\n.output\n"
                           "PRAGMA synchronous=EXTRA;\n" + f"{TRANSACTION}\n" * MOST_TRANSACTIONS)
         with shell.background("stdbuf", "-oL", "sqlite3", "-bail", database,
                               f".read {script}") as writer:
@@ -72,7 +72,7 @@ class Sqlite(Case):
         for seed in range(12 if machine.is_slow() else 2):
             with self.mounted() as (database, export):
                 self.check(database, committed)
-                mode = JOURNAL_MODES[seed % len(JOURNAL_MODES)]
+                mode = ("WAL", "DELETE", "DELETE", "WAL")[seed % 4]
                 committed = self.commit_until_cut(database, export, mode, seed)
         with self.mounted() as (database, _):
             self.check(database, committed)
