@@ -57,12 +57,15 @@ def mutant(name, tree):
 @pytest.mark.slow
 def test_each_mutant_is_caught(tmp_path):
     plugins = {name: mutant(name, tmp_path / name) for name in MUTANTS}
+    missed = []
     with Guest(pmem=[Pmem(tmp_path / "nvdimm")], disks=[tmp_path / "disk"]) as guest:
         for name, (*_, test, complaint) in MUTANTS.items():
             guest.run(["ln", "-sf", plugins[name], root.NBDKIT_PLUGINS])
             report = guest.run(["env", f"RXE_SLOW={int(test == 'Postgres')}",
                                 "tools/testing/selftests/rxe/run.py", f"nbdkit/{test}"],
                                timeout=900, check=False).output
-            verdict = re.search(rf"(?m)^[ #]*(AssertionError:| :) .*{complaint}.*", report)
-            assert verdict, f"{name} was not caught:\n{report}"
-            echo(f"{name}: {verdict[0]}\n")
+            verdict = re.search(rf"(?m)^[ #]*(AssertionError:|\S+Timeout:| :) .*{complaint}.*",
+                                report)
+            echo(f"{name}: {verdict[0]}\n" if verdict else f"{name} was not caught:\n{report}")
+            missed += [] if verdict else [name]
+    assert not missed
