@@ -156,7 +156,7 @@ bool rxe_file_is_settled(const struct rxe_file *file, u64 offset, u64 length)
 {
 	u64 first = file->view.start + offset;
 
-	return !READ_ONCE(file->is_mixed) &&
+	return !READ_ONCE(file->is_mixed) && !READ_ONCE(file->sync_failed) &&
 	       i_size_read(file->synchronous) == READ_ONCE(file->synced_size) &&
 	       keeps_range(file->synchronous, first, first + length - 1);
 }
@@ -170,7 +170,7 @@ static int settle_mapping(struct rxe_file *file, struct mm_struct *mm, unsigned 
 	u64 first, last;
 	bool is_own;
 	loff_t size;
-	int err;
+	int err = -EIO;
 
 	mmap_read_lock(mm);
 	vma = vma_lookup(mm, *address);
@@ -187,9 +187,14 @@ static int settle_mapping(struct rxe_file *file, struct mm_struct *mm, unsigned 
 	mmap_read_unlock(mm);
 
 	size = i_size_read(file_inode(mapped));
-	/* The data has been written back already. A sync of any byte commits the length. */
-	err = keeps_range(file_inode(mapped), first, last) ?
-	      rxe_sync_file(mapped, last, last, stats) : -EIO;
+	if (keeps_range(file_inode(mapped), first, last)) {
+		/* The data has been written back already. A sync of any byte commits the length. */
+		err = rxe_sync_file(mapped, last, last, stats);
+		if (err || (is_own && filemap_check_wb_err(mapped->f_mapping, file->errors_seen)))
+			WRITE_ONCE(file->sync_failed, true);
+	}
+	if (READ_ONCE(file->sync_failed))
+		err = -EIO;
 	if (!err && is_own)
 		WRITE_ONCE(file->synced_size, size);
 	fput(mapped);

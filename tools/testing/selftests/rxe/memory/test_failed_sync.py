@@ -32,9 +32,10 @@ class FailedSync(Case):
         requester.flush(region.span(0, 8), PERSISTENT)
         return requester.statuses(2)[1]
 
-    def assert_failure_stands(self, register, *others):
+    def assert_failure_stands(self, register, *others, change=lambda: None):
         region = register()
         self.assertEqual(self.flush(region), Status.SUCCESS)
+        change()
         with self.failing():
             self.assertEqual(self.flush(region), Status.REM_OP_ERR)
         for affected in region, *others:
@@ -47,6 +48,14 @@ class FailedSync(Case):
         access = Access.DURABLE | Access.ON_DEMAND
         self.assert_failure_stands(lambda: self.durable(file, access=access),
                                    self.durable(other, access=access))
+
+    def test_a_failure_to_sync_a_new_length_stands(self):
+        file = self.own(Filesystem(filesystem.EXT4_MAP_SYNC)).sparse_file(MIB)
+
+        def register():
+            return self.durable(file, access=Access.DURABLE | Access.ON_DEMAND)
+
+        self.assert_failure_stands(register, change=lambda: os.truncate(file.path, 2 * MIB))
 
     def test_a_hosts_failure_stands_for_every_region_on_its_disk(self):
         dax = Dax(spare.dax(spare.VIRTIO))
