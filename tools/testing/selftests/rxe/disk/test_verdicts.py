@@ -187,8 +187,7 @@ for _name, (_refusal, _make) in TABLE.items():
 
 class VerdictOfDriver(Media):
     def setUp(self):
-        if machine.driver() != machine.OURS:
-            self.skipTest("needs our module")
+        machine.need_our_driver("needs our module")
         super().setUp()
 
     def test_a_user_who_may_not_read_tables_gets_the_same_verdicts(self):

@@ -25,6 +25,11 @@ def driver() -> str:
     return STOCK if MODULE.exists() else "no rdma_rxe module"
 
 
+def need_our_driver(reason: str) -> None:
+    if driver() != OURS:
+        raise SkipTest(reason)
+
+
 def device() -> str:
     return os.environ["RXE_DEV"]
 

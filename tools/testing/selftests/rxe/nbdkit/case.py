@@ -108,8 +108,7 @@ class Case(unittest.TestCase):
 
     def watch(self) -> None:
         machine.need_scratch()
-        if machine.driver() != machine.OURS:
-            self.skipTest("only rxe-flush can cut the power")
+        machine.need_our_driver("only rxe-flush can cut the power")
         self.powercut("watch")
         self.addCleanup(self.powercut, "stop")
 

@@ -31,6 +31,7 @@ class Clients(Case):
 
     def test_fio_verifies_its_data_on_a_lossy_link(self):
         machine.need_slow()
+        machine.need_our_driver("on such a link, the kernel's own rxe refuses valid requests")
         with netem("loss 2% duplicate 1% delay 1ms reorder 5%",
                    Device(machine.device()), Device(machine.peer_device())):
             self.verify_with_fio("16M")

@@ -18,6 +18,7 @@ SECRET = "q7W2kYl0Zr4vB1nXc8sD"
 
 def setUpModule():
     machine.need_scratch()
+    machine.need_our_driver("the kernel's own rxe of 6.12 does not work in a network namespace")
     shell.run("sh", "-ec", f"""
         {OTHER.create()}
         {OTHER.plug_in("far", f"{FAR}/24", f"{FAR6}/64", outer="near", index=902)}

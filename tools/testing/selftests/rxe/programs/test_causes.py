@@ -23,7 +23,8 @@ class Causes(Mounting):
                        capture_output=True)
         self.refused(1, "no space is left on the server's filesystem; free some there",
                      *client, "put", "-", stdin=bytes(4 << 20))
-        self.server.wait_until(lambda: "no space" in self.server.output(), "the server to say why")
+        self.server.wait_until(lambda: "no space" in self.server.output().lower(),
+                               "the server to say why")
 
     def test_a_killed_server(self):
         client = self.serve("-m", self.folder / "file", "--size", "8M")

@@ -14,8 +14,7 @@ AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 class Advice(Mounting):
     def setUp(self):
         super().setUp()
-        if machine.driver() != machine.OURS:
-            self.skipTest("needs our module")
+        machine.need_our_driver("needs our module")
         self.stack.callback(DISK_FLUSH.write_text, DISK_FLUSH.read_text())
         DISK_FLUSH.write_text("N")
 

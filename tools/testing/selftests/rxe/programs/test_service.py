@@ -147,6 +147,8 @@ class Restarts(Serving):
 
     def test_only_a_loss_makes_the_exit_status_forbid_a_restart(self):
         machine.need_scratch()
+        if machine.driver() == machine.STOCK:
+            machine.expect_kernel_message("leaving speed is unknown")
         shell.run("ip", "link", "add", "leaving", "up", "type", "dummy")
         self.stack.callback(shell.run, "ip", "link", "delete", "leaving")
         shell.run("ip", "address", "add", "203.0.113.1/32", "dev", "leaving")

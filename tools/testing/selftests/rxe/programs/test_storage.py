@@ -138,8 +138,7 @@ class FullDisk(Mounting):
 class Devices(Mounting):
     def disguise_device(self):
         """Without its mark a device is another vendor's, though our module is loaded."""
-        if machine.driver() != machine.OURS:
-            self.skipTest("needs our module")
+        machine.need_our_driver("needs our module")
         device = (machine.DEVICES / machine.peer_device()).resolve()
         original = self.mount("original", "--bind", device)
         shell.run("mount", "--make-private", original)

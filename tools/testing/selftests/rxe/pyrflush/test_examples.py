@@ -17,8 +17,7 @@ if HAVE_RFLUSH:
 class DiskCase(Case):
     def allow_disks(self):
         machine.need_scratch()
-        if machine.driver() != machine.OURS:
-            self.skipTest("stock cannot flush a file")
+        machine.need_our_driver("stock cannot flush a file")
         self.enterContext(setting(PARAMETERS / "disk_flush", "Y"))
 
 
@@ -57,8 +56,7 @@ class PyExamples(Case):
 
 class PyverbsExample(DiskCase):
     def store(self, path):
-        if machine.driver() != machine.OURS:
-            self.skipTest("stock does not count its flushes")
+        machine.need_our_driver("stock does not count its flushes")
         flushes = machine.counter(machine.peer_device(), "flush_persistent")
         server = self.example("pyverbs/persistent_flush.py", "server", self.host, path)
         server.wait_until(lambda: "listening" in server.output(), "the server")
