@@ -45,8 +45,9 @@ def scenario_tests() -> int:
     build.chosen_tools()
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         return subprocess.call([
-            sys.executable, "-m", "pytest", "-p", "harness.selection", "-v", "-rfEs",
-            "--tb=short", "--durations=10", "--no-header", f"--basetemp={scratch}/pytest",
+            sys.executable, "-m", "pytest", "-p", "harness.selection", "-p", "harness.failures",
+            "-v", "-rfEs", "--tb=short", "--durations=10", "--no-header",
+            f"--basetemp={scratch}/pytest",
             *(["-k", setting("TEST")] if setting("TEST") else []), scenarios.FOLDER])
 
 
