@@ -71,7 +71,20 @@ def _copy_sources(tree: Path, edits: Edits, names: Sequence[str]) -> None:
     manifest.write_text("\n".join(names))
 
 
+def drop_stale_objects(tree: Path, kernel_disk: Path) -> None:
+    """A kernel's headers do not tell Kbuild that its configuration has changed.
+
+    Objects that were compiled for the old one would link, and crash the guest.
+    """
+    stamp, packed_at = tree / "kernel-packed-at", str(kernel_disk.stat().st_mtime_ns)
+    if not stamp.exists() or stamp.read_text() != packed_at:
+        for stale in tree.rglob("*.o"):
+            stale.unlink()
+        stamp.write_text(packed_at)
+
+
 def kbuild(kernel: kernels.Kernel, tree: Path, *arguments: str) -> Argv:
+    drop_stale_objects(tree, kernel.disk)
     return kernel.make(tree, ["-s", f"-j{jobs()}", "CONFIG_DEBUG_INFO_BTF_MODULES=", *arguments])
 
 
