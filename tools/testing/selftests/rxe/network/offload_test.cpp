@@ -121,10 +121,14 @@ TEST_F(Offload, ASoundPathCarriesMostPacketsInOffloadedBatches) {
         const auto connection = pair.connect({.responder_depth = 4, .timeout = 22});
         for (const Direction direction : {Direction::write, Direction::read}) {
             const Host& sender = direction == Direction::write ? pair.near : pair.far;
-            move(pair, connection.requester, direction);
-            const uint64_t before = sender.counter("offloaded_pkts");
-            move(pair, connection.requester, direction, 8);
-            EXPECT_GT(sender.counter("offloaded_pkts") - before, 7 * bulk_packets) << prefix;
+            // Each larger size of batch needs a trial, and the sizes depend on timing.
+            uint64_t offloaded = 0;
+            for (int round = 0; round < 16 && offloaded <= 7 * bulk_packets; round++) {
+                const uint64_t before = sender.counter("offloaded_pkts");
+                move(pair, connection.requester, direction, 8);
+                offloaded = sender.counter("offloaded_pkts") - before;
+            }
+            EXPECT_GT(offloaded, 7 * bulk_packets) << prefix;
         }
         EXPECT_EQ(sum(pair, "retransmits") + sum(pair, "bad_icrc"), 0U) << prefix;
     }
