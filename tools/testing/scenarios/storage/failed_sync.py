@@ -27,4 +27,4 @@ def test_a_failed_sync_stands(tmp_path):
         make_disk(guest, guest.dax[2].path)
         report = guest.run(["env", f"RXE_FAIL_SYNCS_BY={SWITCH}", f"{SELFTESTS}/run.py",
                             "memory/FailedSync"], timeout=900, echo=echo)
-        assert "pass:3" in report.output
+        assert "pass:4" in report.output

@@ -7,6 +7,18 @@
 #include "mem/file.h"
 #include "mem/sync.h"
 
+void rxe_file_init(struct rxe_file *file, unsigned long address)
+{
+	file->address = address;
+	xa_init_flags(&file->old_errors, XA_FLAGS_ACCOUNT);
+}
+
+void rxe_file_release(struct rxe_file *file)
+{
+	xa_destroy(&file->old_errors);
+	rxe_caches_release(&file->caches);
+}
+
 bool rxe_vma_is_cached(struct vm_area_struct *vma)
 {
 	umode_t mode = vma && vma->vm_file ? file_inode(vma->vm_file)->i_mode : 0;
@@ -87,6 +99,23 @@ struct file *rxe_file_get(const struct rxe_file *file, struct mm_struct *mm, u64
 	mmap_read_unlock(mm);
 	mmput_async(mm);
 	return mapped;
+}
+
+/* If there is no memory for the entry, FLUSHes of the file fail, which is the safe side. */
+void rxe_file_excuse_old_errors(struct rxe_file *file, struct file *mapped)
+{
+	errseq_t seen = filemap_sample_wb_err(mapped->f_mapping);
+
+	if (seen)
+		xa_store(&file->old_errors, (unsigned long)mapped->f_mapping, xa_mk_value(seen),
+			 GFP_KERNEL_ACCOUNT);
+}
+
+static bool has_new_error(struct rxe_file *file, struct file *mapped)
+{
+	void *seen = xa_load(&file->old_errors, (unsigned long)mapped->f_mapping);
+
+	return filemap_check_wb_err(mapped->f_mapping, seen ? xa_to_value(seen) : 0);
 }
 
 bool rxe_file_has_had_error(struct file *mapped)
@@ -190,7 +219,7 @@ static int settle_mapping(struct rxe_file *file, struct mm_struct *mm, unsigned 
 	if (keeps_range(file_inode(mapped), first, last)) {
 		/* The data has been written back already. A sync of any byte commits the length. */
 		err = rxe_sync_file(mapped, last, last, stats);
-		if (err || (is_own && filemap_check_wb_err(mapped->f_mapping, file->errors_seen)))
+		if (err || has_new_error(file, mapped))
 			WRITE_ONCE(file->sync_failed, true);
 	}
 	if (READ_ONCE(file->sync_failed))

@@ -8,6 +8,7 @@
 #define RXE_MEM_FILE_H
 
 #include <linux/fs.h>
+#include <linux/xarray.h>
 
 #include "mem/cache.h"
 #include "stats.h"
@@ -43,7 +44,15 @@ struct rxe_file {
 	loff_t synced_size;
 	/* Pages have come from a DAX file other than @synchronous, or from that and elsewhere. */
 	bool is_mixed;
+	/*
+	 * Does for each file with MAP_SYNC what @errors_seen does, by the address of its
+	 * f_mapping. Any error counts against a file that is not here, so few need to be.
+	 */
+	struct xarray old_errors;
 };
+
+void rxe_file_init(struct rxe_file *file, unsigned long address);
+void rxe_file_release(struct rxe_file *file);
 
 static inline bool rxe_file_is_cached(const struct rxe_file *file)
 {
@@ -68,6 +77,8 @@ static inline bool rxe_file_may_need_settling(const struct rxe_file *file)
 /* True if rxe_file_settle() would do nothing. The caller has locked a page of the region. */
 bool rxe_file_is_settled(const struct rxe_file *file, u64 offset, u64 length);
 
+/* Sleeps. At registration, so that the errors which a DAX file has reported fail no FLUSH. */
+void rxe_file_excuse_old_errors(struct rxe_file *file, struct file *mapped);
 bool rxe_file_has_had_error(struct file *mapped);
 /* Sleeps. Empties the cache of a file that has had an error. False if pages stay. */
 bool rxe_file_drop_failed_pages(struct file *mapped);
@@ -90,8 +101,8 @@ int rxe_file_sync(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 l
 		  struct rxe_stats __percpu *stats);
 
 /*
- * For a region that needs no sync: -EIO if a DAX file in the range ends sooner or has been
- * deleted. Otherwise makes the length of each durable, which no write fault may have done.
+ * For a region that needs no sync: -EIO if a DAX file in the range ends sooner, has been deleted
+ * or has had an error. Otherwise makes the length of each durable, which no write fault may have.
  */
 int rxe_file_settle(struct rxe_file *file, struct mm_struct *mm, u64 offset, u64 length,
 		    struct rxe_stats __percpu *stats);

@@ -425,6 +425,7 @@ static void judge_region(struct rxe_odp *odp, unsigned long end)
 			region->refusal = rxe_media_refusal(&region->media);
 		}
 		if (dax_file) {
+			rxe_file_excuse_old_errors(&odp->file, dax_file);
 			region->refusal = region->refusal ?:
 					  rxe_disk_refusal(dax_file, &odp->file.caches);
 			fput(dax_file);
@@ -448,7 +449,7 @@ int rxe_odp_create(struct rxe_region *region, u64 start, u64 length, int access)
 		return -ENOMEM;
 	odp->region = region;
 	odp->start = start & PAGE_MASK;
-	odp->file.address = odp->start;
+	rxe_file_init(&odp->file, odp->start);
 	end = PAGE_ALIGN(start + length);
 	mutex_init(&odp->faulting);
 	rxe_gate_init(&odp->gate);
@@ -478,7 +479,7 @@ void rxe_odp_destroy(struct rxe_odp *odp)
 	xa_for_each(&odp->leaves, index, leaf)
 		kfree(leaf);
 	xa_destroy(&odp->leaves);
-	rxe_caches_release(&odp->file.caches);
+	rxe_file_release(&odp->file);
 	put_cred(odp->cred);
 	kfree(odp);
 }

@@ -25,11 +25,11 @@ class FailedSync(Case):
         with setting(PARAMETERS / os.environ["RXE_FAIL_SYNCS_BY"], "Y"):
             yield
 
-    def flush(self, region):
+    def flush(self, region, offset=0):
         """On a new connection."""
         requester, _ = self.pair()
-        requester.write(self.ram(device=self.initiator).span(0, 8), region.span(0, 8))
-        requester.flush(region.span(0, 8), PERSISTENT)
+        requester.write(self.ram(device=self.initiator).span(0, 8), region.span(offset, 8))
+        requester.flush(region.span(offset, 8), PERSISTENT)
         return requester.statuses(2)[1]
 
     def assert_failure_stands(self, register, *others, change=lambda: None):
@@ -56,6 +56,20 @@ class FailedSync(Case):
             return self.durable(file, access=Access.DURABLE | Access.ON_DEMAND)
 
         self.assert_failure_stands(register, change=lambda: os.truncate(file.path, 2 * MIB))
+
+    def test_a_failure_stands_for_a_region_in_which_the_file_comes_second(self):
+        files = self.own(Filesystem(filesystem.EXT4_MAP_SYNC))
+        first, second = files.sparse_file(MIB), files.sparse_file(MIB, "second")
+        access = Access.DURABLE | Access.ON_DEMAND
+        both, alone = (self.durable(*pieces, access=access)
+                       for pieces in ([first, second], [second]))
+        self.assertEqual(self.flush(both, MIB), Status.SUCCESS)
+        os.truncate(second.path, 2 * MIB)
+        with self.failing():
+            self.assertEqual(self.flush(alone), Status.REM_OP_ERR)
+        self.assertEqual(self.flush(both, MIB), Status.REM_OP_ERR)
+        anew = self.durable(first, second, access=access)
+        self.assertEqual(self.flush(anew, MIB), Status.SUCCESS)
 
     def test_a_hosts_failure_stands_for_every_region_on_its_disk(self):
         dax = Dax(spare.dax(spare.VIRTIO))
