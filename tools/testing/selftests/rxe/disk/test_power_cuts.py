@@ -188,9 +188,10 @@ class RawDevice(DiskCase):
         self.write_and_flush_together([requester])
         self.acknowledged()
         other = self.register()
-        span = self.post_write(requester)
-        self.assert_succeed(requester)
+        # The disk fails first, since the kernel may write the page back at any time.
         with self.top.failing():
+            span = self.post_write(requester)
+            self.assert_succeed(requester)
             self.assertFalse(write_back(self.path))
         # The page is clean now, and the kernel has reported the error.
         statuses = [self.flush(span), self.flush(span), self.flush(other.whole)]
