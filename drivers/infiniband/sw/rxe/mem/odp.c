@@ -287,7 +287,9 @@ int rxe_odp_fault_all(struct rxe_odp *odp, u64 offset, u32 length, bool write)
 	if (rxe_file_is_cached(&odp->file))
 		rxe_file_read_in(&odp->file, odp->notifier.mm, first, last, write);
 	mutex_lock(&odp->faulting);
-	while (err == -EBUSY && !READ_ONCE(odp->region->closing)) {
+	/* Write-back can protect the pages again and again, for as long as somebody syncs. */
+	while (err == -EBUSY && !READ_ONCE(odp->region->closing) &&
+	       !fatal_signal_pending(current)) {
 		err = try_fault(odp, first, last - first + 1, write);
 		cond_resched();
 	}
