@@ -3,8 +3,10 @@
 
 import ctypes
 import errno
+import math
 import os
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -154,10 +156,13 @@ class Ext4File(DiskCase, test_files.Ext4):
     def test_leaving_during_write_back_loses_nothing(self):
         stop = threading.Event()
         outcomes = set()
+        overdue = math.inf
 
         def keep_writing_back():
-            while not stop.is_set():
-                outcomes.add(write_back(self.file.path))
+            # It rests for a WRITE that is overdue, which it could hold up for good.
+            while not stop.wait(0.01 if time.monotonic() > overdue else 0):
+                if time.monotonic() <= overdue:
+                    outcomes.add(write_back(self.file.path))
 
         thread = threading.Thread(target=keep_writing_back)
         thread.start()
@@ -169,8 +174,10 @@ class Ext4File(DiskCase, test_files.Ext4):
             data = self.random.randbytes(64 * KIB)
             with closing(Mapping([self.file])) as mapping, closing(
                     Region(self.target, mapping, Access.DURABLE | self.paging)) as region:
+                overdue = time.monotonic() + 2
                 requester.write(local.store(0, data), region.span(0, len(data)))
                 self.assert_succeed(requester)
+                overdue = math.inf
                 if turn % 2:
                     mapping.unmap()
             with open(self.file.path, "rb") as file:
