@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kselftest import machine
 from kselftest.shell import run
-from kselftest.waiting import wait_until
+from kselftest.waiting import IS_DEBUG_KERNEL, wait_until
 from rig.case import Case
 from rig.filesystem import EXT4_CACHED, Filesystem, LoopDisk
 from rig.mapping import KIB, MIB, Piece
@@ -87,7 +87,7 @@ class FrozenFile(Case):
             held = before - available_memory()
         print(f"{held / MIB:.1f} MiB held")
         # The debug kernel's red zones and records more than double what each packet takes.
-        overhead = 2 if os.path.exists("/sys/kernel/debug/kmemleak") else 1
+        overhead = 2 if IS_DEBUG_KERNEL else 1
         self.assertLess(held, 48 * MIB * overhead)
 
     def test_it_also_asks_again_for_what_came_after_it_was_full(self):

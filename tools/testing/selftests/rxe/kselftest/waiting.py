@@ -5,8 +5,10 @@ import os
 import time
 from collections.abc import Callable
 
+# The kernel of `make test-debug`, whose checkers make it many times slower.
+IS_DEBUG_KERNEL = os.path.exists("/sys/kernel/debug/kmemleak")
 # In seconds. Only a fault can use it up.
-DEADLINE = 90.0
+DEADLINE = 900.0 if IS_DEBUG_KERNEL else 90.0
 
 
 class Timeout(AssertionError):
