@@ -181,6 +181,8 @@ class RawDevice(DiskCase):
 
     def test_a_failed_write_back_is_never_acknowledged(self):
         machine.expect_kernel_message(DISK_ERRORS)
+        # The kernel's own write-back could clean the page early, or fail on btrfs's metadata.
+        self.enterContext(setting(Path("/proc/sys/vm/dirty_writeback_centisecs"), "360000"))
         if self.setup and self.setup.type == "xfs":
             run("modprobe", "xfs")
             self.enterContext(setting(Path("/proc/sys/fs/xfs/xfssyncd_centisecs"), "360000"))
@@ -188,10 +190,9 @@ class RawDevice(DiskCase):
         self.write_and_flush_together([requester])
         self.acknowledged()
         other = self.register()
-        # The disk fails first, since the kernel may write the page back at any time.
+        span = self.post_write(requester)
+        self.assert_succeed(requester)
         with self.top.failing():
-            span = self.post_write(requester)
-            self.assert_succeed(requester)
             self.assertFalse(write_back(self.path))
         # The page is clean now, and the kernel has reported the error.
         statuses = [self.flush(span), self.flush(span), self.flush(other.whole)]
