@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -101,16 +102,19 @@ class Record(LabCase):
         self.turn_debug_on()
         responder, _ = self.refuse_a_write()
         logged, counted = len(self.debug_lines()), machine.counter(self.target.name, "incidents")
+        start = time.monotonic()
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
             for number in range(3000):
                 qpn = (0x400000 + number).to_bytes(4, "big")
                 sender.sendto(b"\x0a\0\xff\xff" + qpn + bytes(24),
                               (machine.address(self.target.name), 4791))
         wait_until(lambda: machine.counter(self.target.name, "incidents") >= counted + 3000)
+        # A flood may log ten lines in each period of 5 s that it touches.
+        periods = (time.monotonic() - start) // 5 + 2
         events = lab("why", self.target.name).events
         self.assertLessEqual(len(events), 256)
         self.assertIn(responder.number, [event.get("qp") for event in events])
-        self.assertLess(len(self.debug_lines()) - logged, 100)
+        self.assertLessEqual(len(self.debug_lines()) - logged, 10 * periods)
 
 
 class Explain(LabCase):
