@@ -10,3 +10,5 @@ add_test(NAME rflush.Simulator.TheLastWriterTrimsWhileReplicasAreCompared
   COMMAND rflush-simulator 5616 1)
 add_test(NAME rflush.Simulator.ARegionWasClaimedUnderANameThatIsRetired
   COMMAND rflush-simulator 2447783768 1)
+add_test(NAME rflush.Simulator.TwoWritersRecordSetsThatNeverMeet
+  COMMAND rflush-simulator 111958875 1)

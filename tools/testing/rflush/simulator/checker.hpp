@@ -42,6 +42,9 @@ public:
     [[nodiscard]] bool has_acknowledged_records(const std::string& name) const {
         return promises_.contains(name) && !promises_.at(name).empty();
     }
+    [[nodiscard]] bool is_acknowledged(RecordId record) const {
+        return std::ranges::count(order_, record) != 0;
+    }
     /// The operator has put other contents there.
     void forget(const std::string& name) { promises_.erase(name); }
 

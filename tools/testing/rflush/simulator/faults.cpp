@@ -117,6 +117,32 @@ void Simulation::erase_victim_of_lone_damage() {
     }
 }
 
+// Once etcd has forgotten a set, a writer can record another without meeting any of its members.
+// Neither side can then prove that the other's records were never acknowledged. The operator, who
+// knows, erases a replica that has no acknowledged record of its own.
+void Simulation::erase_diverged_replica() {
+    const auto never_met = [](const detail::Lineage& one, const detail::Lineage& other) {
+        return other.set.version != 0 && one.find(other.set.writer) == nullptr;
+    };
+    for (const std::string& name : names_) {
+        const Contents erased = checker_.read(world_.regions.at(name).durable);
+        const auto can_replace = [&](const std::string& other) {
+            const Contents kept = checker_.read(world_.regions.at(other).durable);
+            return never_met(kept.snapshot.lineage, erased.snapshot.lineage) &&
+                   never_met(erased.snapshot.lineage, kept.snapshot.lineage) &&
+                   std::ranges::none_of(erased.records, [&](const auto& entry) {
+                       return checker_.is_acknowledged(entry.second) &&
+                              std::ranges::count(kept.records, entry) == 0;
+                   });
+        };
+        if (checker_.allows_old_etcd && std::ranges::any_of(names_, can_replace)) {
+            note("erasures of diverged replicas", name);
+            replace_region(name, model::Image(8192));
+            return;
+        }
+    }
+}
+
 void Simulation::make_mistake() {
     const std::string name = any_region();
     const std::size_t choice = below(12);

@@ -354,6 +354,7 @@ void Simulation::converge() {
         if (writers_.empty()) {
             if (counts_["refusals"] > refusals + 1) {
                 erase_victim_of_lone_damage();
+                erase_diverged_replica();
             }
             const bool adopts = checker_.allows_old_etcd && counts_["refusals"] != refusals;
             start_writer(adopts ? Purpose::adopt_partially : Purpose::write, all);

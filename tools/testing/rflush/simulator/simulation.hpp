@@ -84,6 +84,7 @@ private:
     void flip_bit();
     void erase_second_logs();
     void erase_victim_of_lone_damage();
+    void erase_diverged_replica();
 
     std::size_t below(std::size_t limit) { return world_.random() % limit; }
     bool one_in(std::size_t chances) { return below(chances) == 0; }
