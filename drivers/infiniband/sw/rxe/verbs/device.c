@@ -4,6 +4,7 @@
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
 #include <linux/iopoll.h>
+#include <linux/sched/task.h>
 #include <linux/wait_bit.h>
 #include <net/addrconf.h>
 #include <rdma/ib_mad.h>
@@ -210,7 +211,17 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 
 static int alloc_ucontext(struct ib_ucontext *context, struct ib_udata *udata)
 {
-	return rxe_check_orders(RXE_CALL(context->device, open_device, true));
+	int err = rxe_check_orders(RXE_CALL(context->device, open_device, true));
+
+	/*
+	 * After a failure, the core of 6.1 and 6.12 frees the context but keeps its reference to
+	 * the caller's task. That of 7.3 drops the reference itself, unless it is NULL.
+	 */
+	if (err && context->res.task) {
+		put_task_struct(context->res.task);
+		context->res.task = NULL;
+	}
+	return err;
 }
 
 /* Also for disassociation: a mapped ring is ordinary pages, and needs no driver. */

@@ -9,14 +9,17 @@ from dataclasses import replace
 
 import pyverbs.enums as e
 from pyverbs.cq import CQ
+from pyverbs.device import Context
+from pyverbs.mr import MW
 from pyverbs.pd import PD
 from pyverbs.pyverbs_error import PyverbsRDMAError
+from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 from faults.test_unload import unloaded
 from kselftest import machine
 from kselftest.waiting import wait_until
 from lab.case import HASTY, LabCase, Session, faults, lab
-from rig.datagram import GRH
+from rig.datagram import GRH, Datagrams
 from rig.device import Device
 from rig.qp import MTU, Qp, Settings, Status
 
@@ -106,9 +109,20 @@ class Errors(FaultCase):
                              [OK, Status.RETRY_EXC_ERR, OK])
 
     def test_a_verb_fails_with_its_errno(self):
-        verbs = {"reg_mr": self.ram, "alloc_pd": lambda: self.own(PD(self.target.context)),
-                 "create_cq": lambda: self.own(CQ(self.target.context, 1)),
-                 "create_qp": lambda: self.own(Qp(self.target)), "modify_qp": self.pair}
+        """On the debug kernel, this also shows that none leaks. pyverbs has no attach_mcast."""
+        device, receives = self.target, SrqInitAttr(SrqAttr(max_wr=4))
+        ud, srq = self.own(Datagrams(device)), self.own(SRQ(device.pd, receives))
+        verbs = {"open_device": lambda: self.own(Context(name=device.name)),
+                 "alloc_pd": lambda: self.own(PD(device.context)),
+                 "reg_mr": self.ram,
+                 "alloc_mw": lambda: self.own(MW(device.pd, e.IBV_MW_TYPE_2)),
+                 "create_cq": lambda: self.own(CQ(device.context, 1)),
+                 "resize_cq": lambda: ud.cq.resize(256),
+                 "create_srq": lambda: self.own(SRQ(device.pd, receives)),
+                 "modify_srq": lambda: srq.modify(SrqAttr(srq_limit=1), e.IBV_SRQ_LIMIT),
+                 "create_qp": lambda: self.own(Qp(device)),
+                 "modify_qp": self.pair,
+                 "create_ah": lambda: self.own(ud.handle_for(self.initiator))}
         for name, call in verbs.items():
             with self.subTest(name), self.under(*faults(f"verb,op={name},nth=1,errno=EAGAIN")):
                 with self.assertRaises(PyverbsRDMAError) as refusal:
