@@ -12,14 +12,20 @@
 #include "lab/stopwatch.h"
 
 #define TICK_US		100
-/* What a tick is worth, if it does not find the thread in its own code. */
-#define IN_KERNEL_US	(TICK_US / 4)
-#define ASLEEP_US	(TICK_US / 8)
-#define IN_DISK_WAIT_US	(TICK_US / 16)
-#define IN_DOORBELL_US	(TICK_US / 32)
+/*
+ * Ticks are rarer while the thread is in its own code. In an emulator, the interrupt itself can
+ * take most of a short tick, and the thread would be charged for time in which it hardly moved.
+ */
+#define LONG_TICK_US	250
+/* A tick that does not find the thread in its own code is divided by one of these. */
+#define IN_KERNEL	4
+#define ASLEEP		8
+#define IN_DISK_WAIT	16
+#define IN_DOORBELL	32
 /* A thread that cannot get a CPU is not awaited for longer than this. */
 #define PATIENCE	HZ
 #define MAX_THREADS	64
+#define MAX_STALLS	3
 
 static struct task_struct *thread_to_judge(struct rxe_stopwatch *watch)
 {
@@ -36,27 +42,44 @@ static struct task_struct *thread_to_judge(struct rxe_stopwatch *watch)
 	return watch->thread;
 }
 
-/* Adds one tick, and returns the CPU that is to take the next. */
+/*
+ * A thread that stands where the last tick found it may not have run at all, because a hypervisor
+ * had its CPU. If it goes on standing there, it is spinning.
+ */
+static bool has_run(struct rxe_stopwatch *watch, unsigned long place)
+{
+	watch->stalls = place == watch->place ? watch->stalls + 1 : 0;
+	watch->place = place;
+	return !watch->stalls || watch->stalls > MAX_STALLS;
+}
+
+/* Adds one tick, chooses the length of the next, and returns the CPU that is to take it. */
 static int count_tick(struct rxe_stopwatch *watch)
 {
 	struct task_struct *thread = thread_to_judge(watch);
 	struct pt_regs *interrupted = get_irq_regs();
 	unsigned int state = READ_ONCE(thread->__state);
+	u32 tick = watch->tick;
 
+	watch->tick = TICK_US;
 	if (thread == current) {
 		if (interrupted && user_mode(interrupted)) {
 			watch->has_returned = true;
-			watch->now += TICK_US;
+			if (has_run(watch, instruction_pointer(interrupted))) {
+				watch->now += tick;
+				watch->tick = clamp_t(s64, watch->alarm - watch->now, TICK_US,
+						      LONG_TICK_US);
+			}
 		} else if (!softirq_count()) {
 			/* With bottom halves off, it would be doing the device's work. */
-			watch->now += watch->has_returned ? IN_KERNEL_US : IN_DOORBELL_US;
+			watch->now += tick / (watch->has_returned ? IN_KERNEL : IN_DOORBELL);
 		}
 	} else if (state == TASK_RUNNING) {
 		return task_cpu(thread);
 	} else if (state & TASK_UNINTERRUPTIBLE) {
-		watch->now += IN_DISK_WAIT_US;
+		watch->now += tick / IN_DISK_WAIT;
 	} else {
-		watch->now = watch->sleep_ends_it ? watch->alarm : watch->now + ASLEEP_US;
+		watch->now = watch->sleep_ends_it ? watch->alarm : watch->now + tick / ASLEEP;
 	}
 	return smp_processor_id();
 }
@@ -78,7 +101,7 @@ static enum hrtimer_restart on_tick(struct hrtimer *timer)
 	} else if (cpu != smp_processor_id()) {
 		queue_work_on(cpu, system_highpri_wq, &watch->move);
 	} else {
-		hrtimer_set_expires(timer, ktime_add_us(ktime_get(), TICK_US));
+		hrtimer_set_expires(timer, ktime_add_us(ktime_get(), watch->tick));
 		return HRTIMER_RESTART;
 	}
 	return HRTIMER_NORESTART;
@@ -88,6 +111,7 @@ static void start_ticking(struct rxe_stopwatch *watch)
 {
 	lockdep_assert_held(&watch->lock);
 
+	watch->tick = TICK_US;
 	if (!watch->is_stopped)
 		hrtimer_start(&watch->timer, TICK_US * NSEC_PER_USEC, HRTIMER_MODE_REL_PINNED_HARD);
 }

@@ -21,6 +21,9 @@ struct rxe_stopwatch {
 	spinlock_t lock;	/* guards what follows, up to the timer */
 	struct task_struct *thread;
 	u64 now, alarm;
+	u32 tick;		/* the length of the one that the timer is running for */
+	unsigned long place;	/* where in its own code the thread was last seen */
+	unsigned int stalls;	/* how often in a row it has been seen there again */
 	unsigned long give_up_at;
 	bool is_ticking, is_stopped, sleep_ends_it;
 
