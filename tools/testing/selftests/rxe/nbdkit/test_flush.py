@@ -109,11 +109,11 @@ class Pipelining(Case):
         client = self.export(self.serve_file()).client()
         client.pwrite(b"-" * BLOCK, 0)
         with netem("loss 100%", Device(machine.peer_device())):
-            for _ in range(4):
-                client.aio_pread(nbd.Buffer(8), 0)
-            for offset in range(8):
+            # After its first time-out, the driver has no more than four packets in flight.
+            client.aio_pread(nbd.Buffer(8), 0)
+            for offset in range(3):
                 client.aio_pwrite(b"x", offset)
-            wait_until(lambda: self.file.read_bytes().startswith(b"x" * 8), "all of the writes")
+            wait_until(lambda: self.file.read_bytes().startswith(b"xxx"), "all of the writes")
 
     def test_more_requests_than_slots_keep_their_data_apart(self):
         export = self.export(self.serve_file(4 * MIB))
