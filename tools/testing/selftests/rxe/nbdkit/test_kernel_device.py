@@ -56,6 +56,8 @@ class KernelDevice(Case):
 
         device = self.attach(self.export(self.serve_file()))
         self.assertEqual(fixes(), [])
+        if "mq-deadline" not in scheduler_of(device).read_text():
+            self.skipTest("the kernel lacks CONFIG_MQ_IOSCHED_DEADLINE")
         scheduler_of(device).write_text("mq-deadline")
         if "nbd_pending_cmd_work" not in Path("/proc/kallsyms").read_text():
             (fix,) = fixes()
