@@ -140,6 +140,8 @@ class Packets(FaultCase):
     def test_one_packet_of_a_batch_is_hit_and_rc_recovers(self):
         signs = {"drop": "out_of_seq_request", "duplicate": "duplicate_request",
                  "reorder": "out_of_seq_request", "corrupt": "bad_icrc"}
+        # Without batching only the eighth packet overtakes the seventh, which is then accepted.
+        resent = {"drop": [14], "duplicate": [0], "reorder": [13, 14], "corrupt": [14]}
         for devices in "two", "one":
             for kind, sign in signs.items():
                 requester, _ = self.pair(Settings(timeout=20))
@@ -151,7 +153,7 @@ class Packets(FaultCase):
                     risen = self.counts() - before
                     self.assertEqual(risen["bad_icrc"], kind == "corrupt")
                     self.assertGreater(risen[sign], 0)
-                    self.assertEqual(risen["retransmits"], {"duplicate": 0}.get(kind, 14), risen)
+                    self.assertIn(risen["retransmits"], resent[kind], risen)
             self.initiator = self.target
             self.local = self.ram()
 

@@ -17,6 +17,9 @@ enum class Direction : uint8_t { write, read };
 /// The wire stands for a NIC: it takes an offloaded batch whole, and the kernel cuts any other.
 struct Offload : testing::Test, Lab {
     Offload() {
+        if (read_line("/sys/module/rdma_rxe/parameters/batching") == "N") {
+            skip("the driver is loaded with batching=N");
+        }
         in_both("ethtool -K wire tx-sctp-segmentation off");
         // Packets stay in order only while one CPU receives them all.
         sh("for space in lab0 lab1; do ip netns exec $space sh -c "
