@@ -109,7 +109,7 @@ class Errors(FaultCase):
                              [OK, Status.RETRY_EXC_ERR, OK])
 
     def test_a_verb_fails_with_its_errno(self):
-        """On the debug kernel, this also shows that none leaks. pyverbs has no attach_mcast."""
+        """All but attach_mcast, which pyverbs lacks."""
         device, receives = self.target, SrqInitAttr(SrqAttr(max_wr=4))
         ud, srq = self.own(Datagrams(device)), self.own(SRQ(device.pd, receives))
         verbs = {"open_device": lambda: self.own(Context(name=device.name)),
