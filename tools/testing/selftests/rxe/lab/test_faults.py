@@ -22,6 +22,7 @@ from lab.case import HASTY, LabCase, Session, faults, lab
 from rig.datagram import GRH, Datagrams
 from rig.device import Device
 from rig.qp import MTU, Qp, Settings, Status
+from rig.system import PARAMETERS
 
 # A lost last packet is noticed after 67 ms.
 BRISK = Settings(timeout=14)
@@ -141,7 +142,8 @@ class Packets(FaultCase):
         signs = {"drop": "out_of_seq_request", "duplicate": "duplicate_request",
                  "reorder": "out_of_seq_request", "corrupt": "bad_icrc"}
         # Without batching only the eighth packet overtakes the seventh, which is then accepted.
-        resent = {"drop": [14], "duplicate": [0], "reorder": [13, 14], "corrupt": [14]}
+        batching = (PARAMETERS / "batching").read_text().strip() == "Y"
+        resent = {"drop": 14, "duplicate": 0, "reorder": 14 if batching else 13, "corrupt": 14}
         for devices in "two", "one":
             for kind, sign in signs.items():
                 requester, _ = self.pair(Settings(timeout=20))
@@ -153,7 +155,7 @@ class Packets(FaultCase):
                     risen = self.counts() - before
                     self.assertEqual(risen["bad_icrc"], kind == "corrupt")
                     self.assertGreater(risen[sign], 0)
-                    self.assertIn(risen["retransmits"], resent[kind], risen)
+                    self.assertEqual(risen["retransmits"], resent[kind], risen)
             self.initiator = self.target
             self.local = self.ram()
 
