@@ -121,6 +121,9 @@ void Simulation::erase_victim_of_lone_damage() {
 // Neither side can then prove that the other's records were never acknowledged. The operator, who
 // knows, erases a replica that has no acknowledged record of its own.
 void Simulation::erase_diverged_replica() {
+    if (!checker_.allows_old_etcd) {
+        return;
+    }
     const auto never_met = [](const detail::Lineage& one, const detail::Lineage& other) {
         return other.set.version != 0 && one.find(other.set.writer) == nullptr;
     };
@@ -135,7 +138,7 @@ void Simulation::erase_diverged_replica() {
                               std::ranges::count(kept.records, entry) == 0;
                    });
         };
-        if (checker_.allows_old_etcd && std::ranges::any_of(names_, can_replace)) {
+        if (std::ranges::any_of(names_, can_replace)) {
             note("erasures of diverged replicas", name);
             replace_region(name, model::Image(8192));
             return;
