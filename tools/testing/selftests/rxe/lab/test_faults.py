@@ -5,6 +5,7 @@ import errno
 import os
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pyverbs.enums as e
@@ -22,7 +23,7 @@ from lab.case import HASTY, LabCase, Session, faults, lab
 from rig.datagram import GRH, Datagrams
 from rig.device import Device
 from rig.qp import MTU, Qp, Settings, Status
-from rig.system import PARAMETERS
+from rig.system import PARAMETERS, allocated_tasks
 
 # A lost last packet is noticed after 67 ms.
 BRISK = Settings(timeout=14)
@@ -110,7 +111,7 @@ class Errors(FaultCase):
                              [OK, Status.RETRY_EXC_ERR, OK])
 
     def test_a_verb_fails_with_its_errno(self):
-        """All but attach_mcast, which pyverbs lacks."""
+        """All but attach_mcast, which pyverbs lacks and the next test covers."""
         device, receives = self.target, SrqInitAttr(SrqAttr(max_wr=4))
         ud, srq = self.own(Datagrams(device)), self.own(SRQ(device.pd, receives))
         verbs = {"open_device": lambda: self.own(Context(name=device.name)),
@@ -130,6 +131,26 @@ class Errors(FaultCase):
                     call()
                 self.assertEqual(refusal.exception.error_code, errno.EAGAIN)
                 call()
+
+    def test_a_failed_join_reaches_the_program(self):
+        machine.need_program("mckey", "rdmacm-utils")
+        outcome = lab("run", *faults("verb,op=attach_mcast,errno=EDOM"), "--", "mckey", "-s",
+                      "-m", "239.1.2.3", "-b", machine.address(self.target.name))
+        self.assertIn("RDMA_CM_EVENT_MULTICAST_ERROR", outcome.output)
+        self.assertEqual(outcome.named("status"), ["EDOM"])
+
+    def test_a_failed_opening_keeps_no_reference_to_its_thread(self):
+        def open_device():
+            with self.assertRaises(PyverbsRDMAError):
+                Context(name=self.target.name)
+
+        threads, before = 100, allocated_tasks()
+        with self.under(*faults("verb,op=open_device")):
+            for _ in range(threads):
+                with ThreadPoolExecutor() as pool:
+                    pool.submit(open_device).result()
+        wait_until(lambda: allocated_tasks() < before + threads / 2, "the threads to be freed",
+                   pause=0.5)
 
 
 class Packets(FaultCase):

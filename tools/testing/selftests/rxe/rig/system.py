@@ -48,3 +48,11 @@ def available_memory() -> int:
     # Free pages that each CPU keeps at hand are not in that figure, and can be many.
     cached = re.findall(r"count: +(\d+)", Path("/proc/zoneinfo").read_text())
     return int(fields["MemAvailable"].split()[0]) * 1024 + sum(map(int, cached)) * mmap.PAGESIZE
+
+
+def allocated_tasks() -> int:
+    """How many tasks the kernel holds, counting those that have ended and are not yet freed."""
+    cache = Path("/sys/kernel/slab/task_struct")
+    # The objects that each CPU keeps at hand would count as in use.
+    (cache / "shrink").write_text("1")
+    return int((cache / "objects").read_text().split()[0])
