@@ -159,6 +159,8 @@ class Guest:
     def run(self, command: Command, timeout: float | None = 300,
             check: bool = True, echo: Echo | None = None) -> Process:
         """Run a command to its end, and see that the kernel kept quiet."""
+        if timeout and self.kernel == "debug":
+            timeout *= 10  # Its checkers make it that much slower.
         process = self.spawn(command, echo)
         try:
             return process.wait(timeout, check)
@@ -183,8 +185,7 @@ class Guest:
             return
         # kmemleak reports only what is 5 s old, and unchanged between two scans.
         report = self.run("rmmod rdma_rxe && cd /sys/kernel/debug && sleep 6 && "
-                          "echo scan >kmemleak && echo scan >kmemleak && cat kmemleak",
-                          timeout=1800).output
+                          "echo scan >kmemleak && echo scan >kmemleak && cat kmemleak").output
         if report:
             raise Failure(f"kmemleak found leaks:\n{report}")
         say("kmemleak found nothing")

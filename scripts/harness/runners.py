@@ -8,7 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
-from . import build, interactive, kernels, root, scenarios
+from . import build, interactive, root, scenarios
 from .host import BUILD, CHECKOUT, echo, jobs, number_setting, say, setting
 
 _RUN = CHECKOUT / "tools/testing/selftests/rxe/run.py"
@@ -26,8 +26,7 @@ def host_tests() -> int:
 
 def selftests() -> int:
     """tools/testing/selftests/rxe, in one guest."""
-    options = [*(["--stock"] if setting("DRIVER") == "stock" else []),
-               *(["--timeout", "3600"] if kernels.chosen() == "debug" else [])]
+    options = ["--stock"] if setting("DRIVER") == "stock" else []
     with interactive.described_guest() as guest:
         # The runner bounds each test; this is for a guest that hangs whole.
         process = guest.spawn([_RUN, *options, *shlex.split(setting("TEST"))], echo)

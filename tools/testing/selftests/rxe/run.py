@@ -16,6 +16,7 @@ from kselftest import ktap, machine
 from kselftest.group import Group, GroupError, discover
 from kselftest.kernel_log import KernelLog
 from kselftest.ktap import Outcome, Verdict
+from kselftest.waiting import IS_DEBUG_KERNEL
 
 # The kernel's own driver logs each failed verb and work request.
 STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: "
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="print the tests' names")
     parser.add_argument("--stock", action="store_true", help="expect the kernel's own rdma_rxe")
     parser.add_argument("--timeout", type=float, metavar="SECONDS",
-                        default=3600 if machine.is_slow() else 180,
+                        default=3600 if machine.is_slow() or IS_DEBUG_KERNEL else 180,
                         help="for each test (default: %(default)s)")
     return parser.parse_args()
 
