@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The log under `rflush-powercut explore`: it passes, and fails with any one flush left out."""
+"""The log under `rflush-powercut explore`: it passes, and fails with a flush left out."""
 
 import contextlib
 import itertools
@@ -23,6 +23,8 @@ ON_DISK = ("wrap", "native"), ("wrap", "request"), ("takeover-of-trim", "request
 
 # Each place that flushes, as droppable.Steps. The log never reaches the server's batching of flush
 # requests: once a connection has stored a word, each write waits for the flush request before it.
+# simulator.py leaves out a takeover's flushes of the inherited magic and lineage. A cut could not
+# miss the first: the magic shares a line with the lineage's word, whose flush then saves both.
 UNLESS_DROPPED = "if (KEPT) {{ {} }}"
 FLUSHES = {
     "commit-data": ("client/connection.cpp",
@@ -37,10 +39,8 @@ FLUSHES = {
              "script.push_back({Kind::flush, {magic_offset, sizeof(Le64)}});", UNLESS_DROPPED),
     "claim": ("log/core/fencing.cpp",
               "script.push_back({Kind::flush, {claim_offset, sizeof(Le64)}});", UNLESS_DROPPED),
-    "inherited-magic": ("log/core/fencing.cpp",
-                        "\n    script.push_back(commit_of_identity(header));", UNLESS_DROPPED),
     "inherited-word": ("log/core/fencing.cpp", "\n    script.push_back(commit_of_state(header));",
-                       UNLESS_DROPPED),
+                       "\n" + UNLESS_DROPPED),
     "server-data": ("server/requests.cpp", "memory.persist({request.offset, request.length});",
                     "if (KEPT || request.type != Type::commit) {{ {} }}"),
     "server-flush": ("server/requests.cpp", "memory.persist({request.offset, request.length});",
@@ -65,7 +65,6 @@ MUTANTS = [
         ("records", "dax", "lagging", method, DAMAGED_RECORD),
         ("mark", "dax", "create", method, "holds something else"),
         ("claim", "dax", "takeover", method, "its epoch is damaged"),
-        ("inherited-magic", "dax", "takeover-of-creation", method, "the log is gone"),
         ("inherited-word", "dax", "takeover-of-trim", method, "its commit word is damaged")]),
     ("server-data", "dax", "append", "request", DAMAGED_RECORD),
     ("server-flush", "dax", "wrap", "request", DAMAGED_RECORD),

@@ -49,6 +49,11 @@ RULES = {
     "know a writer by its identity": ("engine.cpp", "writer_.nonce = draw();",
                                       "writer_.nonce = KEPT ? draw() : 1;"),
     "count one replica once": ("connecting.cpp", "check_identity(link);", "if (KEPT) {{ {} }}"),
+    "store an inherited magic again": (
+        "fencing.cpp", "\n    script.push_back(commit_of_identity(header));",
+        "\nif (KEPT) {{ {} }}"),
+    "store an inherited lineage again": (
+        "fencing.cpp", "script.push_back(commit_of_lineage(replica));", "if (KEPT) {{ {} }}"),
     "repair damage": ("replicating.cpp", "repair(link);", "if (KEPT) {{ {} }}"),
 }
 
