@@ -64,6 +64,9 @@ class Cluster:
         # Nothing is started on these machines.
         self.down = {FOLLOWER, WRITERS[1]}
         self._programs = programs
+        # On the debug kernel a flush, a connection or an answer from etcd can take seconds. So the
+        # time-outs are this many times as long there, and the records trickle that much slower.
+        self._scale = 5 if lab.guest.kernel == "debug" else 1
         self._journal = journal
         self._start = time.monotonic()
         self._numbers = itertools.count(1)
@@ -128,7 +131,8 @@ class Cluster:
         """
         deadline = time.monotonic() + PATIENCE
         while True:
-            process = self.lab.operate(f"{self.lab.coordinated(self.replicas)} {arguments}")
+            process = self.lab.operate(f"{self.lab.coordinated(self.replicas)} "
+                                       f"--replica-timeout {0.5 * self._scale} {arguments}")
             self.until(lambda: process.status is not None
                        or not to_the_end and '"server"' in process.output, f"'{arguments}'")
             self.note(f"{arguments}: {process.output.strip()}")
@@ -173,7 +177,8 @@ class Cluster:
             return f"{client} read --follow"
         style = self.styles[machine]
         method = "request" if self.on_stock else style.method
-        return (f"python3 -IS {feed.__file__} {tag} | {client} --replica-timeout 1 "
+        return (f"python3 -IS {feed.__file__} {tag} {0.5 * self._scale} | {client} "
+                f"--replica-timeout {self._scale} --lease {3 * self._scale} "
                 f"--method {method} --min-replicas {style.min_replicas} append")
 
     def _launch(self, machine: str) -> None:

@@ -17,15 +17,16 @@ def content(tag: str, number: int) -> str:
     return word * ((2500 if number % 8 == 0 else 20 + number * 37 % 400) // len(word))
 
 
-def main(tag: str) -> None:
+def main(tag: str, trickle_seconds: float) -> None:
     for number in range(1, sys.maxsize):
         try:
             os.write(1, f"{content(tag, number)}\n".encode())
         except BrokenPipeError:
             return
         if number % 2:
-            time.sleep(0.04 if time.time() < os.stat(HURRY).st_mtime + HURRY_SECONDS else 0.5)
+            is_hurried = time.time() < os.stat(HURRY).st_mtime + HURRY_SECONDS
+            time.sleep(0.04 if is_hurried else trickle_seconds)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], float(sys.argv[2]))
