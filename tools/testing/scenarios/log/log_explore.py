@@ -23,8 +23,8 @@ ON_DISK = ("wrap", "native"), ("wrap", "request"), ("takeover-of-trim", "request
 
 # Each place that flushes, as droppable.Steps. The log never reaches the server's batching of flush
 # requests: once a connection has stored a word, each write waits for the flush request before it.
-# simulator.py leaves out a takeover's flushes of the inherited magic and lineage. A cut could not
-# miss the first: the magic shares a line with the lineage's word, whose flush then saves both.
+# simulator.py leaves out a takeover's flushes of the inherited magic and lineage. A cut cannot
+# show the first: the magic shares a line with the lineage's word, whose flush then saves both.
 UNLESS_DROPPED = "if (KEPT) {{ {} }}"
 FLUSHES = {
     "commit-data": ("client/connection.cpp",
