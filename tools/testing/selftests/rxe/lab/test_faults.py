@@ -23,7 +23,7 @@ from lab.case import HASTY, LabCase, Session, faults, lab
 from rig.datagram import GRH, Datagrams
 from rig.device import Device
 from rig.qp import MTU, Qp, Settings, Status
-from rig.system import PARAMETERS, allocated_tasks
+from rig.system import allocated_tasks, is_batching
 
 # A lost last packet is noticed after 67 ms.
 BRISK = Settings(timeout=14)
@@ -163,8 +163,7 @@ class Packets(FaultCase):
         signs = {"drop": "out_of_seq_request", "duplicate": "duplicate_request",
                  "reorder": "out_of_seq_request", "corrupt": "bad_icrc"}
         # Without batching only the eighth packet overtakes the seventh, which is then accepted.
-        batching = (PARAMETERS / "batching").read_text().strip() == "Y"
-        resent = {"drop": 14, "duplicate": 0, "reorder": 14 if batching else 13, "corrupt": 14}
+        resent = {"drop": 14, "duplicate": 0, "reorder": 14 if is_batching() else 13, "corrupt": 14}
         for devices in "two", "one":
             for kind, sign in signs.items():
                 requester, _ = self.pair(Settings(timeout=20))

@@ -17,7 +17,7 @@ from peer.packet import NAK_ACCESS, NAK_SEQUENCE, Op, Packet
 from peer.wire import NETDEV
 from rig.device import Span
 from rig.qp import MTU, Settings
-from rig.system import PARAMETERS
+from rig.system import is_batching
 
 setUpModule, tearDownModule = plug_in, unplug
 
@@ -150,7 +150,6 @@ class Netdev(PeerCase):
     def test_one_that_offers_to_segment_gets_whole_valid_packets(self):
         data = self.random.randbytes(40 * MTU)
         source, span = self.ram().store(0, data), REMOTE.part(0, len(data))
-        batching = (PARAMETERS / "batching").read_text().strip() == "Y"
         for version in 4, 6:
             with self.subTest(version=version), self.wire.segmenting():
                 self.connect(ip_version=version)
@@ -158,4 +157,4 @@ class Netdev(PeerCase):
                 self.expect(*write(0, span, data))
                 # Only packets that were batched have a UDP checksum.
                 last = self.peer.heard[-1]
-                self.assertEqual(any(last[datagram.ip_header_size(last):][6:8]), batching)
+                self.assertEqual(any(last[datagram.ip_header_size(last):][6:8]), is_batching())

@@ -13,6 +13,10 @@ from kselftest import machine
 PARAMETERS = machine.MODULE / "parameters"
 
 
+def is_batching() -> bool:
+    return (PARAMETERS / "batching").read_text().strip() == "Y"
+
+
 @contextmanager
 def setting(path: Path, value: str) -> Iterator[None]:
     before = path.read_text()
