@@ -20,7 +20,8 @@ def test_trouble_in_a_guest_is_a_failure():
             guest.run("echo oops >&2; exit 3")
         with pytest.raises(Failure, match="never printed"):
             guest.spawn("echo other").wait_for("ready")
-        with pytest.raises(Failure, match="10? s passed"):
+        seconds = 10 if guest.kernel == "debug" else 1
+        with pytest.raises(Failure, match=f", {seconds} s passed"):
             guest.run("sleep infinity", timeout=1)
         with pytest.raises(Failure, match="complained"):
             guest.run("echo '<4>WARNING: CPU: 0 PID: 1 at here' >/dev/kmsg")
