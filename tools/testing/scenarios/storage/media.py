@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Media that take a guest of their own, and the library's verdicts without our driver."""
 
+import re
+
 import pytest
 
 from harness.guest import Guest, Pmem
@@ -53,4 +55,6 @@ def test_the_library_judges_media_alike_over_stock(tmp_path):
     with Guest(driver="stock", disks=[tmp_path / "disk"]) as guest:
         report = guest.run([f"{SELFTESTS}/run.py", "--stock", "disk/Verdict"],
                            timeout=1800, echo=echo)
-        assert "skip:0" in report.output
+        # Debian builds 6.1 without nvme-loop. Every other medium must have been judged.
+        lacking = ["this kernel has no nvme-loop"] if guest.kernel == "6.1" else []
+        assert re.findall(r"# SKIP (.*)", report.output) == lacking
