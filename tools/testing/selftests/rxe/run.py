@@ -18,8 +18,9 @@ from kselftest.kernel_log import KernelLog
 from kselftest.ktap import Outcome, Verdict
 from kselftest.waiting import IS_DEBUG_KERNEL
 
-# The kernel's own driver logs each failed verb and work request.
-STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: "
+# The kernel's own driver logs each failed verb and work request, and 6.1's each ACK that it
+# cannot send.
+STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: |^rdma_rxe: Failed sending "
 USAGE_ERROR = 2
 ENVIRONMENT = """environment:
   RXE_DEV        the device to test (required)
