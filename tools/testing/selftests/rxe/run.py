@@ -20,7 +20,7 @@ from kselftest.waiting import IS_DEBUG_KERNEL
 
 # The kernel's own driver logs each failed verb and work request, and 6.1's each ACK that it
 # cannot send.
-STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: |^rdma_rxe: Failed sending "
+STOCK_CHATTER = r"^\w+: (\w+#\d+ )?\w+: |^rdma_rxe: Failed sending ACK$"
 USAGE_ERROR = 2
 ENVIRONMENT = """environment:
   RXE_DEV        the device to test (required)
