@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """RDS, which posts a message as a chain of 4 KiB fragments, and offers RDMA to its users."""
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -13,6 +14,7 @@ from clients.consumer import Consumer
 from faults.test_unload import unloaded
 from kselftest import machine, shell
 from kselftest.waiting import wait_until
+from rig.system import one_cpu
 
 # From linux/rds.h and asm/socket.h.
 RDS_FREE_MR, SO_RDS_TRANSPORT, RDS_TRANS_IB = 3, 8, 0
@@ -46,6 +48,7 @@ class Rds(Consumer):
         machine.expect_kernel_message(r"^RDS(/IB|/RDMA)?: ")
         # On 7.3, RDS leaks its connections if it is unloaded before their device has gone.
         self.load("rds_rdma")
+        self.until_removed = self.enterContext(contextlib.ExitStack())
         self.add_device(DEVICE, NETDEV)
         for address in ADDRESSES:
             shell.run("ip", "address", "add", address, "dev", NETDEV)
@@ -64,6 +67,13 @@ class Rds(Consumer):
     def prevent_reconnection():
         """The core's rdma_resolve_addr() warns if it races with the removal of any device."""
         shell.run("ip", "-4", "address", "flush", "dev", NETDEV)
+
+    def prevent_lost_wake_up(self):
+        """RDS wakes a closing connection just before it counts a region's last request as done.
+
+        On another CPU the connection may look in between. On 6.1 it then sleeps for ever.
+        """
+        self.until_removed.enter_context(one_cpu())
 
     def bind(self, address):
         end = self.enterContext(socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET))
@@ -105,6 +115,7 @@ class Rds(Consumer):
     def offer(self, buffer):
         """Returns the cookie by which the server can name the client's buffer."""
         self.echo(1)
+        self.addCleanup(self.prevent_lost_wake_up)
         region = struct.pack("4Q", address_of(buffer), len(buffer), 0, 0)
         self.client.sendmsg([b"."], [(socket.SOL_RDS, CMSG_RDMA_MAP, region)], 0,
                             self.server.getsockname())
@@ -133,6 +144,7 @@ class Rds(Consumer):
         self.add_device("rxe_idle", "rds1")
         cookie = self.offer(mmap.mmap(-1, 8192))
         self.prevent_reconnection()
+        self.prevent_lost_wake_up()
         with shell.background("rdma", "link", "delete", DEVICE) as busy:
             time.sleep(2)
             with shell.background("rdma", "link", "delete", "rxe_idle") as idle:

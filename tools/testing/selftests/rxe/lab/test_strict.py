@@ -6,7 +6,6 @@ import itertools
 import mmap
 import os
 import time
-from pathlib import Path
 
 import pyverbs.enums as e
 from pyverbs.cq import CQ
@@ -20,7 +19,7 @@ from rig.datagram import GRH
 from rig.device import Access
 from rig.mapping import KIB, MIB, Piece
 from rig.qp import Settings, Status
-from rig.system import setting
+from rig.system import one_cpu
 
 SIZES = [8, 4 * KIB, MIB]
 # The finding, or what the program says; and the sizes that apply.
@@ -64,8 +63,7 @@ class Mistakes(LabCase):
 
     def test_the_same_on_one_cpu(self):
         machine.need_slow()
-        for cpu in Path("/sys/devices/system/cpu").glob("cpu[1-9]*/online"):
-            self.enterContext(setting(cpu, "0"))
+        self.enterContext(one_cpu())
         self.assertEqual(os.sched_getaffinity(0), {0})
         self.try_forms(20)
 

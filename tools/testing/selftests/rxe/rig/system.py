@@ -5,7 +5,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kselftest import machine
@@ -25,6 +25,14 @@ def setting(path: Path, value: str) -> Iterator[None]:
         yield
     finally:
         path.write_text(before)
+
+
+@contextmanager
+def one_cpu() -> Iterator[None]:
+    with ExitStack() as offline:
+        for cpu in Path("/sys/devices/system/cpu").glob("cpu[1-9]*/online"):
+            offline.enter_context(setting(cpu, "0"))
+        yield
 
 
 @contextmanager
